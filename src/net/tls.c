@@ -1,7 +1,8 @@
 #include "net/tls.h"
 
+#include "net/roots.h"
+
 #include <openssl/err.h>
-#include <openssl/pem.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 #include <stdlib.h>
@@ -127,15 +128,7 @@ SSL_CTX *tls_client_context(struct slice trust)
                                                 X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
     /* So that upstream.ca_file may hold an intermediate. */
     X509_VERIFY_PARAM_set_flags(checks, X509_V_FLAG_PARTIAL_CHAIN);
-
-    BIO *text = BIO_new_mem_buf(trust.len > 0 ? trust.ptr : "", (int)trust.len);
-    X509 *root = NULL;
-    while (text != NULL && (root = PEM_read_bio_X509_AUX(text, NULL, NULL, NULL)) != NULL) {
-        (void)X509_STORE_add_cert(SSL_CTX_get_cert_store(context), root);
-        X509_free(root);
-    }
-    BIO_free(text);
-    ERR_clear_error();
+    roots_install(context, trust);
     return context;
 }
 

@@ -9,6 +9,7 @@ import pytest
 from cryptography import x509
 
 from harness import release_directory, request_bytes, respond, run, wait_for
+from harness.pki import Authority
 
 
 def leaf_of(client):
@@ -222,6 +223,40 @@ def test_an_origin_is_verified_by_name(proxy, origin, authority):
     assert results == dict.fromkeys(origins, ((502, "upstream_tls_failed"), []))
     assert session.get(good.url()).text == "ok"
     assert good.connections[0].server_name == name
+
+
+def test_an_origin_is_verified_along_its_chain(proxy, origin, tmp_path):
+    def ca(**options):
+        return Authority(tmp_path, **options)
+
+    def chain(issuer, *sent):
+        path = issuer.issue("api.test")
+        path.write_text(path.read_text() + "".join(each.path.read_text() for each in sent))
+        return path
+
+    root, old, new = ca(name="Root"), ca(name="Twin"), ca(name="Twin")
+    expired, stranger, impostor = ca(days=(-2, -1)), ca(), ca(name="Root")
+    middle, trusted_middle = ca(parent=root), ca(parent=stranger)
+    trust = tmp_path / "trust.pem"
+    trust.write_text("".join(each.path.read_text()
+                             for each in (root, old, new, expired, trusted_middle)))
+    good = {"through an intermediate": chain(middle, middle),
+            "from a trusted intermediate": chain(trusted_middle),
+            "the second root of a name": chain(new),
+            "the first root of a name": chain(old)}
+    bad = {"a missing intermediate": chain(middle),
+           "an expired root": chain(expired),
+           "the issuer of a trusted intermediate": chain(stranger, stranger),
+           "a root with a trusted name": chain(impostor, impostor)}
+    origins = {case: origin(certificate=path) for case, path in {**bad, **good}.items()}
+    session = proxy.serve([each.rule() for each in origins.values()],
+                          upstream={"ca_file": str(trust)})
+
+    results = {case: (session.get(each.url()).verdict, len(each.requests))
+               for case, each in origins.items()}
+
+    assert results == {**dict.fromkeys(good, ((200, None), 1)),
+                       **dict.fromkeys(bad, ((502, "upstream_tls_failed"), 0))}
 
 
 def test_a_verified_connection_is_not_reused_for_another_name(proxy, api, dns):

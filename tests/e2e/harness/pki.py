@@ -24,15 +24,15 @@ def _alternative_name(host):
 
 
 class Authority:
-    """`path` is the CA's certificate."""
+    """`path` is the CA's certificate. With a PARENT it is an intermediate."""
 
-    def __init__(self, directory):
+    def __init__(self, directory, *, parent=None, name=None, days=(-1, 30)):
         self._directory = directory
         self._key = ec.generate_private_key(ec.SECP256R1())
-        self._subject = _name(f"Test CA {uuid.uuid4().hex}")
+        self._subject = _name(name or f"Test CA {uuid.uuid4().hex}")
         self.path = directory / f"ca-{uuid.uuid4().hex}.pem"
-        self.path.write_bytes(self._sign(self._subject, self._key, (-1, 30),
-                                         [(x509.BasicConstraints(True, None), True)]))
+        self.path.write_bytes((parent or self)._sign(self._subject, self._key, days,
+                                                     [(x509.BasicConstraints(True, None), True)]))
 
     def issue(self, *hosts, days=(-1, 7), common_name="test origin"):
         """Returns a file with a key and a certificate for HOSTS, valid for DAYS around today."""
@@ -49,6 +49,8 @@ class Authority:
         start, end = (now + datetime.timedelta(days=offset) for offset in days)
         builder = x509.CertificateBuilder(self._subject, subject, key.public_key(),
                                           x509.random_serial_number(), start, end)
-        for extension, critical in extensions:
+        identifiers = [x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
+                       x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())]
+        for extension, critical in [*extensions, *((each, False) for each in identifiers)]:
             builder = builder.add_extension(extension, critical)
         return builder.sign(self._key, hashes.SHA256()).public_bytes(PEM)
