@@ -115,11 +115,12 @@ static pid_t spawn_with_file(char *const *argv, int log, int file, int *channel,
     return -1;
 }
 
-pid_t console_spawn(bool waive_seccomp, int log, int listener, int *channel, struct error *error)
+pid_t annex_spawn(const char *word, bool waive_seccomp, int log, int listener, int *channel,
+                  struct error *error)
 {
     _Static_assert(CONSOLE_CHANNEL_FD == IPC_FIRST_FD && CONSOLE_LISTENER_FD == IPC_FIRST_FD + 1,
                    "arrange_files numbers them in this order");
-    char *argv[] = {"vaultproxy", "console", waive_seccomp ? "--waive-seccomp" : NULL, NULL};
+    char *argv[] = {"vaultproxy", (char *)word, waive_seccomp ? "--waive-seccomp" : NULL, NULL};
     return spawn_with_file(argv, log, listener, channel, error);
 }
 
