@@ -6,8 +6,9 @@
  *   contents: time:8  (sized(kind) sized(name) sized(sealed record))...
  *
  * The checksum only serves to tell a damaged file from a wrong key. Sessions, their labels, what
- * budgets have used and the audit log's checkpoint are left out, and a restore leaves them alone:
- * going back in time would revive what was revoked, take labels off, and hide a cut in the log.
+ * budgets have used, control tokens and the audit log's checkpoint are left out, and a restore
+ * leaves them alone: going back in time would revive what was revoked, take labels off, and hide a
+ * cut in the log.
  */
 #pragma once
 

@@ -17,7 +17,8 @@ static const char *const kind_names[RECORD_KIND_COUNT] = {
     [RECORD_USAGE] = "usage",       [RECORD_PIN] = "pin",
     [RECORD_APPROVAL] = "approval", [RECORD_FAMILY] = "family",
     [RECORD_ACCOUNT] = "account",   [RECORD_GUARD] = "guard",
-    [RECORD_HALT] = "halt",
+    [RECORD_HALT] = "halt",         [RECORD_TOKEN] = "token",
+    [RECORD_RECEIPT] = "receipt",
 };
 
 struct row {

@@ -26,6 +26,8 @@ enum record_kind {
     RECORD_GUARD,      /* NAME/OWNER */
     RECORD_APPROVAL,   /* the approval's id */
     RECORD_PIN,        /* see pin_id: an MCP tool's definition */
+    RECORD_TOKEN,      /* NAME: a token for the control listener */
+    RECORD_RECEIPT,    /* see keeper/receipt.h: what an idempotency key has made */
     RECORD_KIND_COUNT
 };
 

@@ -73,6 +73,8 @@ static enum reason why_not_now(const struct exchange *exchange)
     enum reason reason = session_state(exchange->session);
     if (reason != REASON_NONE)
         return reason;
+    if (!session_admits(exchange->session, &exchange->client->peer))
+        return REASON_WRONG_SOURCE;
     if (channel_backlog(worker->channel) > MOST_UNRECORDED)
         return REASON_AUDIT_UNAVAILABLE;
     /* Opening a tunnel sends nothing, and inside it the client can read why it is refused. */

@@ -208,7 +208,7 @@ void client_start(struct worker *worker, int fd, struct address peer,
         census_leave(seat);
         return;
     }
-    *client = (struct client){.tag = CLIENT_TAG, .worker = worker, .seat = seat};
+    *client = (struct client){.tag = CLIENT_TAG, .worker = worker, .seat = seat, .peer = peer};
     client->tied_credentials.secret = true;
     buf_add(&client->tied_credentials, tied);
     LIST_INSERT_HEAD(&worker->clients, client, in_worker);

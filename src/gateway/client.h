@@ -36,6 +36,7 @@ struct client {
     struct tunnel tunnel;
     struct buf tied_credentials; /* its entrance's */
     struct seat *seat;
+    struct address peer;
     bool authenticated;
 
     struct deadline deadline;

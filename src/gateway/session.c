@@ -74,6 +74,16 @@ enum reason session_state(const struct session *session)
     return session->ended;
 }
 
+bool session_admits(const struct session *session, const struct address *peer)
+{
+    struct address plain = address_unmap(*peer);
+    for (size_t i = 0; i < session->source_count; i++) {
+        if (cidr_contains(&session->sources[i], &plain))
+            return true;
+    }
+    return session->source_count == 0;
+}
+
 static void hash_token(struct slice token, unsigned char hash[crypto_generichash_BYTES])
 {
     crypto_generichash(hash, crypto_generichash_BYTES, (const unsigned char *)token.ptr, token.len,
@@ -125,6 +135,13 @@ static void take_lineage(struct session *session, const struct ipc_session *know
         add_generation(session, id, digest, params);
 }
 
+static void take_sources(struct session *session, struct slice list)
+{
+    session->sources = arena_must_alloc(&session->arena, ipc_list_count(list), sizeof(struct cidr));
+    for (struct slice text; ipc_list_next(&list, &text);)
+        ENSURE(cidr_parse(text, &session->sources[session->source_count++]));
+}
+
 static struct session *session_new(struct worker *worker, const struct ipc_session *known)
 {
     struct session *session = must_alloc(sizeof *session);
@@ -138,6 +155,7 @@ static struct session *session_new(struct worker *worker, const struct ipc_sessi
     session->timer = evtimer_new(worker->base, on_timer, session);
     ENSURE(session->timer != NULL);
     take_lineage(session, known);
+    take_sources(session, known->sources);
     table_put(&worker->sessions, known->id, session);
     return session;
 }
@@ -222,6 +240,15 @@ void sessions_take_labels(struct worker *worker, const struct ipc_set_labels *no
             held_labels_merge(&session->held, notice->labels))
             exchanges_judge_labels(session);
     }
+}
+
+void sessions_renew(struct worker *worker, const struct ipc_renew_session *notice)
+{
+    struct session *session = table_get(&worker->sessions, notice->session);
+    if (session == NULL)
+        return;
+    session->expires_at = (int64_t)notice->expires_at;
+    check_within(session, BUSY_CHECK_MS);
 }
 
 void sessions_end(struct worker *worker, struct slice id, enum reason reason)

@@ -23,6 +23,8 @@ struct session {
     size_t generations;
     struct held_labels held;
     unsigned char token_hash[32];
+    struct cidr *sources; /* if there are none, any address may use it */
+    size_t source_count;
 
     int64_t expires_at;
     enum reason ended; /* REASON_NONE while it lives */
@@ -47,6 +49,7 @@ struct session *sessions_find(struct worker *worker, struct slice id, struct sli
 struct session *sessions_admit(struct worker *worker, const struct ipc_session *known,
                                struct slice token);
 
+void sessions_renew(struct worker *worker, const struct ipc_renew_session *notice);
 /* Ends the session, if this worker knows it, and cuts its streams. */
 void sessions_end(struct worker *worker, struct slice id, enum reason reason);
 void sessions_end_all(struct worker *worker);
@@ -65,6 +68,7 @@ void session_release(struct session *session);
 
 /* REASON_NONE, or why the session can no longer be used. */
 enum reason session_state(const struct session *session);
+bool session_admits(const struct session *session, const struct address *peer);
 /* Whether the profile and credentials are at hand. If not, its exchanges are woken when they are.
  */
 MUST_USE bool session_load(struct session *session);

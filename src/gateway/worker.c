@@ -84,6 +84,9 @@ static void obey(struct worker *worker, const struct ipc_message *notice, int fd
     case IPC_END_SESSION:
         sessions_end(worker, notice->end_session.session, (enum reason)notice->end_session.reason);
         break;
+    case IPC_RENEW_SESSION:
+        sessions_renew(worker, &notice->renew_session);
+        break;
     case IPC_FORGET_CREDENTIAL:
         sessions_forget_credential(worker, notice->ask.name);
         break;

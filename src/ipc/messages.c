@@ -87,6 +87,7 @@ static const struct part *const layouts[IPC_TYPE_COUNT] = {
                          PART(listen.chain), PART(listen.key)),
     [IPC_UNLISTEN] = PARTS(PART(listen.listener)),
     [IPC_END_SESSION] = PARTS(PART(end_session.session), PART(end_session.reason)),
+    [IPC_RENEW_SESSION] = PARTS(PART(renew_session.session), PART(renew_session.expires_at)),
     [IPC_FORGET_CREDENTIAL] = ask,
     [IPC_SET_TOKEN_ENDPOINTS] = PARTS(PART(token_endpoints.endpoints)),
     [IPC_SET_LABELS] = PARTS(PART(set_labels.family), PART(set_labels.labels)),
@@ -97,7 +98,7 @@ static const struct part *const layouts[IPC_TYPE_COUNT] = {
     [IPC_REFUSED] = refusal,
     [IPC_SESSION] = PARTS(PART(session.id), PART(session.owner), PART(session.profile_digest),
                           PART(session.params), PART(session.expires_at), PART(session.family),
-                          PART(session.labels), PART(session.ancestors)),
+                          PART(session.labels), PART(session.ancestors), PART(session.sources)),
     [IPC_PROFILE] = PARTS(PART(profile.text)),
     [IPC_CREDENTIAL] =
         PARTS(PART(credential.destinations), PART(credential.fields), PART(credential.query),

@@ -44,6 +44,7 @@ enum ipc_type {
     IPC_LISTEN,              /* listen, with the listening socket as its descriptor */
     IPC_UNLISTEN,            /* listen */
     IPC_END_SESSION,         /* end_session; workers notice expiry by themselves */
+    IPC_RENEW_SESSION,       /* renew_session */
     IPC_FORGET_CREDENTIAL,   /* ask, with no session: every owner's credential of that name, or
  with no name, the guarded values */
     IPC_SET_TOKEN_ENDPOINTS, /* token_endpoints */
@@ -186,6 +187,11 @@ struct ipc_end_session {
     uint64_t reason;
 };
 
+struct ipc_renew_session {
+    struct slice session;
+    uint64_t expires_at;
+};
+
 struct ipc_set_labels {
     struct slice family;
     struct slice labels; /* as in ipc_session */
@@ -211,6 +217,7 @@ struct ipc_session {
     struct slice family;    /* the id of its first ancestor, or its own */
     struct slice labels;    /* list: a label, words that say what brought it, a label, words... */
     struct slice ancestors; /* list, from the parent up: id, profile digest, params, id... */
+    struct slice sources;   /* list: the ranges that may use it; if empty, any address may */
 };
 
 struct ipc_profile {
@@ -282,6 +289,7 @@ struct ipc_message {
         struct ipc_configure configure;
         struct ipc_listen listen;
         struct ipc_end_session end_session;
+        struct ipc_renew_session renew_session;
         struct ipc_token_endpoints token_endpoints;
         struct ipc_halts halts;
         struct ipc_refusal refusal;

@@ -30,6 +30,7 @@ struct keeper {
     struct supervisor *supervisor;
     struct listeners *listeners;
     struct console *console;
+    struct remote *remote;
     struct table tied; /* by session; see tied.h */
     uint64_t tied_so_far;
     bool draining;

@@ -9,7 +9,7 @@
 
 #define MOST_LISTENERS 64
 
-static bool read_listen_address(struct reader *reader, struct node *node, void *field)
+bool read_listen_address(struct reader *reader, struct node *node, void *field)
 {
     return expect_text(reader, node) &&
            (address_parse_with_port(node->text, field) ||
@@ -238,6 +238,7 @@ static const struct setting config_settings[] = {
     {"confinement", read_section, WHOLE, .schema = &confinement_schema},
     {"audit", read_section, WHOLE, .schema = &audit_schema},
     {"console", read_console, WHOLE},
+    {"control", read_control, FIELD(config, control)},
     {"limits", read_limits, FIELD(config, limits), .schema = &limits_schema},
     {"upstream", read_section, FIELD(config, upstream), .schema = &upstream_schema},
     {"global", read_section, FIELD(config, global), .schema = &global_schema},
@@ -246,7 +247,6 @@ static const struct setting config_settings[] = {
     {"forensics", read_forensics, FIELD(config, forensics), .schema = &forensics_schema},
     {"approvals", read_approvals, FIELD(config, approvals), .schema = &approvals_schema},
     {"profiles", read_profiles, WHOLE},
-    {"control", RESERVED},
     {"metrics", RESERVED},
     {"sessions", RESERVED},
     {"store", RESERVED},
@@ -254,15 +254,13 @@ static const struct setting config_settings[] = {
 const struct schema config_schema = SCHEMA("the policy", config_settings);
 
 const struct schema *const all_schemas[] = {
-    &parent_schema,    &listen_tls_schema,  &config_schema,
-    &listen_schema,    &confinement_schema, &audit_schema,
-    &console_schema,   &limits_schema,      &upstream_schema,
-    &global_schema,    &global_rule_schema, &profile_schema,
-    &param_schema,     &rule_schema,        &budget_schema,
-    &send_schema,      &conditions_schema,  &value_test_schema,
-    &owner_schema,     &forensics_schema,   &mcp_schema,
-    &mcp_entry_schema, &git_schema,         &graphql_schema,
-    &approvals_schema, &sandbox_schema,     NULL,
+    &parent_schema,      &listen_tls_schema, &config_schema,      &listen_schema,
+    &confinement_schema, &audit_schema,      &console_schema,     &limits_schema,
+    &upstream_schema,    &global_schema,     &global_rule_schema, &profile_schema,
+    &param_schema,       &rule_schema,       &budget_schema,      &send_schema,
+    &conditions_schema,  &value_test_schema, &owner_schema,       &forensics_schema,
+    &mcp_schema,         &mcp_entry_schema,  &git_schema,         &graphql_schema,
+    &approvals_schema,   &sandbox_schema,    &control_schema,     NULL,
 };
 
 static bool write_gateway_text(struct config *config, const struct reader *reader,

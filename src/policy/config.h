@@ -36,6 +36,12 @@ struct listen {
     const char *cert_file, *key_file; /* NULL: a leaf from the local CA */
 };
 
+struct control_settings {
+    struct listen listen;         /* with the zero address if it is off */
+    const struct dest *providers; /* the private ones that a token's holder may name */
+    size_t provider_count;
+};
+
 struct parent {
     struct endpoint at;            /* port 0: there is no parent */
     const char *user, *credential; /* both NULL if it wants no password */
@@ -89,6 +95,7 @@ struct config {
     uint64_t workers;      /* 0: the CPUs available */
     bool waive_seccomp;
     struct address console; /* the zero address if it is off */
+    struct control_settings control;
     bool audit_to_stdout;
     struct limits limits;
     struct upstream upstream;

@@ -20,6 +20,8 @@ static const struct reason_info reasons[REASON_COUNT] = {
                                 "The session has expired. Ask for a new one."},
     [REASON_SESSION_REVOKED] = {"session_revoked", 407, true, DENIED,
                                 "The session was revoked. Ask for a new one."},
+    [REASON_WRONG_SOURCE] = {"wrong_source", 407, true, DENIED,
+                             "The session is bound to other addresses than this one."},
 
     [REASON_BAD_REQUEST] = {"bad_request", 400, true, MALFORMED,
                             "The request is not well-formed HTTP."},

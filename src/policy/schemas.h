@@ -10,6 +10,12 @@ extern const struct schema config_schema, listen_schema, limits_schema, upstream
 
 extern const struct schema mcp_schema, mcp_entry_schema;
 
+extern const struct schema control_schema;
+/* Into a struct control_settings. */
+read_function read_control;
+/* IP:PORT, into a struct address. */
+read_function read_listen_address;
+
 /* A URL or a mapping, into a struct parent. */
 read_function read_parent;
 /* Into a `const char *`: a file's name, taken from the policy file's directory. */
