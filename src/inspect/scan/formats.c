@@ -9,6 +9,7 @@
 
 #define FEWEST_DISTINCT 5 /* characters in a token; fewer make a placeholder, such as xxxx */
 #define LONGEST_SHORT_PREFIX 5
+#define LONGEST_APP_ID 24
 #define NEIGHBOURS FORMAT_LOOKAHEAD
 #define NOISE_DISTINCT 18 /* among NEIGHBOURS random base64 characters there are about 25 */
 #define KEY_HEADERS 256   /* room for Proc-Type, DEK-Info or Comment lines before a key's own */
@@ -34,6 +35,19 @@ static size_t count_distinct(struct slice text, const char *alphabet)
         count++;
     }
     return count;
+}
+
+/* Moves AT over FEWEST to MOST bytes of ALPHABET, and then over MARK. */
+static bool pass(struct slice text, size_t *at, const char *alphabet, size_t fewest, size_t most,
+                 const char *mark)
+{
+    size_t count = 0;
+    while (count < most && *at + count < text.len && is_in(alphabet, slice_at(text, *at + count)))
+        count++;
+    if (count < fewest || !slice_starts(slice_skip(text, *at + count), mark))
+        return false;
+    *at += count + strlen(mark);
+    return true;
 }
 
 static bool is_token(const struct format *format, struct slice text, size_t at)
@@ -70,6 +84,8 @@ static bool is_key_id(const struct format *format, struct slice text, size_t at)
 /* Code that reads keys names the first line too, so key material has to follow it. */
 static bool is_private_key(const struct format *format, struct slice text, size_t at)
 {
+    if (!pass(text, &at, " +", 1, 1, "BLOCK-----") && !pass(text, &at, "", 0, 0, "-----"))
+        return false;
     struct slice rest = slice_head(slice_skip(text, at), KEY_HEADERS + format->length);
     rest = slice_head(rest, slice_search(rest, SLICE("-----")));
     size_t run = 0;
@@ -85,28 +101,61 @@ static bool is_private_key(const struct format *format, struct slice text, size_
     return false;
 }
 
+/* The key's kind and version come first, as in api03-. */
+static bool is_anthropic_key(const struct format *format, struct slice text, size_t at)
+{
+    return pass(text, &at, LOWER, 3, 5, "") && pass(text, &at, DIGITS, 2, 2, "-") &&
+           is_token(format, text, at);
+}
+
+static bool is_folded_key_id(const struct format *format, struct slice text, size_t at)
+{
+    size_t start = at - strlen(format->prefixes);
+    return (start == 0 || !is_in(ALNUM "_", slice_at(text, start - 1))) &&
+           is_token(format, text, at);
+}
+
+/* A JWT, which may follow the application's id. */
+static bool is_installation_token(const struct format *format, struct slice text, size_t at)
+{
+    size_t past_id = at;
+    return (pass(text, &past_id, ALNUM, 1, LONGEST_APP_ID, "_eyJ") &&
+            is_token(format, text, past_id)) ||
+           (pass(text, &at, "", 0, 0, "eyJ") && is_token(format, text, at));
+}
+
+static bool is_slack_token(const struct format *format, struct slice text, size_t at)
+{
+    return pass(text, &at, DIGITS, 1, 1, "") && is_token(format, text, at);
+}
+
+static bool is_slack_app_token(const struct format *format, struct slice text, size_t at)
+{
+    return pass(text, &at, DIGITS, 1, 1, "-") && is_token(format, text, at);
+}
+
 const struct format formats[] = {
     {"age-secret-key", "AGE-SECRET-KEY-1", is_token, UPPER DIGITS, 58, false},
-    {"anthropic-key", "sk-ant-[a-z]{3,5}[0-9]{2}-", is_token, URL_SAFE, 80, false},
-    {"aws-access-key", "A[KS]IA", is_key_id, UPPER DIGITS, 16, false},
-    {"aws-access-key", "\\bakia", is_token, LOWER "234567", 16, true},
-    {"digitalocean-token", "do[opr]_v1_", is_token, DIGITS "abcdef", 64, false},
-    {"github-token", "gh[opsur]_", is_lone_token, ALNUM, 36, false},
+    {"anthropic-key", "sk-ant-", is_anthropic_key, URL_SAFE, 80, false},
+    {"aws-access-key", "AKIA|ASIA", is_key_id, UPPER DIGITS, 16, false},
+    {"aws-access-key", "akia", is_folded_key_id, LOWER "234567", 16, true},
+    {"digitalocean-token", "doo_v1_|dop_v1_|dor_v1_", is_token, DIGITS "abcdef", 64, false},
+    {"github-token", "gho_|ghp_|ghs_|ghu_|ghr_", is_lone_token, ALNUM, 36, false},
     {"github-token", "github_pat_", is_token, ALNUM "_", 82, false},
-    {"github-token", "ghs_(?:[A-Za-z0-9]{1,24}_)?eyJ", is_token, URL_SAFE ".", 36, false},
-    {"gitlab-token", "gl(?:pat|ptt)-", is_token, URL_SAFE, 20, false},
-    {"gitlab-token", "gl[dr]t-", is_lone_token, URL_SAFE, 20, false},
+    {"github-token", "ghs_", is_installation_token, URL_SAFE ".", 36, false},
+    {"gitlab-token", "glpat-|glptt-", is_token, URL_SAFE, 20, false},
+    {"gitlab-token", "gldt-|glrt-", is_lone_token, URL_SAFE, 20, false},
     {"google-api-key", "AIzaSy", is_token, URL_SAFE, 33, false},
     {"google-oauth-secret", "GOCSPX-", is_token, URL_SAFE, 28, false},
     {"huggingface-token", "hf_", is_lone_token, UPPER LOWER, 34, false},
     {"npm-token", "npm_", is_lone_token, ALNUM, 36, false},
-    {"openai-key", "sk-(?:proj|svcacct|admin)-", is_token, URL_SAFE, 48, false},
+    {"openai-key", "sk-proj-|sk-svcacct-|sk-admin-", is_token, URL_SAFE, 48, false},
     {"openai-key", "T3BlbkFJ", is_token, ALNUM, 20, false},
-    {"private-key", "PRIVATE[ +]KEY(?:[ +]BLOCK)?-----", is_private_key, BASE64, 48, false},
+    {"private-key", "PRIVATE KEY|PRIVATE+KEY", is_private_key, BASE64, 48, false},
     {"pypi-token", "pypi-AgE", is_token, URL_SAFE, 82, false},
-    {"slack-token", "xox[abpr]-[0-9]", is_token, ALNUM "-", 40, false},
-    {"slack-token", "xapp-[0-9]-", is_token, ALNUM "-", 40, false},
-    {"stripe-key", "[rs]k_live_", is_token, ALNUM, 24, false},
+    {"slack-token", "xoxa-|xoxb-|xoxp-|xoxr-", is_slack_token, ALNUM "-", 40, false},
+    {"slack-token", "xapp-", is_slack_app_token, ALNUM "-", 40, false},
+    {"stripe-key", "rk_live_|sk_live_", is_token, ALNUM, 24, false},
 };
 
 const size_t format_count = COUNT_OF(formats);

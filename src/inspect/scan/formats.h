@@ -1,6 +1,6 @@
 /*
- * The well-known formats. libhs finds only their prefixes, and the rest is checked here: counted
- * repeats are what it is slow to compile and to run, and it could not tell a placeholder.
+ * The well-known formats. libhs finds only their literal prefixes, and the rest is checked here:
+ * expressions are thirty times slower to compile, and could not tell a placeholder.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 
 struct format {
     const char *name;
-    const char *prefix; /* a regular expression */
+    const char *prefixes; /* parted by '|' */
     /* Whether the prefix that ends at AT in TEXT starts a token. */
     bool (*confirm)(const struct format *format, struct slice text, size_t at);
     const char *alphabet; /* of what follows the prefix */

@@ -7,11 +7,21 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#define MOST_PREFIXES 64
+
+enum database {
+    FORMATS_EXACT,
+    FORMATS_FOLDED,
+    EXPRESSIONS_EXACT, /* this and the next are NULL if the operator has none */
+    EXPRESSIONS_FOLDED,
+    DATABASE_COUNT
+};
+
 /* A pattern's id is its index in `formats`, or format_count more than its index in `names`. */
 struct scan_patterns {
     atomic_size_t references;
     uint64_t serial;
-    hs_database_t *exact, *folded;
+    hs_database_t *databases[DATABASE_COUNT];
     char **names;
     size_t count, shortest;
     bool have_spaces;
@@ -39,54 +49,66 @@ bool scan_expression_check(const char *expression, struct error *error)
     return measure(expression, &shortest, error);
 }
 
-struct sources {
-    const char **expressions;
-    unsigned *flags, *ids;
-    unsigned count;
-};
-
-static void add_source(struct sources *sources, const char *expression, size_t id, bool folded)
+static bool compile_formats(hs_database_t **database, bool folded, struct error *error)
 {
-    sources->expressions[sources->count] = expression;
-    sources->flags[sources->count] = folded ? HS_FLAG_CASELESS : 0;
-    sources->ids[sources->count++] = (unsigned)id;
+    const char *literals[MOST_PREFIXES];
+    size_t lengths[MOST_PREFIXES];
+    unsigned flags[MOST_PREFIXES];
+    unsigned ids[MOST_PREFIXES];
+    unsigned count = 0;
+    for (unsigned id = 0; id < format_count; id++) {
+        struct slice rest = slice_of(formats[id].folded == folded ? formats[id].prefixes : "");
+        for (; rest.len > 0; count++) {
+            ENSURE(count < MOST_PREFIXES);
+            struct slice prefix = slice_cut(&rest, '|');
+            literals[count] = prefix.ptr;
+            lengths[count] = prefix.len;
+            flags[count] = folded ? HS_FLAG_CASELESS : 0;
+            ids[count] = id;
+        }
+    }
+    hs_compile_error_t *fault = NULL;
+    bool ok = hs_compile_lit_multi(literals, flags, ids, lengths, count, HS_MODE_BLOCK, NULL,
+                                   database, &fault) == HS_SUCCESS ||
+              FAIL(error, "libhs refused the built-in patterns: %s", fault->message);
+    (void)hs_free_compile_error(fault);
+    return ok;
 }
 
-static void explain(const struct scan_patterns *patterns, const struct sources *sources,
-                    const hs_compile_error_t *fault, struct error *error)
+static void explain(const struct scan_expression *expressions, const hs_compile_error_t *fault,
+                    struct error *error)
 {
     error_format(error, "%s Simplify it; large counted repeats are the usual cause.",
                  fault->message);
-    if (fault->expression >= 0 && sources->ids[fault->expression] >= format_count)
-        error_prefix(error, "pattern %s",
-                     patterns->names[sources->ids[fault->expression] - format_count]);
+    if (fault->expression >= 0)
+        error_prefix(error, "pattern %s", expressions[fault->expression].name);
     else
         error_prefix(error, "the set of patterns");
 }
 
-static bool compile(struct scan_patterns *patterns, const struct scan_expression *expressions,
-                    bool folded, struct error *error)
+static bool compile_expressions(hs_database_t **database, bool folded,
+                                const struct scan_expression *expressions, size_t count,
+                                struct error *error)
 {
-    size_t most = format_count + patterns->count;
-    struct sources sources = {must_alloc(most * sizeof(char *)),
-                              must_alloc(most * sizeof(unsigned)),
-                              must_alloc(most * sizeof(unsigned)), 0};
-    for (size_t i = 0; i < format_count; i++) {
-        if (formats[i].folded == folded)
-            add_source(&sources, formats[i].prefix, i, folded);
+    if (count == 0)
+        return true;
+    const char **texts = must_alloc(count * sizeof(char *));
+    unsigned *flags = must_alloc(count * sizeof *flags);
+    unsigned *ids = must_alloc(count * sizeof *ids);
+    for (size_t i = 0; i < count; i++) {
+        texts[i] = expressions[i].expression;
+        flags[i] = folded ? HS_FLAG_CASELESS : 0;
+        ids[i] = (unsigned)(format_count + i);
     }
-    for (size_t i = 0; i < patterns->count; i++)
-        add_source(&sources, expressions[i].expression, format_count + i, folded);
     hs_compile_error_t *fault = NULL;
-    bool ok = hs_compile_multi(sources.expressions, sources.flags, sources.ids, sources.count,
-                               HS_MODE_BLOCK, NULL, folded ? &patterns->folded : &patterns->exact,
+    bool ok = hs_compile_multi(texts, flags, ids, (unsigned)count, HS_MODE_BLOCK, NULL, database,
                                &fault) == HS_SUCCESS;
     if (!ok)
-        explain(patterns, &sources, fault, error);
+        explain(expressions, fault, error);
     (void)hs_free_compile_error(fault);
-    free((void *)sources.expressions);
-    free(sources.flags);
-    free(sources.ids);
+    free((void *)texts);
+    free(flags);
+    free(ids);
     return ok;
 }
 
@@ -118,8 +140,11 @@ struct scan_patterns *scan_patterns_new(const struct scan_expression *expression
               FAIL(error, "This processor lacks the vector instructions that libhs needs.");
     for (size_t i = 0; ok && i < count; i++)
         ok = adopt(patterns, &expressions[i], error);
-    if (ok && compile(patterns, expressions, false, error) &&
-        compile(patterns, expressions, true, error))
+    hs_database_t **databases = patterns->databases;
+    if (ok && compile_formats(&databases[FORMATS_EXACT], false, error) &&
+        compile_formats(&databases[FORMATS_FOLDED], true, error) &&
+        compile_expressions(&databases[EXPRESSIONS_EXACT], false, expressions, count, error) &&
+        compile_expressions(&databases[EXPRESSIONS_FOLDED], true, expressions, count, error))
         return patterns;
     scan_patterns_release(patterns);
     return NULL;
@@ -135,8 +160,8 @@ void scan_patterns_release(struct scan_patterns *patterns)
 {
     if (patterns == NULL || atomic_fetch_sub(&patterns->references, 1) > 1)
         return;
-    (void)hs_free_database(patterns->exact);
-    (void)hs_free_database(patterns->folded);
+    for (size_t i = 0; i < DATABASE_COUNT; i++)
+        (void)hs_free_database(patterns->databases[i]);
     for (size_t i = 0; i < patterns->count; i++)
         free(patterns->names[i]);
     free((void *)patterns->names);
@@ -164,8 +189,9 @@ static bool fit(struct pattern_space *space, const struct scan_patterns *pattern
 {
     if (space->fitted_to == patterns->serial)
         return true;
-    bool ok = hs_alloc_scratch(patterns->exact, &space->scratch) == HS_SUCCESS &&
-              hs_alloc_scratch(patterns->folded, &space->scratch) == HS_SUCCESS;
+    bool ok = true;
+    for (size_t i = 0; ok && i < DATABASE_COUNT && patterns->databases[i] != NULL; i++)
+        ok = hs_alloc_scratch(patterns->databases[i], &space->scratch) == HS_SUCCESS;
     space->fitted_to = ok ? patterns->serial : 0;
     return ok;
 }
@@ -205,11 +231,12 @@ enum scan_status patterns_find(const struct scan_patterns *patterns, struct patt
         return SCAN_NO_MEMORY;
     struct hunt hunt = {HUNT_TAG, patterns, text, NULL};
     unsigned length = (unsigned)text.text.len;
-    hs_error_t result =
-        hs_scan(patterns->exact, text.text.ptr, length, 0, space->scratch, on_match, &hunt);
-    if (result == HS_SUCCESS && text.folded)
-        result =
-            hs_scan(patterns->folded, text.text.ptr, length, 0, space->scratch, on_match, &hunt);
+    hs_error_t result = HS_SUCCESS;
+    for (size_t i = 0; result == HS_SUCCESS && i < DATABASE_COUNT; i++) {
+        const hs_database_t *database = patterns->databases[i];
+        if (database != NULL && (text.folded || i == FORMATS_EXACT || i == EXPRESSIONS_EXACT))
+            result = hs_scan(database, text.text.ptr, length, 0, space->scratch, on_match, &hunt);
+    }
     *detector = hunt.detector;
     if (result == HS_SUCCESS)
         return SCAN_CLEAN;
