@@ -3,6 +3,7 @@
 #include "base/encode.h"
 #include "inspect/escape.h"
 #include "inspect/matcher.h"
+#include "inspect/runs.h"
 
 #include <stdlib.h>
 
@@ -16,7 +17,7 @@ struct secrets {
     size_t references;
     struct matcher *matcher;
     size_t reach;
-    bool in_alphabet[256];
+    struct alphabet alphabet;
 };
 
 /* The first alphabet that holds BYTE. secrets.h lists them. */
@@ -40,8 +41,9 @@ static void choose_alphabet(struct secrets *secrets, const struct slice *values,
             alphabet = needed > alphabet ? needed : alphabet;
         }
     }
-    for (size_t byte = 0; byte < COUNT_OF(secrets->in_alphabet); byte++)
-        secrets->in_alphabet[byte] = alphabet_of((uint8_t)byte) <= alphabet;
+    for (size_t byte = 0; byte < COUNT_OF(secrets->alphabet.has); byte++)
+        secrets->alphabet.has[byte] = alphabet_of((uint8_t)byte) <= alphabet;
+    alphabet_prepare(&secrets->alphabet);
 }
 
 /* Adds the base64 characters that VALUE alone decides, when OFFSET other bytes precede it. */
@@ -128,41 +130,18 @@ size_t secrets_reach(const struct secrets *secrets)
     return secrets->reach;
 }
 
-/* Where the run that ends at END starts, looking no further back than FLOOR. */
-static inline size_t run_start(const struct secrets *secrets, struct slice text, size_t floor,
-                               size_t end)
-{
-    while (end > floor && secrets->in_alphabet[slice_at(text, end - 1)])
-        end--;
-    return end;
-}
-
 size_t secrets_last_run(const struct secrets *secrets, struct slice text)
 {
-    return text.len - run_start(secrets, text, 0, text.len);
+    return text.len - run_start(&secrets->alphabet, text, text.len);
 }
 
-/*
- * Looks at the far end of where the shortest secret would lie, and jumps past any delimiter there.
- * So most bytes of ordinary text, and of binary data, are never read.
- */
 static void find(const struct secrets *secrets, struct slice text, size_t limit,
                  struct buf *matches)
 {
     size_t shortest = matcher_shortest(secrets->matcher);
-    size_t at = 0;
-    while (at < limit && text.len - at >= shortest) {
-        size_t end = at + shortest;
-        size_t start = run_start(secrets, text, at, end);
-        if (start > at) {
-            at = start;
-            continue;
-        }
-        while (end < text.len && secrets->in_alphabet[slice_at(text, end)])
-            end++;
-        matcher_find(secrets->matcher, text, (struct match){start, end}, limit, matches);
-        at = end;
-    }
+    for (struct run run = {0};
+         run_next(&secrets->alphabet, text, shortest, &run) && run.start < limit;)
+        matcher_find(secrets->matcher, text, (struct match){run.start, run.end}, limit, matches);
 }
 
 size_t secrets_mask_front(const struct secrets *secrets, struct buf *text, size_t limit)

@@ -1,7 +1,8 @@
 #include "scanning.h"
 
 #include "base/encode.h"
-#include "inspect/scan/runs.h"
+#include "inspect/runs.h"
+#include "inspect/scan/unescape.h"
 
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
@@ -111,6 +112,7 @@ static void test_formats_need_their_whole_length_and_some_variety(void **state)
         {"github-token", "ghs_", SAMPLE_ALNUM, 36},
         {"github-token", "github_pat_", SAMPLE_ALNUM "_", 82},
         {"github-token", "ghs_1234_eyJ", SAMPLE_ALNUM "-_.", 36},
+        {"github-token", "ghs_eyJ.", SAMPLE_ALNUM "-_.", 35},
         {"gitlab-token", "glrt-", SAMPLE_ALNUM "-_", 20},
         {"gitlab-token", "glpat-", SAMPLE_ALNUM "-_", 20},
         {"google-api-key", "AIzaSy", SAMPLE_ALNUM "-_", 33},
@@ -282,15 +284,15 @@ static void test_runs_are_those_that_a_plain_loop_finds(void **state)
     (void)state;
     for (size_t round = 0; round < 2000; round++) {
         struct alphabet alphabet = {0};
-        memset(alphabet.has, true, round % 10 == 0 ? 256 : 128);
+        memset(alphabet.has, true, round % 10 < 5 ? 256 : 128);
         for (size_t holes = round % 10; holes > 0; holes--)
             alphabet.has[sample_below(128)] = false;
         alphabet_prepare(&alphabet);
         struct buf random = {0};
-        for (size_t count = sample_below(300); count > 0; count--)
+        for (size_t count = sample_below(600); count > 0; count--)
             buf_add_byte(&random, (uint8_t)sample_below(count % 40 == 0 ? 256 : 128));
         struct slice text = buf_slice(&random);
-        size_t shortest = 1 + sample_below(50);
+        size_t shortest = 1 + sample_below(100);
         struct run run = {0};
         for (size_t at = 0, start = 0; at <= text.len; at++) {
             if (at < text.len && alphabet.has[slice_at(text, at)])
@@ -304,6 +306,31 @@ static void test_runs_are_those_that_a_plain_loop_finds(void **state)
         }
         assert_false(run_next(&alphabet, text, shortest, &run));
         buf_free(&random);
+    }
+}
+
+static void test_json_escapes_decode_at_any_spacing(void **state)
+{
+    (void)state;
+    static const char *const pairs[][2] = {{"\\n", "\n"},    {"\\\\", "\\"}, {"\\\"", "\""},
+                                           {"\\u0041", "A"}, {"\\x42", "B"}, {"\\q", "\\q"}};
+    for (size_t round = 0; round < 500; round++) {
+        struct buf text = {0};
+        struct buf meant = {0};
+        struct buf decoded = {0};
+        for (size_t count = 0; count < 20; count++) {
+            const char *const *pair = pairs[count == 0 ? 0 : sample_below(COUNT_OF(pairs))];
+            buf_add_text(&text, pair[0]);
+            buf_add_text(&meant, pair[1]);
+            size_t plain = buf_len(&text);
+            sample_add(&text, SAMPLE_ALNUM, sample_below(1 + round % 140));
+            buf_add(&meant, slice_skip(buf_slice(&text), plain));
+        }
+        unescape(&decoded, ESCAPING_JSON, buf_slice(&text), 4096);
+        assert_same(buf_slice(&decoded), buf_slice(&meant));
+        buf_free(&text);
+        buf_free(&meant);
+        buf_free(&decoded);
     }
 }
 
@@ -321,6 +348,7 @@ int main(void)
         cmocka_unit_test(test_a_host_is_read_without_case_or_dots),
         cmocka_unit_test(test_exemptions_in_a_head_cover_patterns_only),
         cmocka_unit_test(test_a_bad_expression_is_explained),
+        cmocka_unit_test(test_json_escapes_decode_at_any_spacing),
         cmocka_unit_test(test_runs_are_those_that_a_plain_loop_finds),
     };
     return cmocka_run_group_tests(tests, scanning_setup, scanning_teardown);

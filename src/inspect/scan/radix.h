@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "inspect/scan/runs.h"
+#include "inspect/runs.h"
 
 enum radix {
     RADIX_BASE64, /* either alphabet */

@@ -2,6 +2,16 @@
 
 #include "inspect/escape.h"
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
+#define LANE ((size_t)32)
+
+/* Of the letter after a backslash. */
+static const uint8_t meanings[256] = {['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
+                                      ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t'};
+
 /* Each reader is given text that starts with one of its marks. */
 
 static struct escape read_hex_pair(struct slice text, size_t at)
@@ -15,8 +25,6 @@ static struct escape read_hex_pair(struct slice text, size_t at)
 
 static struct escape read_json(struct slice text)
 {
-    static const uint8_t meanings[256] = {['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
-                                          ['f'] = '\f', ['n'] = '\n',  ['r'] = '\r', ['t'] = '\t'};
     uint8_t letter = text.len > 1 ? slice_at(text, 1) : 0;
     if (meanings[letter] != 0)
         return (struct escape){2, 1, {meanings[letter]}};
@@ -84,6 +92,46 @@ static inline void put_plain(struct writer *writer, struct slice plain, size_t a
     put(writer, slice_skip(plain, plain.len - before));
 }
 
+/* A bit for each backslash among LANE BYTES. */
+static inline uint32_t find_backslashes(const char *bytes)
+{
+#ifdef __x86_64__
+    __m128i mark = _mm_set1_epi8('\\');
+    __m128i first = _mm_cmpeq_epi8(_mm_loadu_si128((const void *)bytes), mark);
+    __m128i second = _mm_cmpeq_epi8(_mm_loadu_si128((const void *)&bytes[16]), mark);
+    return (uint32_t)_mm_movemask_epi8(first) | (uint32_t)_mm_movemask_epi8(second) << 16;
+#else
+    uint32_t bits = 0;
+    for (size_t i = 0; i < LANE; i++)
+        bits |= (uint32_t)(bytes[i] == '\\') << i;
+    return bits;
+#endif
+}
+
+/*
+ * Text within a JSON string has an escape on every line. From the end of an escape at AT, this
+ * decodes for as long as two-letter ones are close together, and returns the end of the last.
+ */
+static size_t put_dense(struct writer *writer, struct slice text, size_t at)
+{
+    char *restrict room = writer->room;
+    size_t used = writer->used;
+    while (at + 2 * LANE < text.len) {
+        const char *bytes = &text.ptr[at];
+        uint64_t marks = find_backslashes(bytes) | (uint64_t)find_backslashes(&bytes[LANE]) << LANE;
+        size_t plain = marks != 0 ? (size_t)__builtin_ctzll(marks) : 0;
+        uint8_t meaning = meanings[(uint8_t)bytes[plain + 1]];
+        if (marks == 0 || meaning == 0)
+            break;
+        memcpy(&room[used], bytes, 2 * LANE); /* a fixed size is far quicker, and there is room */
+        room[used + plain] = (char)meaning;
+        used += plain + 1;
+        at += plain + 2;
+    }
+    writer->used = used;
+    return at;
+}
+
 void unescape(struct buf *out, enum escaping escaping, struct slice text, size_t radius)
 {
     if (text.len == 0 || (escaping == ESCAPING_FORM && !slice_has(text, '+')))
@@ -101,7 +149,8 @@ void unescape(struct buf *out, enum escaping escaping, struct slice text, size_t
         put_plain(&writer, slice_skip(slice_head(text, at), done), done > 0 ? radius : 0, radius);
         for (size_t i = 0; i < escape.count; i++)
             writer.room[writer.used++] = (char)escape.bytes[i];
-        done = at += escape.width;
+        at += escape.width;
+        done = at = escaping == ESCAPING_JSON ? put_dense(&writer, text, at) : at;
     }
     if (done > 0)
         put_plain(&writer, slice_skip(text, done), radius, 0);

@@ -1,6 +1,6 @@
 #include "inspect/scan/watched.h"
 
-#include "inspect/scan/runs.h"
+#include "inspect/runs.h"
 
 #include <sodium.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* Finds long runs of an alphabet, 32 bytes at a time. Most of a scan's time is spent here. */
+/* Finds long runs of an alphabet. The scanner and the scrubber look for values only in those. */
 #pragma once
 
 #include "base/slice.h"
@@ -10,7 +10,7 @@ struct alphabet {
     uint8_t by_low[16], by_high[16];
 };
 
-/* The alphabet has only ASCII, or else every byte. */
+/* Taken sixteen bytes to a row, the alphabet fills at most eight different rows. */
 void alphabet_prepare(struct alphabet *alphabet);
 
 /* The text from `start` up to `end`. */
@@ -20,6 +20,8 @@ struct run {
 
 /* Where the run that starts at AT ends. */
 size_t run_end(const struct alphabet *alphabet, struct slice text, size_t at);
+/* Where the run that ends at END starts. */
+size_t run_start(const struct alphabet *alphabet, struct slice text, size_t end);
 /* Moves RUN, which starts as zero, to the next one of at least SHORTEST bytes. That is not 0. */
 bool run_next(const struct alphabet *alphabet, struct slice text, size_t shortest, struct run *run);
 

@@ -1,0 +1,136 @@
+#include "inspect/runs.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+/* The sixteen bytes with one high half make a row, and equal rows share a bit. */
+void alphabet_prepare(struct alphabet *alphabet)
+{
+    size_t bits = 0;
+    for (size_t high = 0; high < 16; high++) {
+        const bool *row = &alphabet->has[high * 16];
+        if (memchr(row, true, 16 * sizeof *row) == NULL)
+            continue;
+        size_t twin = 0;
+        while (memcmp(&alphabet->has[twin * 16], row, 16 * sizeof *row) != 0)
+            twin++;
+        ENSURE(twin < high || bits < 8);
+        alphabet->by_high[high] = (uint8_t)(twin < high ? alphabet->by_high[twin] : 1U << bits++);
+        for (size_t low = 0; low < 16; low++)
+            alphabet->by_low[low] |= row[low] ? alphabet->by_high[high] : 0;
+    }
+}
+
+size_t run_end(const struct alphabet *alphabet, struct slice text, size_t at)
+{
+    while (at < text.len && alphabet->has[slice_at(text, at)])
+        at++;
+    return at;
+}
+
+size_t run_start(const struct alphabet *alphabet, struct slice text, size_t end)
+{
+    while (end > 0 && alphabet->has[slice_at(text, end - 1)])
+        end--;
+    return end;
+}
+
+/* Looks at the far end of where the shortest run would lie, and jumps past any delimiter there. */
+static bool find_by_jumps(const struct alphabet *alphabet, struct slice text, size_t at,
+                          size_t shortest, struct run *run)
+{
+    while (text.len - at >= shortest) {
+        size_t jump = run_start(alphabet, slice_skip(text, at), shortest);
+        if (jump == 0) {
+            *run = (struct run){at, run_end(alphabet, text, at + shortest)};
+            return true;
+        }
+        at += jump;
+    }
+    return false;
+}
+
+#ifdef __x86_64__
+#define WIDE __attribute__((target("avx2,bmi2")))
+#define STRIDE 64
+#define LONGEST_PROBE 32
+
+/* A bit for each of 32 BYTES that ALPHABET lacks. */
+WIDE static inline uint64_t find_lacking(const struct alphabet *alphabet, const void *bytes)
+{
+    __m256i by_low = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)alphabet->by_low));
+    __m256i by_high = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)alphabet->by_high));
+    __m256i half = _mm256_set1_epi8(0x0f);
+    __m256i text = _mm256_loadu_si256(bytes);
+    __m256i low = _mm256_shuffle_epi8(by_low, _mm256_and_si256(text, half));
+    __m256i high = _mm256_shuffle_epi8(by_high, _mm256_and_si256(_mm256_srli_epi16(text, 4), half));
+    return (uint32_t)_mm256_movemask_epi8(
+        _mm256_cmpeq_epi8(_mm256_and_si256(low, high), _mm256_setzero_si256()));
+}
+
+/* A bit for each delimiter among the STRIDE bytes from AT. */
+WIDE static inline uint64_t find_delimiters(const struct alphabet *alphabet, struct slice text,
+                                            size_t at)
+{
+    return find_lacking(alphabet, &text.ptr[at]) | find_lacking(alphabet, &text.ptr[at + 32]) << 32;
+}
+
+WIDE static size_t run_end_wide(const struct alphabet *alphabet, struct slice text, size_t at)
+{
+    for (; at + STRIDE <= text.len; at += STRIDE) {
+        uint64_t delimiters = find_delimiters(alphabet, text, at);
+        if (delimiters != 0)
+            return at + (size_t)__builtin_ctzll(delimiters);
+    }
+    return run_end(alphabet, text, at);
+}
+
+/* Moves from AT to the start of a run of LENGTH, at most LONGEST_PROBE, or to the last stride. */
+WIDE static size_t skip_short_runs(const struct alphabet *alphabet, struct slice text, size_t at,
+                                   size_t length)
+{
+    /* Each step doubles the run that a set bit stands for, until it is long enough. */
+    size_t steps[5];
+    for (size_t i = 0, covered = 1; i < COUNT_OF(steps); covered += steps[i++])
+        steps[i] = size_min(covered, length - covered);
+    size_t carried = 0; /* the run at the end of the stride before */
+    for (; at + STRIDE <= text.len; at += STRIDE) {
+        uint64_t delimiters = find_delimiters(alphabet, text, at);
+        if (delimiters == 0 || carried + (size_t)__builtin_ctzll(delimiters) >= length)
+            break;
+        carried = (size_t)__builtin_clzll(delimiters);
+        uint64_t starts = ~delimiters;
+#pragma GCC unroll 5
+        for (size_t i = 0; i < COUNT_OF(steps); i++)
+            starts &= starts >> steps[i];
+        if (starts != 0)
+            return at + (size_t)__builtin_ctzll(starts);
+    }
+    return at - carried;
+}
+
+WIDE static bool find_by_strides(const struct alphabet *alphabet, struct slice text, size_t at,
+                                 size_t shortest, struct run *run)
+{
+    for (;;) {
+        size_t start = skip_short_runs(alphabet, text, at, size_min(shortest, LONGEST_PROBE));
+        at = run_end_wide(alphabet, text, start);
+        if (at - start >= shortest) {
+            *run = (struct run){start, at};
+            return true;
+        }
+        if (at + STRIDE > text.len)
+            return find_by_jumps(alphabet, text, at, shortest, run);
+    }
+}
+#endif
+
+bool run_next(const struct alphabet *alphabet, struct slice text, size_t shortest, struct run *run)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+        return find_by_strides(alphabet, text, run->end, shortest, run);
+#endif
+    return find_by_jumps(alphabet, text, run->end, shortest, run);
+}
