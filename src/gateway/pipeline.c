@@ -1,5 +1,7 @@
 #include "gateway/pipeline.h"
 
+#include "gateway/tenure.h"
+
 typedef enum step stage_function(struct exchange *exchange);
 
 static enum step stage_spend_unless_asking(struct exchange *exchange)
@@ -52,6 +54,9 @@ enum step pipeline_run(struct exchange *exchange)
     if (inner->fault != REASON_NONE)
         return exchange->down.whole ? STEP_DONE
                                     : exchange_refuse(exchange, inner->fault, inner->fault_text);
+    /* At every turn: a worker that was frozen sees its sockets before its timers. */
+    if (tenure_is_over(exchange->worker))
+        return exchange_refuse(exchange, REASON_STORE_UNAVAILABLE, NULL);
     for (;;) {
         ENSURE(exchange->stage < COUNT_OF(stages));
         enum step step = stages[exchange->stage](exchange);

@@ -8,6 +8,7 @@
 #include "gateway/leaves.h"
 #include "gateway/listener.h"
 #include "gateway/session.h"
+#include "gateway/tenure.h"
 #include "ipc/channel.h"
 #include "net/resolver.h"
 
@@ -99,6 +100,9 @@ static void obey(struct worker *worker, const struct ipc_message *notice, int fd
     case IPC_SET_GATE:
         worker->gate = (enum reason)notice->refusal.reason;
         break;
+    case IPC_SET_TENURE:
+        tenure_extend(worker, (int64_t)notice->tenure.until);
+        break;
     case IPC_SET_HALTS:
         halts_obey(worker, notice->halts.list);
         break;
@@ -175,6 +179,7 @@ void worker_free(struct worker *worker)
     mints_free(&worker->mints);
     scan_scratch_free(worker->scratch);
     buf_free(&worker->halts);
+    tenure_free(worker);
     resolver_free(worker->resolver);
     channel_free(worker->channel);
     settings_release(worker->settings);

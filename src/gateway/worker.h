@@ -22,6 +22,8 @@ struct worker {
     struct mints mints;
     enum reason gate; /* given to every request, unless it is REASON_NONE */
     struct buf halts; /* as in ipc/halts.h */
+    int64_t tenure_end;
+    struct event *tenure_timer; /* NULL unless this is a replica */
 
     struct table inquiries;
     uint64_t last_inquiry;

@@ -92,6 +92,7 @@ static const struct part *const layouts[IPC_TYPE_COUNT] = {
     [IPC_SET_TOKEN_ENDPOINTS] = PARTS(PART(token_endpoints.endpoints)),
     [IPC_SET_LABELS] = PARTS(PART(set_labels.family), PART(set_labels.labels)),
     [IPC_SET_GATE] = refusal,
+    [IPC_SET_TENURE] = PARTS(PART(tenure.until)),
     [IPC_SET_HALTS] = PARTS(PART(halts.list)),
     [IPC_DRAIN] = nothing,
     [IPC_DONE] = nothing,

@@ -50,6 +50,7 @@ enum ipc_type {
     IPC_SET_TOKEN_ENDPOINTS, /* token_endpoints */
     IPC_SET_LABELS,          /* set_labels */
     IPC_SET_GATE,            /* refusal: give it to every request, or to none if REASON_NONE */
+    IPC_SET_TENURE,          /* tenure: a replica serves until then, and no longer */
     IPC_SET_HALTS,           /* halts: cut what they cover, and ask for every credential anew */
     IPC_DRAIN,               /* accept nothing new, and exit when done or at limits.drain_timeout */
 
@@ -201,6 +202,10 @@ struct ipc_token_endpoints {
     struct slice endpoints; /* list: URL, credential's name, URL, name... for the whole vault */
 };
 
+struct ipc_tenure {
+    uint64_t until; /* a time of clock_steady */
+};
+
 struct ipc_halts {
     struct slice list; /* see halts.h */
 };
@@ -291,6 +296,7 @@ struct ipc_message {
         struct ipc_end_session end_session;
         struct ipc_renew_session renew_session;
         struct ipc_token_endpoints token_endpoints;
+        struct ipc_tenure tenure;
         struct ipc_halts halts;
         struct ipc_refusal refusal;
         struct ipc_session session;

@@ -6,6 +6,7 @@
 #include "http/message.h"
 #include "policy/approvals.h"
 #include "policy/profile.h"
+#include "policy/store.h"
 
 /* The most that limits.policy_size can be. */
 #define POLICY_LARGEST_FILE ((size_t)64 << 20)
@@ -97,6 +98,7 @@ struct config {
     struct address console; /* the zero address if it is off */
     struct control_settings control;
     bool audit_to_stdout;
+    struct store_settings store;
     struct limits limits;
     struct upstream upstream;
     struct global global;

@@ -188,9 +188,10 @@ static const struct reason_info reasons[REASON_COUNT] = {
     [REASON_CREDENTIAL_UNAVAILABLE] = {"credential_unavailable", 503, true, OURS,
                                        "The rule's credential has no valid token, and its source "
                                        "is not giving one. Try again shortly."},
-    [REASON_STORE_UNAVAILABLE] = {"store_unavailable", 503, true, OURS,
-                                  "A label or a budget cannot be stored, so the request cannot go "
-                                  "on. Try again when the operator has mended the store."},
+    [REASON_STORE_UNAVAILABLE] =
+        {"store_unavailable", 503, true, OURS,
+         "A label or a budget cannot be stored, or this replica has lost its database. Try again "
+         "when the operator has mended the store."},
     [REASON_AUDIT_UNAVAILABLE] = {"audit_unavailable", 503, true, OURS,
                                   "The audit log cannot be written, so nothing is sent. Try again "
                                   "when the operator has mended it."},
