@@ -53,6 +53,7 @@ include src/ipc/local.am
 include src/gateway/local.am
 include src/keeper/local.am
 include src/console/local.am
+include src/monitor/local.am
 include src/sandbox/local.am
 include src/sandbox/net/local.am
 include src/cli/local.am

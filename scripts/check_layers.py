@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 
 GATEWAY = {"base", "http", "policy", "inspect", "net", "ipc"}
-EVERYTHING = GATEWAY | {"gateway", "console", "keeper", "sandbox", "cli", "vault", "ca"}
+EVERYTHING = GATEWAY | {"gateway", "console", "monitor", "keeper", "sandbox", "cli", "vault", "ca"}
 MAY_USE: dict[str, set[str]] = {
     "base": set(),
     "http": {"base"},
@@ -16,6 +16,7 @@ MAY_USE: dict[str, set[str]] = {
     "ipc": {"base"},
     "gateway": GATEWAY,
     "console": {"base", "http", "net", "ipc", "gateway"},
+    "monitor": {"base", "http", "ipc", "console"},
     "keeper": {"base", "http", "net", "policy", "ipc", "vault", "ca"},
     "vault": {"base", "http"},
     "fetch": {"base", "http", "net", "vault"},

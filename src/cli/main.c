@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/completion.h"
 #include "gateway/gateway.h"
+#include "monitor/main.h"
 #include "sandbox/init.h"
 #include "sandbox/net/relay.h"
 
@@ -29,6 +30,10 @@ int main(int argc, char **argv)
     if (argc > 1 && strcmp(argv[1], "console") == 0) {
         (void)prctl(PR_SET_NAME, "vaultproxy-web");
         return console_main(argc - 2, &argv[2]);
+    }
+    if (argc > 1 && strcmp(argv[1], "monitor") == 0) {
+        (void)prctl(PR_SET_NAME, "vaultproxy-mon");
+        return monitor_main(argc - 2, &argv[2]);
     }
     if (argc == 2 && strcmp(argv[1], "relay") == 0) {
         (void)prctl(PR_SET_NAME, "vaultproxy-net");

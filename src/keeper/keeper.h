@@ -30,9 +30,11 @@ struct keeper {
     struct supervisor *supervisor;
     struct listeners *listeners;
     struct console *console;
+    struct monitor *monitor;
     struct remote *remote;
     struct table tied; /* by session; see tied.h */
     uint64_t tied_so_far;
+    bool has_served, has_gateway; /* one has confirmed its listeners: ever, and the present one */
     bool draining;
     /* Told of a stored or removed credential before the workers are. */
     void (*on_credential_change)(void *server, const char *name);

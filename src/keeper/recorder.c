@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "keeper/audit_writes.h"
+#include "keeper/metrics.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
@@ -24,6 +25,7 @@ struct recorder {
     bool healthy;
     void (*on_health)(void *);
     void *health_context;
+    struct metrics metrics;
 };
 
 static struct audit_key key_of(const struct vault *vault)
@@ -167,6 +169,7 @@ void recorder_watch_health(struct recorder *recorder, void (*on_change)(void *),
 void recorder_event(struct recorder *recorder, const char *event, const struct audit_field *fields,
                     size_t count)
 {
+    metrics_count_event(&recorder->metrics, event);
     audit_event(recorder->audit, event, fields, count);
     flush(recorder);
 }
@@ -191,7 +194,10 @@ bool recorder_start(struct recorder *recorder, const struct ipc_record *record,
 bool recorder_request(struct recorder *recorder, const struct ipc_record *record)
 {
     event_active(recorder->turn_end, 0, 0);
-    return audit_request(recorder->audit, record);
+    if (!audit_request(recorder->audit, record))
+        return false;
+    metrics_count_request(&recorder->metrics, record);
+    return true;
 }
 
 void recorder_abandon_writes(struct recorder *recorder)
@@ -208,6 +214,11 @@ uint64_t recorder_count_unknown(const struct recorder *recorder)
 uint64_t recorder_list_unknown(const struct recorder *recorder, uint64_t mark, json_t *listing)
 {
     return audit_writes_list_unknown(audit_get_writes(recorder->audit), mark, listing);
+}
+
+const struct metrics *recorder_metrics(const struct recorder *recorder)
+{
+    return &recorder->metrics;
 }
 
 const struct audit_recent *recorder_recent(const struct recorder *recorder)

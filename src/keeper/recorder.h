@@ -4,6 +4,7 @@
 #include "keeper/audit.h"
 #include "vault/vault.h"
 
+struct metrics;
 struct recorder;
 
 /* PATH is NULL for standard output. */
@@ -36,6 +37,7 @@ void recorder_abandon_writes(struct recorder *recorder);
 uint64_t recorder_count_unknown(const struct recorder *recorder);
 uint64_t recorder_list_unknown(const struct recorder *recorder, uint64_t mark, json_t *listing);
 
+const struct metrics *recorder_metrics(const struct recorder *recorder);
 const struct audit_recent *recorder_recent(const struct recorder *recorder);
 
 /* Checks the log's files against VAULT's key and, if IS_WHOLE, against its checkpoint. */

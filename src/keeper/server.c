@@ -13,6 +13,8 @@
 #include "keeper/harden.h"
 #include "keeper/home.h"
 #include "keeper/listeners.h"
+#include "keeper/monitor.h"
+#include "keeper/notify.h"
 #include "keeper/parent_password.h"
 #include "keeper/patterns.h"
 #include "keeper/renewer.h"
@@ -81,7 +83,9 @@ static void tell_gate(struct server *server, notice_done *done)
 
 static void on_audit_health(void *context)
 {
-    tell_gate(tag_check(context, SERVER_TAG), NULL);
+    struct server *server = tag_check(context, SERVER_TAG);
+    monitor_publish(server->keeper->monitor);
+    tell_gate(server, NULL);
 }
 
 static void add_address(struct buf *list, const struct address *address)
@@ -99,6 +103,8 @@ static void tell_config(struct server *server)
         add_address(&addresses, &keeper->listeners->items[i].bound);
     if (console_address(keeper->console) != NULL)
         add_address(&addresses, console_address(keeper->console));
+    if (monitor_address(keeper->monitor) != NULL)
+        add_address(&addresses, monitor_address(keeper->monitor));
     ENSURE(!addresses.failed);
     struct buf password = {.secret = true};
     struct error error;
@@ -143,6 +149,9 @@ static void on_in_service(void *context, bool confirmed)
     if (!confirmed || !is_running(server))
         return;
     server->phase = PHASE_SERVING;
+    server->keeper->has_served = server->keeper->has_gateway = true;
+    monitor_publish(server->keeper->monitor);
+    notify_ready();
     for (size_t i = 0; i < listeners->count; i++) {
         char text[ADDRESS_TEXT_SIZE];
         address_format_with_port(&listeners->items[i].bound, text);
@@ -183,6 +192,8 @@ static bool on_question(void *context, struct asker asker, const struct ipc_mess
 static bool on_gateway_exit(void *context, int status, const char *how)
 {
     struct server *server = tag_check(context, SERVER_TAG);
+    server->keeper->has_gateway = false;
+    monitor_publish(server->keeper->monitor);
     if (server->phase != PHASE_DRAINING || status != 0)
         record(server, "gateway_exit", AUDIT_TEXT("detail", how));
     recorder_abandon_writes(server->keeper->recorder);
@@ -202,6 +213,7 @@ static bool load_policy(struct server *server, struct listeners **old, struct er
     struct keeper *keeper = server->keeper;
     struct buf trust = {0};
     struct listeners *listeners = NULL;
+    struct annex_move monitor = {0};
     watch_accept(keeper->policy_watch);
     struct config *config = config_load(keeper->paths->config, error);
     if (config != NULL && policy_check_patterns(config, keeper->paths->config, error) &&
@@ -209,12 +221,15 @@ static bool load_policy(struct server *server, struct listeners **old, struct er
         ca_bundle_for_upstream(config->upstream.ca_file, &trust, error))
         listeners = listeners_open(config, keeper->listeners, error);
     if (listeners == NULL || !listeners_certify(listeners, config, keeper->ca, error) ||
+        !monitor_move_prepare(keeper->monitor, config, &monitor, error) ||
         !console_configure(keeper->console, config, error)) {
+        annex_move_abandon(&monitor);
         listeners_free(listeners);
         config_free(config);
         buf_free(&trust);
         return false;
     }
+    monitor_move_finish(keeper->monitor, config, &monitor);
     *old = keeper->listeners;
     keeper->listeners = listeners;
     config_free(keeper->config);
@@ -235,6 +250,7 @@ static void record_reload(struct server *server, const struct error *error)
         diag_log("reloaded the policy");
     else
         diag_log("kept the old policy: %s", error->text);
+    monitor_note_reload(server->keeper->monitor, error == NULL);
     recorder_event(server->keeper->recorder, "reload", fields, COUNT_OF(fields));
 }
 
@@ -262,7 +278,11 @@ static void reload(void *context)
     struct gateway_plan before = plan_gateway(server);
     struct listeners *old = NULL;
     struct error error;
+    if (keeper->has_served)
+        notify_reloading();
     if (!load_policy(server, &old, &error)) {
+        if (keeper->has_served)
+            notify_ready();
         record_reload(server, &error);
         return;
     }
@@ -279,6 +299,8 @@ static void drain(struct server *server)
 {
     struct keeper *keeper = server->keeper;
     keeper->draining = true;
+    monitor_publish(keeper->monitor);
+    notify_stopping();
     approvals_end_holds(keeper);
     listeners_shut(keeper->listeners);
     tied_close_all(keeper);
@@ -362,6 +384,7 @@ static bool prepare(struct server *server, struct error *error)
     struct listeners *none = NULL;
     add_events(server);
     keeper->console = console_new(keeper);
+    keeper->monitor = monitor_new(keeper);
     keeper->policy_watch = watch_new(keeper->base, keeper->paths->config, reload, server);
     keeper->ca = authority_load(keeper->vault, error);
     if (keeper->ca == NULL || !authority_publish(keeper->vault, keeper->paths, error) ||
@@ -392,6 +415,7 @@ static bool serve(struct server *server, struct error *error)
     recorder_watch_health(keeper->recorder, on_audit_health, server);
     while (server->phase != PHASE_STOPPED && server->phase != PHASE_FAILED)
         ENSURE(event_base_loop(keeper->base, EVLOOP_ONCE) == 0);
+    monitor_free(keeper->monitor);
     control_close(server->control);
     console_close(keeper->console);
     approvals_close(keeper);
@@ -412,6 +436,7 @@ static void release(struct server *server)
     buf_free(&server->trust);
     buf_free(&server->authority);
     console_close(keeper->console);
+    monitor_free(keeper->monitor);
     supervisor_free(keeper->supervisor);
     curator_free(keeper->curator);
     watch_free(keeper->policy_watch);
@@ -434,6 +459,7 @@ static void raise_file_limit(void)
 bool server_run(const struct paths *paths, struct error *error)
 {
     process_harden();
+    notify_open();
     raise_file_limit();
     struct home_entry entry;
     if (!home_enter(paths, &entry, error))

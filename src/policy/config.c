@@ -239,6 +239,7 @@ static const struct setting config_settings[] = {
     {"audit", read_section, WHOLE, .schema = &audit_schema},
     {"console", read_console, WHOLE},
     {"control", read_control, FIELD(config, control)},
+    {"monitor", read_listen_address, FIELD(config, monitor)},
     {"limits", read_limits, FIELD(config, limits), .schema = &limits_schema},
     {"upstream", read_section, FIELD(config, upstream), .schema = &upstream_schema},
     {"global", read_section, FIELD(config, global), .schema = &global_schema},
@@ -247,7 +248,6 @@ static const struct setting config_settings[] = {
     {"forensics", read_forensics, FIELD(config, forensics), .schema = &forensics_schema},
     {"approvals", read_approvals, FIELD(config, approvals), .schema = &approvals_schema},
     {"profiles", read_profiles, WHOLE},
-    {"metrics", RESERVED},
     {"sessions", RESERVED},
     {"store", read_store, FIELD(config, store)},
 };

@@ -97,6 +97,7 @@ struct config {
     bool waive_seccomp;
     struct address console; /* the zero address if it is off */
     struct control_settings control;
+    struct address monitor; /* likewise */
     bool audit_to_stdout;
     struct store_settings store;
     struct limits limits;

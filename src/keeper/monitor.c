@@ -1,0 +1,175 @@
+#include "keeper/monitor.h"
+
+#include "config.h"
+
+#include "ca/ca.h"
+#include "keeper/approvals.h"
+#include "keeper/halts.h"
+#include "keeper/metrics.h"
+#include "keeper/readiness.h"
+#include "keeper/session.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+
+#define MONITOR_TAG 0x6d6f6e69
+#define LARGEST_BACKLOG ((size_t)256 << 10)
+/* Counting sessions unseals each, so it is followed by a pause of this many times its length. */
+#define CENSUS_PAUSE_FACTOR 500
+
+struct monitor {
+    uint32_t tag;
+    struct keeper *keeper;
+    struct annex *annex;
+    struct event *tick;
+    int64_t started_at;
+    bool policy_was_refused;
+    uint64_t sessions;
+    int64_t next_census;
+};
+
+static void count_sessions(struct monitor *monitor)
+{
+    const struct vault *vault = monitor->keeper->vault;
+    const int64_t began = clock_steady();
+    const int64_t now = clock_wall();
+    if (began < monitor->next_census)
+        return;
+    struct table_cursor cursor = {0};
+    monitor->sessions = 0;
+    for (const char *id; (id = vault_next(vault, RECORD_SESSION, &cursor)) != NULL;) {
+        json_t *session = NULL;
+        if (vault_get(vault, RECORD_SESSION, slice_of(id), &session) == RECORD_FOUND)
+            monitor->sessions += session_standing(session, now) == REASON_NONE;
+        json_decref(session);
+    }
+    monitor->next_census = began + ((clock_steady() - began) * CENSUS_PAUSE_FACTOR);
+}
+
+static uint64_t count_pending_approvals(struct keeper *keeper)
+{
+    uint64_t count = 0;
+    for (const struct approval *each = NULL; (each = approvals_next(keeper, each)) != NULL;)
+        count += approvals_state(each) == APPROVAL_PENDING;
+    return count;
+}
+
+static void write_gauges(const struct monitor *monitor, struct buf *out)
+{
+    struct keeper *keeper = monitor->keeper;
+    const struct {
+        const char *name, *help;
+        uint64_t value;
+    } gauges[] = {
+        {"ready", "1 if /readyz answers 200.", readiness_obstacle(keeper) == NULL},
+        {"audit_writable", "1 if the audit log can be written.",
+         recorder_is_healthy(keeper->recorder)},
+        {"policy_current", "0 if the last reload was refused.", !monitor->policy_was_refused},
+        {"workers", "The gateway's threads.", supervisor_workers(keeper->supervisor)},
+        {"sessions", "Live sessions.", monitor->sessions},
+        {"approvals_pending", "Approvals that await a decision.", count_pending_approvals(keeper)},
+        {"halts", "Halts in force.", json_object_size(keeper->halts->records)},
+        {"ca_expiry_timestamp_seconds", "When the CA's certificate expires.",
+         (uint64_t)(ca_expires_at(keeper->ca) / SECOND_MS)},
+        {"start_timestamp_seconds", "When the proxy started.",
+         (uint64_t)(monitor->started_at / SECOND_MS)},
+    };
+    metrics_write_gauge(out, "build_info", "{version=\"" PACKAGE_VERSION "\"}", "Always 1.", 1);
+    for (size_t i = 0; i < COUNT_OF(gauges); i++)
+        metrics_write_gauge(out, gauges[i].name, "", gauges[i].help, gauges[i].value);
+}
+
+static void send_page(struct monitor *monitor, const char *path, unsigned status, struct slice body)
+{
+    struct console_frame page = {.status = status, .target = slice_of(path), .body = body};
+    annex_send(monitor->annex, &page);
+}
+
+void monitor_publish(struct monitor *monitor)
+{
+    if (monitor == NULL || monitor_address(monitor) == NULL ||
+        annex_backlog(monitor->annex) > LARGEST_BACKLOG)
+        return;
+    const char *obstacle = readiness_obstacle(monitor->keeper);
+    struct buf text = {0};
+    buf_printf(&text, "%s\n", obstacle != NULL ? obstacle : "ready");
+    send_page(monitor, "/readyz", obstacle != NULL ? 503 : 200, buf_slice(&text));
+    send_page(monitor, "/healthz", 200, SLICE("ok\n"));
+    buf_truncate(&text, 0);
+    count_sessions(monitor);
+    write_gauges(monitor, &text);
+    metrics_write(recorder_metrics(monitor->keeper->recorder), &text);
+    ENSURE(!text.failed);
+    send_page(monitor, "/metrics", 200, buf_slice(&text));
+    buf_free(&text);
+}
+
+static void on_start(void *context)
+{
+    monitor_publish(tag_check(context, MONITOR_TAG));
+}
+
+static void on_tick(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    monitor_publish(tag_check(argument, MONITOR_TAG));
+}
+
+void monitor_note_reload(struct monitor *monitor, bool applied)
+{
+    monitor->policy_was_refused = !applied;
+}
+
+bool monitor_move_prepare(const struct monitor *monitor, const struct config *config,
+                          struct annex_move *move, struct error *error)
+{
+    return annex_move_prepare(monitor->annex, &config->monitor, move, error);
+}
+
+void monitor_move_finish(struct monitor *monitor, const struct config *config,
+                         const struct annex_move *move)
+{
+    annex_move_finish(monitor->annex, move, config->waive_seccomp);
+    if (!move->is_change)
+        return;
+    event_del(monitor->tick);
+    if (move->listener < 0)
+        return;
+    char text[ADDRESS_TEXT_SIZE];
+    struct timeval second = clock_timeval(SECOND_MS);
+    ENSURE(event_add(monitor->tick, &second) == 0);
+    address_format_with_port(&move->bound, text);
+    diag_log("monitor on %s", text);
+}
+
+struct monitor *monitor_new(struct keeper *keeper)
+{
+    static const struct annex_kind kind = {
+        .word = "monitor", .setting = "monitor", .on_start = on_start};
+    struct monitor *monitor = must_alloc(sizeof *monitor);
+    *monitor = (struct monitor){
+        .tag = MONITOR_TAG,
+        .keeper = keeper,
+        .annex = annex_new(keeper->base, &kind, monitor),
+        .tick = event_new(keeper->base, -1, EV_PERSIST, on_tick, monitor),
+        .started_at = clock_wall(),
+    };
+    ENSURE(monitor->tick != NULL);
+    return monitor;
+}
+
+void monitor_free(struct monitor *monitor)
+{
+    if (monitor == NULL)
+        return;
+    annex_free(monitor->annex);
+    event_free(monitor->tick);
+    monitor->keeper->monitor = NULL;
+    monitor->tag = 0;
+    free(monitor);
+}
+
+const struct address *monitor_address(const struct monitor *monitor)
+{
+    return annex_address(monitor->annex);
+}
