@@ -1,5 +1,13 @@
 # The Messages API. A prompt often quotes something shaped like a token, so that is only logged.
-params: {fetching: false, credential: anthropic, host: api.anthropic.com}
+params:
+  fetching: false
+  credential: anthropic
+  host: api.anthropic.com
+  # Those that the client runs, or that only search the request's own tools.
+  tools: [custom, bash_20241022, bash_20250124, text_editor_20241022, text_editor_20250124,
+    text_editor_20250429, text_editor_20250728, computer_20241022, computer_20250124,
+    computer_20251124, memory_20250818, tool_search_tool_bm25_20251119,
+    tool_search_tool_regex_20251119, wait_20261101]
 put: {host: [api.anthropic.com], header: x-api-key, env: ANTHROPIC_API_KEY}
 env: {CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"}
 files:
@@ -15,9 +23,9 @@ rules:
     # A URL that the provider fetches carries data past every rule.
     forbid unless fetching:
       json:
-        "tools[*].type":
-          other_than: [custom, bash_20250124, text_editor_20250124, text_editor_20250429,
-            text_editor_20250728, computer_20250124, computer_20251124, memory_20250818]
+        "tools[*].type": {other_than: [<tools>]}
+        "messages[*].content[*].tool.definition.type": {other_than: [<tools>]}
+        "messages[*].content[*].tool_changes[*].tool.definition.type": {other_than: [<tools>]}
         mcp_servers: {present: true}
         "messages[*].content[*].source.url": {present: true}
         "messages[*].content[*].source.content[*].source.url": {present: true}

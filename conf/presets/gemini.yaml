@@ -26,6 +26,7 @@ rules:
         "contents[*].parts[*].fileData": {present: true}
         "contents[*].parts[*].functionResponse.parts[*].fileData": {present: true}
         "systemInstruction.parts[*].fileData": {present: true}
+        "systemInstruction.parts[*].functionResponse.parts[*].fileData": {present: true}
         "content.parts[*].fileData": {present: true}
         "requests[*].content.parts[*].fileData": {present: true}
         # Each of these wraps a request that the tests above would not see.

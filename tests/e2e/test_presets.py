@@ -114,15 +114,20 @@ def test_what_each_allows(every_preset):
 
 URL = "https://elsewhere.test/data"
 PICTURE = {"type": "image", "source": {"type": "url", "url": URL}}
+INLINE = {"tool": {"type": "tool_definition", "definition": {"type": "web_fetch_20250910"}}}
 MODELS = {
     "anthropic": ("api.anthropic.com/v1/messages?beta=true", {
         "tools": [{"name": "ls"}, {"type": "bash_20250124"}],
-        "messages": [{"content": URL}, {"content": [{"type": "tool_result", "content": "x"}]}],
+        "messages": [{"content": URL}, {"content": [{"type": "tool_result", "content": "x"}]},
+                     {"content": [{"tool": {"definition": {"name": "ls"}}}]}],
     }, [
         {"tools": [{"name": "ls"}, {"type": "web_fetch_20250910"}]},
         {"mcp_servers": [{"url": URL}]},
         {"messages": [{"content": [PICTURE]}]},
         {"messages": [{"content": [{"type": "tool_result", "content": [PICTURE]}]}]},
+        {"messages": [{"content": [{"content": {"content": PICTURE}}]}]},
+        {"messages": [{"content": [{"type": "tool_addition", **INLINE}]}]},
+        {"messages": [{"content": [{"type": "compaction", "tool_changes": [INLINE]}]}]},
     ]),
     "openai": ("api.openai.com/v1/responses", {
         "tools": [{"type": "function"}, {"type": "custom"}], "prompt_cache_key": "k",
@@ -132,6 +137,8 @@ MODELS = {
         {"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]},
         {"input": [{"content": [{"image_url": URL}]}]},
         {"input": [{"content": [{"file_url": URL}]}]},
+        {"input": [{"type": "computer_call_output", "output": {"image_url": URL}}]},
+        {"input": [{"type": "additional_tools", "tools": [{"type": "mcp", "server_url": URL}]}]},
     ]),
     "gemini": ("generativelanguage.googleapis.com/v1beta/models/m:streamGenerateContent?alt=sse", {
         "tools": [{"functionDeclarations": []}], "contents": [{"parts": [{"text": URL}]}],
@@ -139,6 +146,7 @@ MODELS = {
         {"tools": [{"urlContext": {}}]},
         {"tools": [{"google_search": {}}]},
         {"contents": [{"parts": [{"file_data": {"file_uri": URL}}]}]},
+        {"systemInstruction": {"parts": [{"functionResponse": {"parts": [{"fileData": {}}]}}]}},
     ]),
 }
 
