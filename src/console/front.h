@@ -9,6 +9,8 @@
 #include "http/h1.h"
 #include "ipc/console.h"
 
+#include <openssl/types.h>
+
 struct front {
     const char *program; /* for the log */
     struct head_limits head_limits;
@@ -23,6 +25,13 @@ struct front {
     void (*write_answer)(struct buf *out, unsigned status, struct slice body);
     /* Takes a frame with id 0, which the keeper sent unasked. May be NULL. */
     void (*take_notice)(const struct console_frame *notice);
+    /* Unless this is NULL, connections start with TLS, and wait for the first notice. */
+    SSL *(*accept_tls)(void);
+    /*
+     * Unless this is NULL, no body is read until the keeper has accepted the head's token. From
+     * then on, no newer connection displaces that one.
+     */
+    struct slice (*token_of)(const struct head *head);
 };
 
 /* Takes the arguments that follow the annex's word. Returns only if no keeper started us. */

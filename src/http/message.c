@@ -232,6 +232,7 @@ const char *http_status_phrase(unsigned status)
         {200, "OK"},
         {201, "Created"},
         {400, "Bad Request"},
+        {401, "Unauthorized"},
         {403, "Forbidden"},
         {404, "Not Found"},
         {405, "Method Not Allowed"},

@@ -12,6 +12,8 @@ void console_frame_write(struct buf *out, const struct console_frame *frame)
     ipc_list_add(out, frame->method);
     ipc_list_add(out, frame->target);
     ipc_list_add(out, frame->body);
+    ipc_list_add(out, frame->peer);
+    ipc_list_add(out, frame->idempotency_key);
 }
 
 bool console_frame_take(struct slice *input, struct console_frame *frame)
@@ -20,7 +22,8 @@ bool console_frame_take(struct slice *input, struct console_frame *frame)
     if (!slice_take_number(&rest, sizeof frame->id, &frame->id) ||
         !slice_take_number(&rest, STATUS_WIDTH, &frame->status) ||
         !ipc_list_next(&rest, &frame->token) || !ipc_list_next(&rest, &frame->method) ||
-        !ipc_list_next(&rest, &frame->target) || !ipc_list_next(&rest, &frame->body))
+        !ipc_list_next(&rest, &frame->target) || !ipc_list_next(&rest, &frame->body) ||
+        !ipc_list_next(&rest, &frame->peer) || !ipc_list_next(&rest, &frame->idempotency_key))
         return false;
     *input = rest;
     return true;

@@ -99,6 +99,7 @@ static void on_start_time(evutil_socket_t fd, short what, void *argument)
     annex->channel =
         stream_new(event_get_base(annex->starter), channel, annex->kind->largest_call + 1);
     ENSURE(annex->channel != NULL);
+    stream_input(annex->channel)->secret = stream_output(annex->channel)->secret = true;
     stream_watch(annex->channel, on_channel, annex);
     stream_poke(annex->channel);
     if (annex->kind->on_start != NULL)
