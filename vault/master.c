@@ -8,6 +8,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define KEY_FILE_PREFIX "vaultproxy-key-v1:"
@@ -83,18 +84,27 @@ static bool key_parse(struct slice text, uint8_t *key)
            length == KEY_SIZE;
 }
 
+/* Such as a Secret's volume, which one container alone sees, and whose modes it cannot change. */
+static bool is_mounted_read_only(const char *path)
+{
+    struct statvfs mount;
+    return statvfs(path, &mount) == 0 && (mount.f_flag & ST_RDONLY) != 0;
+}
+
 static bool key_file_read(const char *path, bool is_new, uint8_t *key, struct error *error)
 {
     struct stat status;
     if (stat(path, &status) != 0) {
         if (is_new && errno == ENOENT) {
             randombytes_buf(key, KEY_SIZE);
-            return key_file_create(path, key, error);
+            return key_file_create(path, key, error) ||
+                   FAIL(error, "%s; give --key-file a key, or a writable place for one",
+                        error->text);
         }
         return FAIL(error, "cannot read the master key %s: %s; check --key-file", path,
                     strerror(errno));
     }
-    if (S_ISREG(status.st_mode) && (status.st_mode & S_IRWXO) != 0)
+    if (S_ISREG(status.st_mode) && (status.st_mode & S_IRWXO) != 0 && !is_mounted_read_only(path))
         diag_log("warning: other users can reach the master key: run `chmod 600 %s`", path);
     struct buf text = {.secret = true, .limit = LARGEST_INPUT};
     bool ok = file_read(path, &text, error) &&

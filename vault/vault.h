@@ -32,6 +32,7 @@ enum record_kind {
 };
 
 #define META_CHECKPOINT "checkpoint"
+#define META_DECLARED "declared/" /* and a name; see keeper/declared.h */
 
 enum record_state {
     RECORD_MISSING,

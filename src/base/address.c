@@ -116,6 +116,13 @@ bool address_same_host(const struct address *a, const struct address *b)
     return a->family == b->family && memcmp(a->bytes, b->bytes, sizeof a->bytes) == 0;
 }
 
+bool address_is_loopback(const struct address *address)
+{
+    const struct address ipv6 = {AF_INET6, 0, {[15] = 1}};
+    return address->family == AF_INET ? address->bytes[0] == 127
+                                      : address_same_host(address, &ipv6);
+}
+
 bool address_is_unspecified(const struct address *address)
 {
     return address_same_host(address, &(struct address){.family = address->family});

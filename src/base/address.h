@@ -35,6 +35,8 @@ struct address address_unmap(struct address address);
 /* Ignores ports. */
 bool address_same_host(const struct address *a, const struct address *b);
 bool address_is_unspecified(const struct address *address);
+/* 127.0.0.0/8 or ::1. */
+bool address_is_loopback(const struct address *address);
 
 /* False for loopback, private, link-local, reserved and multicast addresses, in any wrapping. */
 bool address_is_public(const struct address *address);

@@ -196,8 +196,10 @@ static int run(struct args *args)
         help_command(stdout, args->program, args->command);
         return EXIT_SUCCESS;
     }
-    struct path_flags flags = {args_value(args, "home"), args_value(args, "config"),
-                               args_value(args, "key-file"), args_value(args, "passphrase-file")};
+    struct path_flags flags = {
+        args_value(args, "home"),         args_value(args, "config"),
+        args_value(args, "key-file"),     args_value(args, "passphrase-file"),
+        args_value(args, "export-trust"), args_value(args, "apply")};
     if (!check_complete(args, &error) || !paths_resolve(&args->paths, &flags, &error))
         return args_misuse(args, "%s", error.text);
     return args->command->run(args);

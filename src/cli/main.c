@@ -2,8 +2,10 @@
 #include "cli/commands.h"
 #include "cli/completion.h"
 #include "gateway/gateway.h"
+#include "ipc/intercept.h"
 #include "monitor/main.h"
 #include "sandbox/init.h"
+#include "sandbox/net/intercept.h"
 #include "sandbox/net/relay.h"
 
 #include <string.h>
@@ -38,6 +40,10 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], "relay") == 0) {
         (void)prctl(PR_SET_NAME, "vaultproxy-net");
         return relay_main();
+    }
+    if (argc > 1 && strcmp(argv[1], INTERCEPT_WORD) == 0) {
+        (void)prctl(PR_SET_NAME, "vaultproxy-net");
+        return intercept_main(argc - 2, &argv[2]);
     }
     if (argc > 1 && strcmp(argv[1], INIT_WORD) == 0)
         init_main(&argv[2]);

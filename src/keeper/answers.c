@@ -3,6 +3,7 @@
 #include "keeper/approval_answers.h"
 #include "keeper/authority.h"
 #include "keeper/curator.h"
+#include "keeper/declared.h"
 #include "keeper/family.h"
 #include "keeper/former.h"
 #include "keeper/halts.h"
@@ -78,8 +79,10 @@ static enum reason find_live_session(struct answer *answer, struct slice id)
 static enum reason answer_session(struct answer *answer, const struct ipc_ask_session *ask)
 {
     /* Without the token, nobody learns whether a session exists or how it ended. */
-    if (!find_session(answer, ask->id) || !(session_has_token(answer->session, ask->token) ||
-                                            tied_has_token(answer->keeper, ask->id, ask->token)))
+    if (!find_session(answer, ask->id) ||
+        !(session_has_token(answer->session, ask->token) ||
+          tied_has_token(answer->keeper, ask->id, ask->token) ||
+          declared_has_token(answer->keeper, ask->id, ask->token)))
         return REASON_SESSION_INVALID;
     session_write_params(answer->session, &answer->parts[0]);
     family_write_labels(answer->family.record, &answer->parts[1]);

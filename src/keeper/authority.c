@@ -145,7 +145,7 @@ static bool publish_tool_settings(const struct paths *paths, struct error *error
     return ok;
 }
 
-bool authority_publish(const struct vault *vault, const struct paths *paths, struct error *error)
+static bool publish_all(const struct vault *vault, const struct paths *paths, struct error *error)
 {
     struct buf roots = {0};
     struct buf bundle = {0};
@@ -157,4 +157,11 @@ bool authority_publish(const struct vault *vault, const struct paths *paths, str
     buf_free(&bundle);
     buf_free(&roots);
     return ok;
+}
+
+bool authority_publish(const struct vault *vault, const struct paths *paths, struct error *error)
+{
+    return publish_all(vault, paths, error) &&
+           (paths->trust == NULL ||
+            publish_all(vault, &(struct paths){.home = paths->trust}, error));
 }

@@ -28,6 +28,9 @@ json_t *authority_read(const struct vault *vault, struct error *error);
 json_t *authority_make(const char *chain, const char *key_pem, struct error *error);
 struct ca *authority_parse(const json_t *record, struct error *error);
 
-/* Brings ca.pem and the files made from it up to date. A file that is right is left alone. */
+/*
+ * Brings ca.pem and the files made from it up to date, in the state directory and where they are
+ * exported. A file that is right is left alone.
+ */
 MUST_USE bool authority_publish(const struct vault *vault, const struct paths *paths,
                                 struct error *error);

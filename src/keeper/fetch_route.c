@@ -1,6 +1,7 @@
 #include "keeper/fetch_route.h"
 
 #include "ca/ca.h"
+#include "keeper/declared.h"
 #include "keeper/listeners.h"
 #include "keeper/parent_password.h"
 #include "vault/fetch/url.h"
@@ -67,7 +68,7 @@ static bool add_parent(json_t *route, const struct config *config, const struct 
     return ok;
 }
 
-static void add_own(json_t *route, const struct address *address)
+static void add_own(void *route, const struct address *address)
 {
     char text[ADDRESS_TEXT_SIZE];
     address_format_with_port(address, text);
@@ -77,6 +78,7 @@ static void add_own(json_t *route, const struct address *address)
 void fetch_route_add_listeners(json_t *route, const struct keeper *keeper)
 {
     struct table_cursor cursor = {0};
+    declared_visit_addresses(keeper, add_own, route);
     for (size_t i = 0; keeper->listeners != NULL && i < keeper->listeners->count; i++)
         add_own(route, &keeper->listeners->items[i].bound);
     for (const char *id; (id = vault_next(keeper->vault, RECORD_SESSION, &cursor)) != NULL;) {

@@ -32,6 +32,8 @@ struct keeper {
     struct console *console;
     struct monitor *monitor;
     struct remote *remote;
+    struct declared *declared;
+    struct applier *applier;
     struct table tied; /* by session; see tied.h */
     uint64_t tied_so_far;
     bool has_served, has_gateway; /* one has confirmed its listeners: ever, and the present one */

@@ -100,11 +100,17 @@ struct endpoint listener_endpoint(const struct address *address, const struct co
 bool listeners_advertise(const struct listeners *listeners, const struct config *config,
                          struct endpoint *at, struct error *error)
 {
+    size_t i = 0;
+    while (i < config->listen_count && config->listen[i].session != NULL)
+        i++;
+    if (i == config->listen_count)
+        return FAIL(error, "each listener has a declared session, so no other session could be "
+                           "used: add one without `session` to `listen`");
     *at = listener_endpoint(
-        listeners != NULL ? &listeners->items[0].bound : &config->listen[0].address, config);
+        listeners != NULL ? &listeners->items[i].bound : &config->listen[i].address, config);
     if (config->advertise != NULL)
         ENSURE(endpoint_parse(slice_of(config->advertise), true, at));
-    at->plain = !config->listen[0].tls;
+    at->plain = !config->listen[i].tls;
     return at->port != 0 ||
            FAIL(error, "the policy listens on port 0, so the proxy has no address until it "
                        "runs: start `vaultproxy serve` first");

@@ -20,10 +20,12 @@ static const struct place key_file = {"--key-file", "VAULTPROXY_KEY_FILE", "XDG_
                                       ".config", "vaultproxy/master.key"};
 static const struct place passphrase_file = {.flag = "--passphrase-file",
                                              .variable = "VAULTPROXY_PASSPHRASE_FILE"};
+static const struct place trust = {.flag = "--export-trust"};
+static const struct place manifest = {.flag = "--apply"};
 
 static const char *variable(const char *name)
 {
-    const char *value = getenv(name);
+    const char *value = name != NULL ? getenv(name) : NULL;
     return value != NULL && value[0] != '\0' ? value : NULL;
 }
 
@@ -74,7 +76,9 @@ bool paths_resolve(struct paths *paths, const struct path_flags *flags, struct e
     return find(&home, flags->home, &paths->home, error) &&
            find(&config, flags->config, &paths->config, error) &&
            find(&key_file, flags->key_file, &paths->key_file, error) &&
-           find(&passphrase_file, flags->passphrase_file, &paths->passphrase_file, error);
+           find(&passphrase_file, flags->passphrase_file, &paths->passphrase_file, error) &&
+           find(&trust, flags->trust, &paths->trust, error) &&
+           find(&manifest, flags->manifest, &paths->manifest, error);
 }
 
 void paths_free(struct paths *paths)
@@ -83,6 +87,8 @@ void paths_free(struct paths *paths)
     free(paths->config);
     free(paths->key_file);
     free(paths->passphrase_file);
+    free(paths->trust);
+    free(paths->manifest);
     *paths = (struct paths){0};
 }
 

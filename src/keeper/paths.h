@@ -6,7 +6,8 @@
 /* All are absolute. */
 struct paths {
     char *home, *config, *key_file;
-    char *passphrase_file; /* NULL if unset */
+    char *passphrase_file;  /* NULL if unset */
+    char *trust, *manifest; /* of `serve`: --export-trust and --apply; NULL if unset */
 };
 
 /*
@@ -15,6 +16,7 @@ struct paths {
  */
 struct path_flags {
     const char *home, *config, *key_file, *passphrase_file;
+    const char *trust, *manifest;
 };
 MUST_USE bool paths_resolve(struct paths *paths, const struct path_flags *flags,
                             struct error *error);

@@ -109,14 +109,6 @@ static void on_created(void *context, const struct error *error)
         call_finish(call);
 }
 
-static bool is_loopback(const struct address *address)
-{
-    struct address ipv6;
-    ENSURE(address_parse(SLICE("::1"), &ipv6));
-    return address->family == AF_INET ? address->bytes[0] == 127
-                                      : address_same_host(address, &ipv6);
-}
-
 static void add_environment(struct call *call, const struct order *order,
                             const struct session_secret *secret)
 {
@@ -131,7 +123,7 @@ static void add_environment(struct call *call, const struct order *order,
     if (tied->family != 0)
         proxy = (struct proxy_access){.at = listener_endpoint(tied, call->keeper->config)};
     json_put(call->reply, "env", environment_make(&proxy, call->keeper->paths->home));
-    if (tied->family != 0 && !is_loopback(tied))
+    if (tied->family != 0 && !address_is_loopback(tied))
         call_warn(call, "%s is not a loopback address: whoever can reach it acts as this session",
                   json_text(call->reply, "listen"));
 }

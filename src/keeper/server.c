@@ -8,6 +8,7 @@
 #include "keeper/console.h"
 #include "keeper/control.h"
 #include "keeper/curator.h"
+#include "keeper/declared.h"
 #include "keeper/environment.h"
 #include "keeper/halts.h"
 #include "keeper/harden.h"
@@ -19,6 +20,7 @@
 #include "keeper/patterns.h"
 #include "keeper/renewer.h"
 #include "keeper/session.h"
+#include "keeper/setup.h"
 #include "keeper/tied.h"
 #include "keeper/token_endpoints.h"
 #include "keeper/watch.h"
@@ -54,7 +56,7 @@ struct server {
     uint64_t generation;
     struct buf trust, authority;
     uint64_t last_announced; /* the id of a listener */
-    bool audits_to_stdout;
+    bool audits_to_stdout, initialises;
 };
 
 static bool is_running(const struct server *server)
@@ -88,7 +90,7 @@ static void on_audit_health(void *context)
     tell_gate(server, NULL);
 }
 
-static void add_address(struct buf *list, const struct address *address)
+static void add_address(void *list, const struct address *address)
 {
     char text[ADDRESS_TEXT_SIZE];
     address_format_with_port(address, text);
@@ -105,6 +107,7 @@ static void tell_config(struct server *server)
         add_address(&addresses, console_address(keeper->console));
     if (monitor_address(keeper->monitor) != NULL)
         add_address(&addresses, monitor_address(keeper->monitor));
+    declared_visit_addresses(keeper, add_address, &addresses);
     ENSURE(!addresses.failed);
     struct buf password = {.secret = true};
     struct error error;
@@ -136,6 +139,8 @@ static void tell_listeners(struct server *server, enum ipc_type type, const stru
         struct ipc_listen listen = {.listener = listener->id,
                                     .chain = buf_slice(&listener->identity.chain),
                                     .key = buf_slice(&listener->identity.key)};
+        if (type == IPC_LISTEN)
+            declared_tie(server->keeper, i, &listen);
         if (!listeners_have(those, listener->id))
             tell(server, (struct ipc_message){.type = type, .listen = listen},
                  type == IPC_LISTEN ? listener->fd : -1);
@@ -273,7 +278,7 @@ static void reload(void *context)
 {
     struct server *server = tag_check(context, SERVER_TAG);
     struct keeper *keeper = server->keeper;
-    if (!is_running(server))
+    if (!is_running(server) || keeper->supervisor == NULL)
         return;
     struct gateway_plan before = plan_gateway(server);
     struct listeners *old = NULL;
@@ -288,6 +293,7 @@ static void reload(void *context)
     }
     warn_of_fixed_settings(server, before);
     recorder_set_denial_rate(keeper->recorder, keeper->config->limits.denial_rate);
+    declared_follow_policy(keeper);
     tell_config(server);
     tell_listeners(server, IPC_LISTEN, keeper->listeners, NULL);
     tell_listeners(server, IPC_UNLISTEN, old, keeper->listeners);
@@ -365,6 +371,16 @@ static void on_sweep_time(evutil_socket_t fd, short what, void *argument)
         renew_listeners(server);
 }
 
+/* The loop runs while we prepare, but a signal can be obeyed only once there is a gateway. */
+static void hold_signals(int how)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        sigaddset(&set, signals[i]);
+    ENSURE(sigprocmask(how, &set, NULL) == 0);
+}
+
 static void add_events(struct server *server)
 {
     struct event_base *base = server->keeper->base;
@@ -382,10 +398,15 @@ static bool prepare(struct server *server, struct error *error)
 {
     struct keeper *keeper = server->keeper;
     struct listeners *none = NULL;
+    bool is_new = server->initialises && !authority_exists(keeper->vault);
+    hold_signals(SIG_BLOCK);
     add_events(server);
     keeper->console = console_new(keeper);
     keeper->monitor = monitor_new(keeper);
     keeper->policy_watch = watch_new(keeper->base, keeper->paths->config, reload, server);
+    if ((is_new && !authority_create(keeper->vault, error)) ||
+        !setup_trust_directory(keeper->paths, error))
+        return false;
     keeper->ca = authority_load(keeper->vault, error);
     if (keeper->ca == NULL || !authority_publish(keeper->vault, keeper->paths, error) ||
         !authority_certificate(keeper->vault, &server->authority, error) ||
@@ -395,6 +416,10 @@ static bool prepare(struct server *server, struct error *error)
     if (!keeper_start_recording(keeper, server->audits_to_stdout, error))
         return false;
     recorder_set_denial_rate(keeper->recorder, keeper->config->limits.denial_rate);
+    if (is_new)
+        recorder_event(keeper->recorder, "init", NULL, 0);
+    if (!declared_open(keeper, error))
+        return false;
     tied_restore_all(keeper);
     keeper->curator = curator_open(keeper);
     keeper->on_credential_change = on_credential_change;
@@ -411,6 +436,7 @@ static bool serve(struct server *server, struct error *error)
     struct keeper *keeper = server->keeper;
     record(server, "startup", AUDIT_TEXT("version", PACKAGE_VERSION));
     keeper->supervisor = supervisor_new(keeper->base, &handler, server);
+    hold_signals(SIG_UNBLOCK);
     approvals_start(keeper);
     recorder_watch_health(keeper->recorder, on_audit_health, server);
     while (server->phase != PHASE_STOPPED && server->phase != PHASE_FAILED)
@@ -442,6 +468,7 @@ static void release(struct server *server)
     watch_free(keeper->policy_watch);
     listeners_free(keeper->listeners);
     tied_close_all(keeper);
+    declared_close(keeper);
     ca_free(keeper->ca);
     keeper_close(keeper);
 }
@@ -456,22 +483,22 @@ static void raise_file_limit(void)
     }
 }
 
-bool server_run(const struct paths *paths, struct error *error)
+bool server_run(const struct paths *paths, bool initialises, struct error *error)
 {
     process_harden();
     notify_open();
     raise_file_limit();
     struct home_entry entry;
-    if (!home_enter(paths, &entry, error))
+    struct vault_options options = {.mode = STORE_WRITE};
+    if ((initialises && !setup_home(paths, &options, error)) || !home_enter(paths, &entry, error))
         return false;
     if (entry.keeper >= 0) {
         close(entry.keeper);
         return FAIL(error, "a proxy is already running on %s: stop it, or give another --home",
                     paths->home);
     }
-    struct server server = {.tag = SERVER_TAG};
-    server.keeper =
-        keeper_open(paths, entry.lock, (struct vault_options){.mode = STORE_WRITE}, error);
+    struct server server = {.tag = SERVER_TAG, .initialises = initialises};
+    server.keeper = keeper_open(paths, entry.lock, options, error);
     if (server.keeper == NULL)
         return false;
     bool ok = prepare(&server, error) && serve(&server, error);

@@ -57,6 +57,14 @@ int socket_listen_tcp(struct address *address)
     return fd;
 }
 
+int socket_bind_udp(const struct address *address)
+{
+    struct sockaddr_storage storage;
+    socklen_t size = address_to_socket(address, &storage);
+    int fd = socket(address->family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    return fd >= 0 && bind(fd, (struct sockaddr *)&storage, size) == 0 ? fd : give_up(fd);
+}
+
 static bool is_abandoned(const struct sockaddr_un *address)
 {
     int fd = socket(AF_UNIX, SOCKET_TYPE, 0);

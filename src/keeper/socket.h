@@ -21,7 +21,9 @@ void socket_name_format(const struct socket_name *name, char out[SOCKET_TEXT_SIZ
 
 /* Returns the socket, or -1 with errno set. Port 0 in ADDRESS becomes the port that was bound. */
 int socket_listen_tcp(struct address *address);
-/* The same for either kind. A socket file on which nobody listens is replaced; its mode is 0600. */
+int socket_bind_udp(const struct address *address);
+/* As socket_listen_tcp, for either kind of name. A socket file on which nobody listens is replaced;
+ * its mode is 0600. */
 int socket_listen(struct socket_name *name, struct error *error);
 /* Closes FD, and removes its file unless something else has taken the path. */
 void socket_unlisten(const struct socket_name *name, int fd);

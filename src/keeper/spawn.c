@@ -96,17 +96,21 @@ pid_t gateway_spawn(const struct gateway_plan *plan, int log, int *fds, struct e
     return -1;
 }
 
-/* The child gets its end of CHANNEL as IPC_FIRST_FD, and FILE as the next. */
-static pid_t spawn_with_file(char *const *argv, int log, int file, int *channel,
-                             struct error *error)
+pid_t spawn_with_files(char *const *argv, int log, const int *files, size_t count, int *channel,
+                       struct error *error)
 {
-    int theirs[] = {-1, fcntl(file, F_DUPFD_CLOEXEC, IPC_FIRST_FD + 2)};
+    int floor = IPC_FIRST_FD + 1 + (int)count;
+    int *theirs = must_alloc((1 + count) * sizeof *theirs);
     pid_t pid = -1;
-    *channel = -1;
-    int cause = theirs[1] >= 0 && make_channel(IPC_FIRST_FD + 2, channel, &theirs[0])
-                    ? launch(argv, log, theirs, COUNT_OF(theirs), &pid)
-                    : errno;
-    close_all(theirs, COUNT_OF(theirs));
+    theirs[0] = *channel = -1;
+    int cause = make_channel(floor, channel, &theirs[0]) ? 0 : errno;
+    for (size_t i = 0; i < count; i++) {
+        theirs[1 + i] = fcntl(files[i], F_DUPFD_CLOEXEC, floor);
+        cause = theirs[1 + i] < 0 ? errno : cause;
+    }
+    cause = cause != 0 ? cause : launch(argv, log, theirs, 1 + count, &pid);
+    close_all(theirs, 1 + count);
+    free(theirs);
     if (cause == 0)
         return pid;
     close_all(channel, 1);
@@ -121,13 +125,13 @@ pid_t annex_spawn(const char *word, bool waive_seccomp, int log, int listener, i
     _Static_assert(CONSOLE_CHANNEL_FD == IPC_FIRST_FD && CONSOLE_LISTENER_FD == IPC_FIRST_FD + 1,
                    "arrange_files numbers them in this order");
     char *argv[] = {"vaultproxy", (char *)word, waive_seccomp ? "--waive-seccomp" : NULL, NULL};
-    return spawn_with_file(argv, log, listener, channel, error);
+    return spawn_with_files(argv, log, &listener, 1, channel, error);
 }
 
 pid_t relay_spawn(int plan, int *channel, struct error *error)
 {
     char *argv[] = {"vaultproxy", "relay", NULL};
-    pid_t pid = spawn_with_file(argv, STDERR_FILENO, plan, channel, error);
+    pid_t pid = spawn_with_files(argv, STDERR_FILENO, &plan, 1, channel, error);
     if (pid < 0)
         error_prefix(error, "the relay");
     return pid;

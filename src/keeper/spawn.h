@@ -18,3 +18,6 @@ pid_t annex_spawn(const char *word, bool waive_seccomp, int log, int listener, i
                   struct error *error);
 /* The same for a sandbox's relay, which reads the file PLAN and shares our standard error. */
 pid_t relay_spawn(int plan, int *channel, struct error *error);
+/* The same for any ARGV. The child gets its end of CHANNEL as IPC_FIRST_FD, and FILES after it. */
+pid_t spawn_with_files(char *const *argv, int log, const int *files, size_t count, int *channel,
+                       struct error *error);

@@ -35,8 +35,8 @@ static bool read_listen_tls(struct reader *reader, struct node *node, void *fiel
 
 static const struct setting listen_settings[] = {
     {"address", read_listen_address, FIELD(listen, address), .required = true},
-    {"session", RESERVED},
     {"tls", read_listen_tls, WHOLE},
+    {"session", read_declaration, WHOLE},
 };
 const struct schema listen_schema = SCHEMA("a listener", listen_settings);
 
@@ -109,12 +109,8 @@ const struct schema audit_schema = SCHEMA("'audit'", audit_settings);
 
 static bool read_console_address(struct reader *reader, struct node *node, void *field)
 {
-    const struct address *address = field;
-    struct address ipv6;
-    ENSURE(address_parse(SLICE("::1"), &ipv6));
     return read_listen_address(reader, node, field) &&
-           ((address->family == AF_INET && address->bytes[0] == 127) ||
-            address_same_host(address, &ipv6) ||
+           (address_is_loopback(field) ||
             REFUSE(reader, node,
                    "the console listens only on loopback, such as 127.0.0.1:8081; "
                    "reach it from elsewhere with `ssh -L`"));
@@ -254,6 +250,8 @@ static const struct setting config_settings[] = {
 const struct schema config_schema = SCHEMA("the policy", config_settings);
 
 const struct schema *const all_schemas[] = {
+    &declaration_schema,
+    &transparency_schema,
     &parent_schema,
     &listen_tls_schema,
     &config_schema,
@@ -349,6 +347,10 @@ struct config *config_load(const char *path, struct error *error)
         error_format(error,
                      "%s:1:1: the file has %zu bytes, and limits.policy_size is %ju; raise that",
                      path, buf_len(&text), (uintmax_t)config->limits.policy_size);
+        config_free(config);
+        config = NULL;
+    }
+    if (config != NULL && !declarations_check(config, path, error)) {
         config_free(config);
         config = NULL;
     }

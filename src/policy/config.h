@@ -5,6 +5,7 @@
 #include "http/dest.h"
 #include "http/message.h"
 #include "policy/approvals.h"
+#include "policy/declaration.h"
 #include "policy/profile.h"
 #include "policy/store.h"
 
@@ -34,7 +35,8 @@ struct limits {
 struct listen {
     struct address address;
     bool tls;
-    const char *cert_file, *key_file; /* NULL: a leaf from the local CA */
+    const char *cert_file, *key_file;  /* NULL: a leaf from the local CA */
+    const struct declaration *session; /* NULL: each request names its own */
 };
 
 struct control_settings {

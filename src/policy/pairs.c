@@ -3,8 +3,9 @@
 #define MOST_PAIRS 256
 #define LONGEST_NAME 255
 
-static bool read_pair(struct reader *reader, struct node *node, struct pair *pair)
+static bool read_pair(struct reader *reader, struct node *node, void *field)
 {
+    struct pair *pair = field;
     pair->at = node->key->at;
     return read_text(reader, node->key, &pair->name) && read_text(reader, node, &pair->value);
 }
@@ -48,6 +49,11 @@ static bool read_pairs(struct reader *reader, struct node *node, struct pairs *p
     pairs->items = read_each(reader, node, sizeof *pairs->items, read);
     pairs->count = node->count;
     return pairs->items != NULL;
+}
+
+bool read_values(struct reader *reader, struct node *node, void *field)
+{
+    return read_pairs(reader, node, field, read_pair);
 }
 
 bool read_variables(struct reader *reader, struct node *node, void *field)

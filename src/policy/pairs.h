@@ -13,6 +13,8 @@ struct pairs {
     size_t count;
 };
 
+/* Any names and values, into a struct pairs. */
+read_function read_values;
 /* Into a struct pairs. Nothing here knows which variables the proxy sets itself. */
 read_function read_variables;
 /*

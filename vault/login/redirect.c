@@ -23,13 +23,6 @@ struct visitor {
     struct message message;
 };
 
-static bool is_loopback(const struct address *address)
-{
-    static const uint8_t v6[sizeof address->bytes] = {[15] = 1};
-    return address->family == AF_INET ? address->bytes[0] == 127
-                                      : memcmp(address->bytes, v6, sizeof v6) == 0;
-}
-
 bool redirect_parse(const char *uri, struct address *address, struct error *error)
 {
     struct url url;
@@ -41,7 +34,7 @@ bool redirect_parse(const char *uri, struct address *address, struct error *erro
     const char *host = url.endpoint.host.name;
     return (url_split(slice_of(uri), &plain, &authority, &unused) && plain && url.query.len == 0 &&
             address_parse(slice_of(strcmp(host, "localhost") == 0 ? "127.0.0.1" : host), address) &&
-            is_loopback(address) && authority_split(authority, &unused, &address->port)) ||
+            address_is_loopback(address) && authority_split(authority, &unused, &address->port)) ||
            FAIL(error, "the URL must be http:// on 127.0.0.1, [::1] or localhost, with no query");
 }
 

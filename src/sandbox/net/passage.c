@@ -5,6 +5,7 @@
 #include "sandbox/net/sniff.h"
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -12,6 +13,9 @@
 #define WINDOW ((size_t)64 << 10)
 /* Beyond limits.session_connections, so that the gateway is the one to refuse, and says why. */
 #define SPARE_PASSAGES 256
+/* Netfilter's SO_ORIGINAL_DST and IP6T_SO_ORIGINAL_DST, whose headers clash with the C library's.
+ */
+#define ORIGINAL_DESTINATION 80
 
 static const char no_host_answer[] =
     "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n"
@@ -23,13 +27,14 @@ enum passage_phase {
     PASSAGE_TUNNELLING, /* our CONNECT awaits its answer */
     PASSAGE_COPYING,
     PASSAGE_REFUSING,
+    PASSAGE_ANSWERING, /* DNS queries */
 };
 
 struct passage {
     uint32_t tag;
     struct passages *all;
     enum passage_phase phase;
-    uint16_t port;
+    uint16_t port; /* 0: the usual one for what the client speaks */
     struct stream *client, *server;
     struct deadline deadline;
 };
@@ -75,7 +80,7 @@ static int dial_loopback(uint16_t port)
 
 static int dial_proxy(const struct passages *all)
 {
-    return dial((const struct sockaddr *)&all->proxy, sizeof all->proxy);
+    return all->proxy_size > 0 ? dial((const struct sockaddr *)&all->proxy, all->proxy_size) : -1;
 }
 
 static bool attach(struct passage *passage, struct stream **stream, int fd, size_t window)
@@ -102,6 +107,8 @@ static bool refuse(struct passage *passage, struct slice answer)
 static bool ask_for_tunnel(struct passage *passage, const struct host *host)
 {
     char authority[ENDPOINT_TEXT_SIZE];
+    if (passage->port == 0)
+        passage->port = scheme_port(!sniff_is_tls(buf_slice(stream_input(passage->client))));
     text_format(authority, sizeof authority, strchr(host->name, ':') != NULL ? "[%s]:%u" : "%s:%u",
                 host->name, passage->port);
     if (!attach(passage, &passage->server, dial_proxy(passage->all), WINDOW))
@@ -172,17 +179,49 @@ static bool step_refusing(struct passage *passage)
     return stream_end(passage->client) == STREAM_OPEN;
 }
 
+static bool step_answering(struct passage *passage)
+{
+    struct stream *client = passage->client;
+    struct slice rest = buf_slice(stream_input(client));
+    for (struct slice query; stream_has_room(client) && slice_take_sized(&rest, 2, &query);) {
+        struct buf answer = {0};
+        stub_reply(&passage->all->stub, query, &answer);
+        bool is_query = buf_len(&answer) > 0 && !answer.failed;
+        buf_add_sized(stream_output(client), 2, buf_slice(&answer));
+        buf_free(&answer);
+        if (!is_query)
+            return false;
+        deadline_set(&passage->deadline, passage->all->limits->head_timeout);
+        stream_poke(client);
+    }
+    buf_drop(stream_input(client), buf_len(stream_input(client)) - rest.len);
+    return stream_end(client) == STREAM_OPEN || stream_backlog(client) > 0;
+}
+
 static void on_change(void *owner)
 {
     static bool (*const steps[])(struct passage *) = {
-        [PASSAGE_SNIFFING] = step_sniffing,
-        [PASSAGE_TUNNELLING] = step_tunnelling,
-        [PASSAGE_COPYING] = step_copying,
-        [PASSAGE_REFUSING] = step_refusing,
+        [PASSAGE_SNIFFING] = step_sniffing,   [PASSAGE_TUNNELLING] = step_tunnelling,
+        [PASSAGE_COPYING] = step_copying,     [PASSAGE_REFUSING] = step_refusing,
+        [PASSAGE_ANSWERING] = step_answering,
     };
     struct passage *passage = tag_check(owner, PASSAGE_TAG);
     if (!steps[passage->phase](passage))
         passage_free(passage);
+}
+
+/* The port that the client dialled, or 0 if the kernel knows of none but ours. */
+static uint16_t original_port(int fd)
+{
+    struct sockaddr_storage storage = {0};
+    if (getsockname(fd, (struct sockaddr *)&storage, &(socklen_t){sizeof storage}) != 0)
+        return 0;
+    struct address ours = address_from_socket((struct sockaddr *)&storage);
+    if (getsockopt(fd, ours.family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6, ORIGINAL_DESTINATION,
+                   &storage, &(socklen_t){sizeof storage}) != 0)
+        return 0;
+    uint16_t port = address_from_socket((struct sockaddr *)&storage).port;
+    return port != ours.port ? port : 0;
 }
 
 static bool begin(struct passage *passage, int fd, enum passage_kind kind)
@@ -193,7 +232,10 @@ static bool begin(struct passage *passage, int fd, enum passage_kind kind)
     if (!attach(passage, &passage->client, fd, window) ||
         !deadline_init(&passage->deadline, all->base, passage_free, passage))
         return false;
-    if (kind == PASSAGE_TRANSPARENT) {
+    if (kind == PASSAGE_REDIRECTED)
+        passage->port = original_port(fd);
+    if (kind != PASSAGE_PROXY && kind != PASSAGE_PUBLISHED) {
+        passage->phase = kind == PASSAGE_DNS ? PASSAGE_ANSWERING : PASSAGE_SNIFFING;
         deadline_set(&passage->deadline, all->limits->head_timeout);
         return true;
     }

@@ -1,7 +1,7 @@
 /* One connection through the relay: two sockets, with the bytes of each copied to the other. */
 #pragma once
 
-#include "policy/config.h"
+#include "sandbox/net/stub.h"
 
 #include <openssl/types.h>
 #include <sys/un.h>
@@ -11,6 +11,8 @@ struct event_base;
 enum passage_kind {
     PASSAGE_PROXY,       /* from a client that speaks to a proxy */
     PASSAGE_TRANSPARENT, /* from one that believes it has reached the origin */
+    PASSAGE_REDIRECTED,  /* the same, but a firewall has changed the port that it dialled */
+    PASSAGE_DNS,         /* for the stub, with no second socket */
     PASSAGE_PUBLISHED,   /* from the host, to a server on the sandbox's loopback */
 };
 
@@ -19,9 +21,14 @@ struct passages {
     struct event_base *base;
     const struct limits *limits;
     SSL_CTX *tls; /* with no key: it only reads hellos */
-    struct sockaddr_un proxy;
+    struct stub stub;
+    union {
+        struct sockaddr_storage any;
+        struct sockaddr_un local;
+    } proxy;
+    socklen_t proxy_size; /* 0: there is none to reach */
     size_t count;
 };
 
-/* Owns FD, which was accepted on PORT. */
+/* Owns FD, which was accepted on PORT; a redirected passage finds its port itself. */
 void passage_start(struct passages *all, int fd, enum passage_kind kind, uint16_t port);

@@ -1,13 +1,11 @@
 #include "sandbox/net/relay.h"
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "gateway/confine.h"
 #include "keeper/socket.h"
 #include "net/tls.h"
+#include "sandbox/net/door.h"
 #include "sandbox/net/namespace.h"
-#include "sandbox/net/passage.h"
-#include "sandbox/net/stub.h"
 #include "sandbox/net/wall.h"
 
 #include <errno.h>
@@ -17,13 +15,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define RELAY_TAG 0x726c6179
-#define DOOR_TAG 0x646f6f72
 #define DNS_PORT 53
-#define PAUSE_MS 100
 
 struct relay {
-    uint32_t tag;
     struct buf plan;
     char socket_path[SOCKET_PATH_SIZE];
     struct slice published;
@@ -33,68 +27,13 @@ struct relay {
     int namespace;
 };
 
-/* A listener. It lasts as long as the process. */
-struct door {
-    uint32_t tag;
-    struct passages *passages;
-    enum passage_kind kind;
-    uint16_t port;
-    struct event *ready, *pause;
-};
-
-static void on_pause_over(evutil_socket_t fd, short what, void *argument)
-{
-    (void)fd, (void)what;
-    struct door *door = tag_check(argument, DOOR_TAG);
-    event_add(door->ready, NULL);
-}
-
-static void on_connection(evutil_socket_t fd, short what, void *argument)
-{
-    (void)what;
-    struct door *door = tag_check(argument, DOOR_TAG);
-    int accepted = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (accepted >= 0) {
-        passage_start(door->passages, accepted, door->kind, door->port);
-    } else if (errno != EAGAIN) {
-        /* Out of descriptors, the loop would spin on the connection that stays queued. */
-        const struct timeval pause = clock_timeval(PAUSE_MS);
-        event_del(door->ready);
-        evtimer_add(door->pause, &pause);
-    }
-}
-
-static void on_query(evutil_socket_t fd, short what, void *argument)
-{
-    (void)what;
-    struct relay *relay = tag_check(argument, RELAY_TAG);
-    char query[STUB_LARGEST_MESSAGE];
-    struct sockaddr_storage asker;
-    socklen_t length = sizeof asker;
-    struct buf answer = {0};
-    ssize_t count = recvfrom(fd, query, sizeof query, 0, (struct sockaddr *)&asker, &length);
-    if (count > 0)
-        stub_answer(&relay->names, &relay->stand_in, slice_make(query, (size_t)count), &answer);
-    if (buf_len(&answer) > 0 && !answer.failed)
-        (void)sendto(fd, buf_slice(&answer).ptr, buf_len(&answer), 0, (struct sockaddr *)&asker,
-                     length);
-    buf_free(&answer);
-}
-
 static void on_channel_closed(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd, (void)what, (void)argument;
     _exit(EXIT_SUCCESS);
 }
 
-static struct event *watch(struct relay *relay, int fd, event_callback_fn callback, void *argument)
-{
-    struct event *event =
-        event_new(relay->passages.base, fd, EV_READ | EV_PERSIST, callback, argument);
-    ENSURE(event != NULL && evutil_make_socket_nonblocking(fd) == 0 && event_add(event, NULL) == 0);
-    return event;
-}
-
+/* It lasts as long as the process. */
 static bool open_door(struct relay *relay, struct address address, uint16_t port,
                       enum passage_kind kind, struct error *error)
 {
@@ -104,11 +43,7 @@ static bool open_door(struct relay *relay, struct address address, uint16_t port
     int fd = socket_listen_tcp(&address);
     if (fd < 0)
         return FAIL(error, "cannot listen on %s: %s", text, strerror(errno));
-    struct door *door = must_alloc(sizeof *door);
-    *door = (struct door){DOOR_TAG, &relay->passages, kind, port, NULL, NULL};
-    door->ready = watch(relay, fd, on_connection, door);
-    door->pause = evtimer_new(relay->passages.base, on_pause_over, door);
-    ENSURE(door->pause != NULL);
+    (void)door_open(&relay->passages, fd, kind, port);
     return true;
 }
 
@@ -131,13 +66,12 @@ static bool listen_outside(struct relay *relay, struct error *error)
 static bool open_stub(struct relay *relay, struct error *error)
 {
     struct address address = relay->stand_in;
-    struct sockaddr_storage storage;
     address.port = DNS_PORT;
-    socklen_t length = address_to_socket(&address, &storage);
-    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&storage, length) != 0)
+    int fd = socket_bind_udp(&address);
+    if (fd < 0)
         return FAIL(error, "cannot start the DNS stub: %s", strerror(errno));
-    (void)watch(relay, fd, on_query, relay);
+    relay->passages.stub = (struct stub){&relay->names, &relay->stand_in, 1};
+    (void)door_open_for_queries(&relay->passages, fd);
     return true;
 }
 
@@ -181,7 +115,8 @@ static bool read_plan(struct relay *relay, struct error *error)
 /* seccomp cannot tell the session's socket from the control socket, so no other has a path. */
 static bool confine(struct relay *relay, struct error *error)
 {
-    struct sockaddr_un *proxy = &relay->passages.proxy;
+    struct sockaddr_un *proxy = &relay->passages.proxy.local;
+    relay->passages.proxy_size = sizeof *proxy;
     proxy->sun_family = AF_UNIX;
     text_format(proxy->sun_path, sizeof proxy->sun_path, "%s", strrchr(relay->socket_path, '/'));
     char *directory = file_parent(relay->socket_path);
@@ -201,7 +136,8 @@ static bool prepare(struct relay *relay, struct error *error)
     relay->passages.tls = tls_server_context();
     relay->passages.base = event_base_new();
     ENSURE(relay->passages.base != NULL && address_parse(SLICE(WALL_STAND_IN), &relay->stand_in));
-    (void)watch(relay, RELAY_CHANNEL_FD, on_channel_closed, NULL);
+    ENSURE(event_base_once(relay->passages.base, RELAY_CHANNEL_FD, EV_READ, on_channel_closed, NULL,
+                           NULL) == 0);
     return read_plan(relay, error) && listen_outside(relay, error) &&
            namespace_make(&relay->stand_in, error) && listen_inside(relay, error) &&
            confine(relay, error);
@@ -224,7 +160,7 @@ static bool send_namespace(int namespace)
 
 int relay_main(void)
 {
-    static struct relay relay = {.tag = RELAY_TAG};
+    static struct relay relay;
     struct error error;
     int type = 0;
     if (getsockopt(RELAY_CHANNEL_FD, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) != 0) {

@@ -33,7 +33,8 @@ static struct dns_question read_question(const struct names *names, struct slice
     if (length <= NS_MAXCDNAME && slice_take_number(&rest, 2, &question.type) &&
         slice_take_number(&rest, 2, &question.class)) {
         question.bytes = slice_head(start, start.len - rest.len);
-        question.allowed = host_parse(slice_of(name), &host) && names_allow(names, &host);
+        question.allowed =
+            names != NULL && host_parse(slice_of(name), &host) && names_allow(names, &host);
     }
     ares_free_string(name);
     return question;
@@ -48,17 +49,33 @@ static unsigned response_code(uint64_t flags, const struct dns_question *questio
     return question->allowed ? ns_r_noerror : ns_r_nxdomain;
 }
 
+static unsigned type_of(const struct address *address)
+{
+    return address->family == AF_INET ? ns_t_a : ns_t_aaaa;
+}
+
+static const struct address *find_address(const struct stub *stub,
+                                          const struct dns_question *question)
+{
+    for (size_t i = 0; question->class == ns_c_in && i < stub->stand_in_count; i++) {
+        if (question->type == type_of(&stub->stand_ins[i]))
+            return &stub->stand_ins[i];
+    }
+    return NULL;
+}
+
 static void write_address(struct buf *out, const struct address *address)
 {
     buf_add_number(out, 2, POINTER_TO_QUESTION);
-    buf_add_number(out, 2, ns_t_a);
+    buf_add_number(out, 2, type_of(address));
     buf_add_number(out, 2, ns_c_in);
     buf_add_number(out, 4, TTL_SECONDS);
-    buf_add_sized(out, 2, slice_make(address->bytes, NS_INADDRSZ));
+    buf_add_sized(
+        out, 2,
+        slice_make(address->bytes, address->family == AF_INET ? NS_INADDRSZ : NS_IN6ADDRSZ));
 }
 
-void stub_answer(const struct names *names, const struct address *stand_in, struct slice query,
-                 struct buf *out)
+void stub_reply(const struct stub *stub, struct slice query, struct buf *out)
 {
     struct slice rest = query;
     uint64_t id = 0;
@@ -70,18 +87,18 @@ void stub_answer(const struct names *names, const struct address *stand_in, stru
         return;
     struct dns_question question = {0};
     if (count == 1)
-        question = read_question(names, slice_head(query, STUB_LARGEST_MESSAGE));
+        question = read_question(stub->names, slice_head(query, STUB_LARGEST_MESSAGE));
     unsigned code = response_code(flags, &question);
-    bool has_address = code == ns_r_noerror && question.type == ns_t_a && question.class == ns_c_in;
+    const struct address *address = code == ns_r_noerror ? find_address(stub, &question) : NULL;
 
     buf_add_number(out, 2, id);
     buf_add_number(out, 2,
                    (flags & (OPCODE_BITS | FLAG_RECURSION_DESIRED)) | FLAG_RESPONSE |
                        FLAG_AUTHORITATIVE | FLAG_RECURSION_AVAILABLE | code);
     buf_add_number(out, 2, question.bytes.len > 0);
-    buf_add_number(out, 2, has_address);
+    buf_add_number(out, 2, address != NULL);
     buf_add_number(out, 4, 0); /* no authorities and no additional records */
     buf_add(out, question.bytes);
-    if (has_address)
-        write_address(out, stand_in);
+    if (address != NULL)
+        write_address(out, address);
 }

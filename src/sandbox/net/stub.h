@@ -6,9 +6,21 @@
 /* No answer is longer, so none is truncated and no client needs TCP. */
 #define STUB_LARGEST_MESSAGE 512
 
+struct stub {
+    const struct names *names;       /* NULL: none is allowed */
+    const struct address *stand_ins; /* at most one of a family */
+    size_t stand_in_count;
+};
+
 /*
- * Appends the answer to QUERY, or nothing if it is no query. An allowed name has STAND_IN, an IPv4
- * address, and no other record. No other name exists.
+ * Appends the answer to QUERY, or nothing if it is no query. An allowed name has the stand-ins as
+ * its addresses, and no other record. No other name exists.
  */
-void stub_answer(const struct names *names, const struct address *stand_in, struct slice query,
-                 struct buf *out);
+void stub_reply(const struct stub *stub, struct slice query, struct buf *out);
+
+/* The same, with one stand-in. */
+static inline void stub_answer(const struct names *names, const struct address *stand_in,
+                               struct slice query, struct buf *out)
+{
+    stub_reply(&(struct stub){names, stand_in, 1}, query, out);
+}

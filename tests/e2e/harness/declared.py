@@ -1,0 +1,28 @@
+"""A session that the policy declares, as the workload beside the proxy sees it."""
+
+import json
+import re
+
+from .session import Session
+
+
+def declaring(address="127.0.0.1:0", **session):
+    """A listener with a session of the profile "default"."""
+    return {"address": address, "session": {"profile": "default", **session}}
+
+
+class Declared(Session):
+    """Whoever connects to the proxy's first listener. It sends no password."""
+
+    authorization = {}
+
+    def __init__(self, proxy, name="default"):
+        self.proxy = proxy
+        self.name = name
+
+    @property
+    def id(self):
+        return re.findall(rf"declared session '{self.name}' is (s-\w+)", self.proxy.log)[-1]
+
+    def show(self):
+        return json.loads(self.proxy.vaultctl("session", "show", self.id, "--json").stdout)
