@@ -1,5 +1,6 @@
 /* `run --explain`: all that a sandbox would be given, without starting anything. */
 #include "base/clock.h"
+#include "sandbox/cgroup.h"
 #include "sandbox/furnish.h"
 #include "sandbox/marks.h"
 #include "sandbox/net/wall.h"
@@ -87,16 +88,35 @@ static void print_size(const char *name, uint64_t bytes, const char *how)
         (void)printf("  %-10s %" PRIu64 " MiB%s\n", name, bytes >> 20, how);
 }
 
-static void print_limits(const struct plan *plan)
+static void print_cgroup_limits(const struct sandbox_limits *limits, const struct cgroup *cgroup)
 {
-    const struct sandbox_limits *limits = &plan->limits;
+    (void)printf("Limits (by a cgroup in %s)\n", cgroup->parent);
+    print_time("cpu", limits->cpu, " for all processes together (cpu.stat)");
+    print_size("memory", limits->memory, " for all processes and temporary files (memory.max)");
+    (void)printf("  %-10s %" PRIu64 " with their threads (pids.max)\n", "processes",
+                 limits->processes);
+}
+
+static void print_rlimits(const struct sandbox_limits *limits, const struct cgroup *cgroup)
+{
     (void)puts("Limits (by rlimits, not cgroups)");
-    print_time("session", plan->profile->ttl, " at most; the command stops when it ends");
-    print_time("timeout", limits->timeout, " on the clock");
+    if (cgroup->lack != NULL)
+        (void)printf("  No cgroup, since %s.\n", cgroup->lack);
     print_time("cpu", limits->cpu, " for each process (RLIMIT_CPU)");
     print_size("memory", limits->memory, " of private memory for each process (RLIMIT_DATA)");
     (void)printf("  %-10s %" PRIu64 " with their threads (RLIMIT_NPROC)%s\n", "processes",
                  limits->processes, getuid() == 0 ? ", which does not bind root" : "");
+}
+
+static void print_limits(const struct plan *plan)
+{
+    const struct sandbox_limits *limits = &plan->limits;
+    struct cgroup cgroup;
+    cgroup_choose(&cgroup, limits);
+    (cgroup.path != NULL ? print_cgroup_limits : print_rlimits)(limits, &cgroup);
+    cgroup_free(&cgroup);
+    print_time("session", plan->profile->ttl, " at most; the command stops when it ends");
+    print_time("timeout", limits->timeout, " on the clock");
     print_size("tmp", limits->tmp, " in each empty directory (tmpfs)");
     print_size("out", limits->out, " of results");
 }

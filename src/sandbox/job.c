@@ -121,7 +121,8 @@ static _Noreturn void become_sandbox(const struct watch *watch, const struct lau
     ENSURE(setsid() >= 0);
     terminal_substitute(&watch->terminal);
     (void)sigprocmask(SIG_SETMASK, mask, NULL);
-    if (watch->job->wall != NULL && !wall_enter(watch->job->wall, &error)) {
+    if (!cgroup_enter(watch->job->cgroup, &error) ||
+        (watch->job->wall != NULL && !wall_enter(watch->job->wall, &error))) {
         diag_log("%s", error.text);
         _exit(EXIT_FAILURE);
     }
@@ -136,6 +137,8 @@ static pid_t start(struct watch *watch, int channel, const sigset_t *mask, struc
     struct init_orders orders;
     memset(&orders, 0, sizeof orders);
     orders.limits = job->plan->limits;
+    /* So that the cgroup, which counts its refusals, is the first to refuse. */
+    orders.limits.processes += job->cgroup->path != NULL;
     orders.terminal = watch->terminal.first;
     orders.isolated = job->plan->isolated;
     orders.has_out = job->plan->out != NULL;
@@ -180,6 +183,8 @@ bool job_run(struct job *job, struct error *error)
     if (pid > 0)
         (void)waitpid(pid, NULL, 0);
     terminal_close(&watch.terminal);
+    if (cgroup_ran_out_of_memory(job->cgroup))
+        ok = FAIL(error, "its processes and temporary files together reached the limit `memory`");
     close(watch.signals);
     return ok;
 }

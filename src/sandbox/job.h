@@ -9,6 +9,7 @@ struct job {
     const struct plan *plan;
     const struct view *view;
     const struct warden *warden;
+    const struct cgroup *cgroup;
     const struct wall *wall; /* NULL without isolation */
 
     /* Results. */

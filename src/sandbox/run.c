@@ -7,6 +7,7 @@
 #include "sandbox/summary.h"
 #include "vault/json.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@ struct run {
     struct plan *plan;
     struct view view;
     struct survey before;
+    struct cgroup cgroup;
     struct warden warden;
     struct wall *wall;
     FILE *log;
@@ -64,6 +66,9 @@ static bool prepare_files(struct run *run, struct error *error)
     char *bwrap = launch_find_bwrap(error);
     bool ok = bwrap != NULL && view_check_command(&run->view, plan->command.items[0], error);
     free(bwrap);
+    cgroup_choose(&run->cgroup, &plan->limits);
+    if (ok && run->cgroup.path != NULL)
+        ok = view_hide(&run->view, CGROUP_MOUNT, error);
     if (ok && plan->out != NULL) {
         ok = view_hide(&run->view, plan->out, error);
         run->out = ok ? results_open(plan->out, error) : -1;
@@ -103,7 +108,10 @@ static bool open_session(struct run *run, struct error *error)
 {
     const struct plan *plan = run->plan;
     run->log = summary_begin(plan->paths);
-    if (!recall_labels(run, error) || !warden_start(&run->warden, plan, &run->view.writable, error))
+    if (!recall_labels(run, error))
+        return false;
+    cgroup_make(&run->cgroup, &plan->limits);
+    if (!warden_start(&run->warden, plan, &run->view.writable, &run->cgroup, error))
         return false;
     const json_t *session = run->warden.session;
     if (!slice_is(slice_of(json_text(session, "profile_digest")), plan->profile->digest))
@@ -134,6 +142,18 @@ static bool enclose(struct run *run, struct error *error)
     return run->wall != NULL;
 }
 
+static void report_limits(const struct run *run)
+{
+    const struct sandbox_limits *limits = &run->plan->limits;
+    if (run->cgroup.path != NULL)
+        diag_log("  limits: by a cgroup, on all its processes together");
+    else if (limits->cpu != 0 || limits->memory != 0)
+        diag_log("  limits: by rlimits, on each process alone, since %s",
+                 run->cgroup.lack != NULL ? run->cgroup.lack : "there is no isolation");
+    else
+        diag_log("  limits: by rlimits");
+}
+
 static void report(const struct run *run)
 {
     const struct plan *plan = run->plan;
@@ -142,6 +162,8 @@ static void report(const struct run *run)
         diag_log("session %s: its requests are in the proxy's standard output", id);
     else if (!plan->quiet)
         summary_print(plan->paths, run->log, id);
+    if (!plan->quiet)
+        report_limits(run);
     if (plan->isolated) {
         struct survey after = {0};
         survey_view(&after, &run->view);
@@ -163,9 +185,14 @@ static bool copy_out(const struct run *run, int from)
 static int execute(struct run *run)
 {
     struct error error;
-    struct job job = {
-        .plan = run->plan, .view = &run->view, .warden = &run->warden, .wall = run->wall};
+    struct job job = {.plan = run->plan,
+                      .view = &run->view,
+                      .warden = &run->warden,
+                      .cgroup = &run->cgroup,
+                      .wall = run->wall};
     bool ended_itself = job_run(&job, &error);
+    if (cgroup_refused_a_process(&run->cgroup))
+        diag_log("the command was refused a process or thread at the limit `processes`");
     wall_stop(run->wall);
     warden_finish(&run->warden);
     int status =
@@ -173,6 +200,8 @@ static int execute(struct run *run)
     if (!ended_itself) {
         diag_log("%s%s", job.has_started ? "stopped the command: " : "", error.text);
         status = strcmp(error.text, WARDEN_TIMEOUT) == 0 ? EXIT_TIMEOUT : EXIT_FAILURE;
+    } else if (status == -SIGXCPU && run->plan->limits.cpu != 0) {
+        diag_log("the command reached the limit `cpu`");
     }
     if (job.out >= 0 && !copy_out(run, job.out) && status == EXIT_SUCCESS)
         status = EXIT_FAILURE;
@@ -192,6 +221,9 @@ int plan_run(struct plan *plan)
     else
         diag_log("%s", error.text);
     warden_free(&run.warden);
+    /* In case the warden was killed. */
+    cgroup_remove(&run.cgroup);
+    cgroup_free(&run.cgroup);
     survey_free(&run.before);
     view_free(&run.view);
     if (run.log != NULL)

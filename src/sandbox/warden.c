@@ -24,6 +24,7 @@
 struct duty {
     const struct plan *plan;
     const struct texts *writable;
+    const struct cgroup *cgroup;
     const char *socket_path;
     int fd;
     pid_t run;
@@ -78,6 +79,14 @@ static bool may_go_on(struct duty *duty, struct error *reason)
     return ok;
 }
 
+static bool has_time(const struct duty *duty, int64_t deadline, struct error *reason)
+{
+    int64_t cpu = duty->plan->limits.cpu;
+    if (cpu != 0 && cgroup_time_used(duty->cgroup) >= cpu)
+        return FAIL(reason, "its processes together reached the limit `cpu`");
+    return clock_steady() < deadline || FAIL(reason, WARDEN_TIMEOUT);
+}
+
 /* Returns when `run` has ended or has no more need of the session. */
 static void watch(struct duty *duty)
 {
@@ -86,8 +95,7 @@ static void watch(struct duty *duty)
     struct pollfd run = {.fd = duty->fd, .events = POLLIN};
     struct error reason;
     while (poll(&run, 1, POLL_MS) <= 0) {
-        if ((clock_steady() < deadline || FAIL(&reason, WARDEN_TIMEOUT)) &&
-            may_go_on(duty, &reason))
+        if (has_time(duty, deadline, &reason) && may_go_on(duty, &reason))
             continue;
         (void)!file_write_fd(duty->fd, slice_of(reason.text));
         /* `run` may be suspended, with some of the sandbox's processes still running. */
@@ -189,6 +197,7 @@ static _Noreturn void serve(struct duty *duty)
         watch(duty);
     if (session != NULL)
         end_session(duty);
+    cgroup_remove(duty->cgroup);
     if (duty->socket_path != NULL) {
         (void)unlink(duty->socket_path);
         (void)rmdir(file_parent(duty->socket_path));
@@ -222,7 +231,7 @@ static bool read_session(struct warden *warden, struct error *error)
 }
 
 bool warden_start(struct warden *warden, const struct plan *plan, const struct texts *writable,
-                  struct error *error)
+                  const struct cgroup *cgroup, struct error *error)
 {
     char name[13];
     int fds[2];
@@ -233,6 +242,7 @@ bool warden_start(struct warden *warden, const struct plan *plan, const struct t
         return FAIL(error, "cannot make a socket: %s", strerror(errno));
     struct duty duty = {.plan = plan,
                         .writable = writable,
+                        .cgroup = cgroup,
                         .socket_path = warden->socket_path,
                         .fd = fds[1],
                         .run = getpid()};
