@@ -1,11 +1,10 @@
 #include "sandbox/checkout.h"
 
-#include "base/file.h"
 #include "sandbox/host.h"
+#include "sandbox/repository.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <limits.h>
 #include <regex.h>
 #include <sodium.h>
 #include <stdlib.h>
@@ -14,6 +13,7 @@
 
 #define MOST_ENTRIES 500000
 #define LARGEST_READ ((size_t)1 << 20)
+#define MOST_BEHIND_LINK 256
 #define MOST_REPORTED 40
 
 /* A `*` crosses directories. */
@@ -28,14 +28,19 @@ static const char *const obeyed_patterns[] = {
     "*.git/hooks/*",
     "*.git/*/hooks",
     "*.git/*/hooks/*",
+    "*.git/*/git-rebase-todo",
     "*/.gitmodules",
+    "*/.hg/hgrc",
     "*/.githooks/*",
     "*/.husky/*",
     "*/.pre-commit-config.yaml",
-    "*/lefthook.yml",
+    "*/lefthook*.yml",
+    "*/.lefthook*",
     "*/.envrc",
+    "*/.direnv/*.rc",
     "*/mise.toml",
-    "*/.mise.toml",
+    "*/mise.local.toml",
+    "*/.mise.*toml",
     "*/.mcp.json",
     "*/.vscode",
     "*/.vscode/*",
@@ -46,10 +51,13 @@ static const char *const obeyed_patterns[] = {
     "*/.exrc",
     "*/.nvim.lua",
     "*/.dir-locals.el",
-    "*/.devcontainer/*",
+    "*/.devcontainer*",
     "*/.claude",
     "*/.claude/settings*",
     "*/.claude/hooks/*",
+    "*/.claude/agents/*",
+    "*/.claude/commands/*",
+    "*/.claude/skills/*",
     "*/.codex",
     "*/.codex/*",
     "*/.cursor",
@@ -57,7 +65,8 @@ static const char *const obeyed_patterns[] = {
     "*/.gemini",
     "*/.gemini/*",
     "*/.npmrc",
-    "*/.yarnrc.yml",
+    "*/.pnpmfile.cjs",
+    "*/.yarnrc*",
     "*/.cargo/config*",
     NULL,
 };
@@ -67,8 +76,8 @@ static const char *const credential_patterns[] = {
 };
 static const char *const harmless_patterns[] = {"*/hooks/*.sample", "*/.env.example",
                                                 "*/.env.sample", NULL};
-static const char *const skipped_patterns[] = {"*/node_modules", "*/.git/objects", "*/.git/refs",
-                                               "*/.git/logs", NULL};
+static const char *const skipped_patterns[] = {"*/.git/objects", "*/.git/refs", "*/.git/logs",
+                                               NULL};
 
 /* A password in a URL, or a setting with a telling name whose value is not a variable. */
 #define CREDENTIAL_EXPRESSION                                                                      \
@@ -88,18 +97,6 @@ static bool matches(const char *path, const char *const *patterns)
             return true;
     }
     return false;
-}
-
-static bool read_plain_file(const char *path, struct buf *out)
-{
-    struct stat status;
-    struct error ignored;
-    int fd = open_without_links(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
-    bool ok = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
-              file_read_fd(fd, path, out, &ignored);
-    if (fd >= 0)
-        close(fd);
-    return ok;
 }
 
 static bool is_plain_name(struct slice text)
@@ -140,6 +137,28 @@ static void drop_tracking(struct slice text, struct buf *out)
     }
 }
 
+static void add_change_time(struct buf *out, const struct stat *status)
+{
+    buf_printf(out, "%ld.%ld ", status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
+}
+
+/* A hook is often a link to a script in the checkout, or `hooks` to a directory of them. */
+static void add_link_target(struct buf *out, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0)
+        add_change_time(out, &status);
+    DIR *directory = opendir(path);
+    if (directory == NULL)
+        return;
+    const struct dirent *entry = NULL;
+    for (int i = 0; i < MOST_BEHIND_LINK && (entry = directory_next(directory)) != NULL; i++) {
+        if (fstatat(dirfd(directory), entry->d_name, &status, 0) == 0)
+            add_change_time(out, &status);
+    }
+    closedir(directory);
+}
+
 static void note_obeyed(struct survey *survey, const char *path)
 {
     struct buf text = {.limit = LARGEST_READ};
@@ -147,15 +166,15 @@ static void note_obeyed(struct survey *survey, const char *path)
     struct stat status = {0};
     (void)lstat(path, &status);
     buf_printf(&essence, "%o ", status.st_mode & (S_IFMT | S_IXUSR));
+    if (S_ISLNK(status.st_mode))
+        add_link_target(&essence, path);
     if (!read_plain_file(path, &text))
-        buf_printf(&essence, "%ld.%ld", status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+        add_change_time(&essence, &status);
     else if (strcmp(path_last_name(path), "config") == 0)
         drop_tracking(buf_slice(&text), &essence);
     else
         buf_add(&essence, buf_slice(&text));
-    /* Every linked worktree has this file, which leads back to the repository. */
-    if (fnmatch("*.git/worktrees/*/commondir", path, 0) != 0 ||
-        !slice_is(buf_slice(&text), "../..\n")) {
+    if (!repository_is_plain_pointer(path, buf_slice(&text))) {
         unsigned char *digest = must_alloc(crypto_hash_sha256_BYTES);
         crypto_hash_sha256(digest, (const unsigned char *)buf_slice(&essence).ptr,
                            buf_len(&essence));
@@ -181,27 +200,52 @@ static bool holds_credential(const char *path)
 
 static void note_file(struct survey *survey, const char *path, unsigned char type)
 {
+    struct stat status;
+    if (repository_has_index_at(path) && lstat(path, &status) == 0)
+        add_change_time(&survey->index_times, &status);
     if (type == DT_SOCK)
         texts_add(&survey->sockets, path);
     if (matches(path, harmless_patterns) || table_get(&survey->digests, slice_of(path)) != NULL)
         return;
-    if (matches(path, obeyed_patterns))
+    if (matches(path, obeyed_patterns) || repository_obeys(path))
         note_obeyed(survey, path);
     if (matches(path, credential_patterns) && holds_credential(path))
         texts_add(&survey->credentials, path);
 }
 
-static void search(struct survey *survey, const char *path, struct texts *queue)
+/* Notes the file at PATH, and returns whether it is a directory to enter. */
+typedef bool visitor(struct survey *survey, const char *path, unsigned char type);
+
+static bool visit_checkout(struct survey *survey, const char *path, unsigned char type)
+{
+    survey->entries++;
+    if (type != DT_DIR)
+        note_file(survey, path, type);
+    else if (strcmp(path_last_name(path), "node_modules") == 0 && strstr(path, ".git/") == NULL)
+        texts_add(&survey->packages, path);
+    else
+        return !matches(path, skipped_patterns);
+    return false;
+}
+
+static bool visit_package(struct survey *survey, const char *path, unsigned char type)
+{
+    survey->entries += type == DT_DIR;
+    if (strcmp(path_last_name(path), ".git") != 0)
+        return type == DT_DIR;
+    texts_add(&survey->strays, path);
+    return false;
+}
+
+static void search(struct survey *survey, const char *path, visitor *visit, struct texts *queue)
 {
     int fd = open_without_links(path, O_RDONLY | O_DIRECTORY);
     DIR *directory = fd >= 0 ? fdopendir(fd) : NULL;
     const struct dirent *entry = NULL;
     while (directory != NULL && (entry = directory_next(directory)) != NULL &&
-           survey->entries++ < MOST_ENTRIES) {
+           survey->entries <= MOST_ENTRIES) {
         char *child = must_format("%s/%s", path, entry->d_name);
-        if (entry->d_type != DT_DIR)
-            note_file(survey, child, entry->d_type);
-        else if (!matches(child, skipped_patterns))
+        if (visit(survey, child, entry->d_type))
             texts_add(queue, child);
         free(child);
     }
@@ -211,18 +255,23 @@ static void search(struct survey *survey, const char *path, struct texts *queue)
         closedir(directory);
 }
 
+/* Breadth first, so that a flood of files cannot push the top ones out of reach. */
+static void search_below(struct survey *survey, const char *directory, visitor *visit)
+{
+    struct texts queue = {0};
+    texts_add(&queue, directory);
+    for (size_t i = 0; i < queue.count; i++)
+        search(survey, queue.items[i], visit, &queue);
+    texts_free(&queue);
+}
+
 void survey_add(struct survey *survey, const char *directory)
 {
-    /* Breadth first, so that a flood of files cannot push the top ones out of reach. */
-    struct texts queue = {0};
     struct stat status;
     if (lstat(directory, &status) == 0 && !S_ISDIR(status.st_mode))
         note_file(survey, directory, DT_REG);
     else
-        texts_add(&queue, directory);
-    for (size_t i = 0; i < queue.count; i++)
-        search(survey, queue.items[i], &queue);
-    texts_free(&queue);
+        search_below(survey, directory, visit_checkout);
 }
 
 void survey_free(struct survey *survey)
@@ -232,6 +281,9 @@ void survey_free(struct survey *survey)
     texts_free(&survey->credentials);
     texts_free(&survey->sockets);
     texts_free(&survey->unseen);
+    texts_free(&survey->packages);
+    texts_free(&survey->strays);
+    buf_free(&survey->index_times);
 }
 
 static void report(size_t *count, const char *what, const char *path)
@@ -243,9 +295,21 @@ static void report(size_t *count, const char *what, const char *path)
     diag_log("  %s %s", what, path);
 }
 
-void survey_report_changes(const struct survey *before, const struct survey *after)
+/* `git status` obeys a nested repository once the index lists it, even an ignored one. */
+static void find_strays(const struct survey *before, struct survey *after)
+{
+    if (slice_equal(buf_slice(&before->index_times), buf_slice(&after->index_times)))
+        return;
+    for (size_t i = 0; i < after->packages.count; i++)
+        search_below(after, after->packages.items[i], visit_package);
+}
+
+void survey_report_changes(const struct survey *before, struct survey *after)
 {
     size_t count = 0;
+    find_strays(before, after);
+    for (size_t i = 0; i < after->strays.count; i++)
+        report(&count, "found", after->strays.items[i]);
     for (size_t i = 0; i < after->obeyed.count; i++) {
         const char *path = after->obeyed.items[i];
         const void *old = table_get(&before->digests, slice_of(path));
@@ -263,43 +327,4 @@ void survey_report_changes(const struct survey *before, const struct survey *aft
     }
     if (count > MOST_REPORTED)
         diag_log("  and %zu more", count - MOST_REPORTED);
-}
-
-/* The real path that the file DIRECTORY/NAME gives after PREFIX, or NULL. */
-static char *read_pointer(const char *directory, const char *name, const char *prefix)
-{
-    struct buf text = {.limit = LARGEST_READ};
-    char *file = must_format("%s/%s", directory, name);
-    struct slice rest = read_plain_file(file, &text) ? buf_slice(&text) : SLICE("");
-    struct slice line = slice_cut(&rest, '\n');
-    char *real = NULL;
-    if (slice_take_prefix(&line, prefix) && line.len > 0) {
-        char *path =
-            must_format("%s/%.*s", slice_starts(line, "/") ? "" : directory, SLICE_ARG(line));
-        real = realpath(path, NULL);
-        free(path);
-    }
-    free(file);
-    buf_free(&text);
-    return real;
-}
-
-char *checkout_shared_directory(const char *directory)
-{
-    /* A sandbox can write the `.git` file. So it counts only if the repository points back. */
-    char *own = read_pointer(directory, ".git", "gitdir: ");
-    if (own == NULL)
-        return NULL;
-    char *back = read_pointer(own, "gitdir", "");
-    char *expected = must_format("%s/.git", directory);
-    char *list = file_parent(own);
-    bool is_linked = back != NULL && strcmp(back, expected) == 0 &&
-                     !path_is_within(own, directory) &&
-                     strcmp(path_last_name(list), "worktrees") == 0;
-    char *shared = is_linked ? file_parent(list) : NULL;
-    free(list);
-    free(expected);
-    free(back);
-    free(own);
-    return shared;
 }

@@ -4,6 +4,7 @@
 #include "sandbox/furnish.h"
 #include "sandbox/marks.h"
 #include "sandbox/net/wall.h"
+#include "sandbox/trusted.h"
 #include "vault/json.h"
 
 #include <inttypes.h>
@@ -135,9 +136,9 @@ int plan_explain(struct plan *plan)
 {
     struct view view = {0};
     struct error error;
-    bool ok =
-        view_plan(&view, plan, &error) &&
-        marks_recall(plan->paths, &view.readable, json_object_get(plan->order, "labels"), &error);
+    bool ok = view_plan(&view, plan, &error) &&
+              trusted_protect(&view, plan->config, NULL, &error) &&
+              marks_recall(plan->paths, &view, json_object_get(plan->order, "labels"), &error);
     if (ok) {
         print_files(plan, &view);
         print_network(plan);

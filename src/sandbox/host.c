@@ -1,11 +1,17 @@
 #include "sandbox/host.h"
 
+#include "base/file.h"
+
+#include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/openat2.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#define MOST_LINKS 40
 
 bool path_is_within(const char *path, const char *directory)
 {
@@ -20,10 +26,81 @@ const char *path_last_name(const char *path)
     return slash != NULL ? &slash[1] : path;
 }
 
-int open_without_links(const char *path, int flags)
+/* Moves REAL on to its entry NAME. If that is a link, TARGET gets its text instead. */
+static bool take_step(struct buf *real, struct slice name, char target[PATH_MAX],
+                      struct trail *trail)
+{
+    size_t length = buf_len(real);
+    if (slice_is(name, "..") && length > 0)
+        buf_truncate(real, length - strlen(path_last_name(buf_text(real))) - 1);
+    if (name.len == 0 || slice_is(name, ".") || slice_is(name, ".."))
+        return true;
+    buf_printf(real, "/%.*s", SLICE_ARG(name));
+    if (readlink(buf_text(real), target, PATH_MAX - 1) > 0) {
+        texts_add(&trail->links, buf_text(real));
+        buf_truncate(real, target[0] == '/' ? 0 : length);
+        return true;
+    }
+    int cause = errno;
+    if (cause == EACCES)
+        texts_add(&trail->closed, buf_text(real));
+    errno = cause;
+    return cause == EINVAL;
+}
+
+char *path_resolve(const char *path, struct trail *trail)
+{
+    char start[PATH_MAX] = "";
+    bool ok = path[0] == '/' || getcwd(start, sizeof start) != NULL;
+    char *ahead = must_format("%s/%s", start, path);
+    struct buf real = {0};
+    int links = 0;
+    for (struct slice rest = slice_of(ahead); ok && rest.len > 0;) {
+        char target[PATH_MAX] = "";
+        ok = take_step(&real, slice_cut(&rest, '/'), target, trail);
+        if (target[0] == '\0')
+            continue;
+        char *longer = must_format("%s/%.*s", target, SLICE_ARG(rest));
+        free(ahead);
+        ahead = longer;
+        rest = slice_of(ahead);
+        ok = ++links <= MOST_LINKS;
+    }
+    int cause = links > MOST_LINKS ? ELOOP : errno;
+    char *result = ok ? must_strdup(buf_len(&real) > 0 ? buf_text(&real) : "/") : NULL;
+    buf_free(&real);
+    free(ahead);
+    errno = cause;
+    return result;
+}
+
+void trail_free(struct trail *trail)
+{
+    texts_free(&trail->links);
+    texts_free(&trail->closed);
+}
+
+int open_without_links_at(int directory, const char *path, int flags)
 {
     struct open_how how = {.flags = (unsigned)flags | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-    return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    return (int)syscall(SYS_openat2, directory, path, &how, sizeof how);
+}
+
+int open_without_links(const char *path, int flags)
+{
+    return open_without_links_at(AT_FDCWD, path, flags);
+}
+
+bool read_plain_file(const char *path, struct buf *out)
+{
+    struct stat status;
+    struct error ignored;
+    int fd = open_without_links(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    bool ok = fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+              file_read_fd(fd, path, out, &ignored);
+    if (fd >= 0)
+        close(fd);
+    return ok;
 }
 
 struct dirent *directory_next(DIR *directory)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "sandbox/texts.h"
 
 #include <dirent.h>
 
@@ -10,8 +11,21 @@
 bool path_is_within(const char *path, const char *directory);
 const char *path_last_name(const char *path);
 
+/* What a path led through. Each has a real parent. */
+struct trail {
+    struct texts links;
+    struct texts closed; /* what could not be looked at, for want of permission on its parent */
+};
+
+/* realpath(3) that adds to TRAIL. It looks at each part once, so that the two cannot disagree. */
+char *path_resolve(const char *path, struct trail *trail);
+void trail_free(struct trail *trail);
+
 /* open(2) that follows no symbolic link in any part of PATH. */
 int open_without_links(const char *path, int flags);
+int open_without_links_at(int directory, const char *path, int flags);
+/* Appends it to OUT, if PATH passes no link and is a regular file. */
+bool read_plain_file(const char *path, struct buf *out);
 /* The next entry but for `.` and `..`, with its type filled in; or NULL. */
 struct dirent *directory_next(DIR *directory);
 

@@ -62,7 +62,17 @@ static bool touches(const char *key, const struct texts *places, bool also_above
     return found;
 }
 
-bool marks_recall(const struct paths *paths, const struct texts *places, json_t *labels,
+/* A checkout in /opt or /usr/src is there in every sandbox, without being granted. */
+static bool is_shown(const char *key, const struct view *view)
+{
+    struct buf path = {0};
+    percent_decode(&path, slice_of(key));
+    bool shown = view_shows(view, buf_text(&path)) && access(buf_text(&path), F_OK) == 0;
+    buf_free(&path);
+    return shown;
+}
+
+bool marks_recall(const struct paths *paths, const struct view *view, json_t *labels,
                   struct error *error)
 {
     json_t *marks = load(paths, error);
@@ -70,7 +80,8 @@ bool marks_recall(const struct paths *paths, const struct texts *places, json_t 
         return false;
     json_t *all = json_object_get(marks, "paths");
     for (void *at = json_object_iter(all); at != NULL; at = json_object_iter_next(all, at)) {
-        if (touches(json_object_iter_key(at), places, true))
+        const char *key = json_object_iter_key(at);
+        if (touches(key, &view->readable, true) || is_shown(key, view))
             merge(labels, json_object_iter_value(at));
     }
     json_decref(marks);

@@ -6,13 +6,10 @@
  */
 #pragma once
 
-#include "keeper/paths.h"
-#include "sandbox/texts.h"
+#include "sandbox/view.h"
 
-#include <jansson.h>
-
-/* Adds to the array LABELS those of every path that is in, or holds, one of PLACES. */
-MUST_USE bool marks_recall(const struct paths *paths, const struct texts *places, json_t *labels,
+/* Adds to the array LABELS those of every path that VIEW shows, or shows a part of. */
+MUST_USE bool marks_recall(const struct paths *paths, const struct view *view, json_t *labels,
                            struct error *error);
 MUST_USE bool marks_add(const struct paths *paths, const struct texts *places, const json_t *labels,
                         struct error *error);

@@ -1,6 +1,5 @@
 #include "sandbox/results.h"
 
-#include "base/file.h"
 #include "sandbox/host.h"
 #include "sandbox/texts.h"
 
@@ -14,9 +13,13 @@
 #define MOST_ENTRIES 100000
 #define MOST_WARNINGS 10
 
-/* Nothing else changes either tree meanwhile, and no link is entered, so paths are safe to use. */
+/*
+ * Nothing changes the sandbox's tree any more, so its paths are safe to use. Another sandbox may be
+ * able to write the host's, so there only a last name is used, in a directory that is open.
+ */
 struct copy {
     int from, to;
+    int into; /* the directory of TO that is being filled */
     uint64_t bytes_left;
     size_t entries, skipped;
     struct texts directories;
@@ -25,9 +28,8 @@ struct copy {
 
 int results_open(const char *path, struct error *error)
 {
-    if (!file_make_directory(path, 0777, error))
-        return -1;
-    DIR *directory = opendir(path);
+    int opened = open_without_links(path, O_RDONLY | O_DIRECTORY);
+    DIR *directory = opened >= 0 ? fdopendir(opened) : NULL;
     int fd = -1;
     if (directory != NULL && directory_next(directory) != NULL)
         error_format(error, "%s is not empty: give --out a new directory", path);
@@ -54,14 +56,15 @@ static bool copy_file(struct copy *copy, const char *path, const struct stat *st
     int from = openat(copy->from, path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (from < 0)
         return fail_at(copy, path);
-    int to = openat(copy->to, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    int to =
+        openat(copy->into, path_last_name(path), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     off_t done = 0;
     while (to >= 0 && done < status->st_size &&
            sendfile(to, from, &done, (size_t)(status->st_size - done)) > 0)
         continue;
     bool ok = (to >= 0 && done == status->st_size) || fail_at(copy, path);
     if (to >= 0 && !ok)
-        (void)unlinkat(copy->to, path, 0);
+        (void)unlinkat(copy->into, path_last_name(path), 0);
     if (to >= 0)
         close(to);
     close(from);
@@ -79,7 +82,7 @@ static bool copy_entry(struct copy *copy, const char *path)
         return copy_file(copy, path, &status);
     if (S_ISDIR(status.st_mode)) {
         texts_add(&copy->directories, path);
-        return mkdirat(copy->to, path, 0755) == 0 || fail_at(copy, path);
+        return mkdirat(copy->into, path_last_name(path), 0755) == 0 || fail_at(copy, path);
     }
     if (copy->skipped++ < MOST_WARNINGS)
         diag_log("warning: %s is not a plain file, and was not copied out", path);
@@ -92,12 +95,15 @@ static bool copy_directory(struct copy *copy, const char *path)
     DIR *directory = fd >= 0 ? fdopendir(fd) : NULL;
     if (directory == NULL)
         return fail_at(copy, path);
-    bool ok = true;
+    copy->into = open_without_links_at(copy->to, path, O_PATH | O_DIRECTORY);
+    bool ok = copy->into >= 0 || fail_at(copy, path);
     for (const struct dirent *entry; ok && (entry = directory_next(directory)) != NULL;) {
         char *child = must_format("%s/%s", path, entry->d_name);
         ok = copy_entry(copy, child);
         free(child);
     }
+    if (copy->into >= 0)
+        close(copy->into);
     closedir(directory);
     return ok;
 }

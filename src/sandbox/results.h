@@ -3,7 +3,7 @@
 
 #include "base/diag.h"
 
-/* Makes the directory PATH, or accepts an empty one. Returns its descriptor, or -1. */
+/* Opens the directory at the real PATH, which must be empty. Returns its descriptor, or -1. */
 int results_open(const char *path, struct error *error);
 
 /*

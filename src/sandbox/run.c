@@ -1,14 +1,18 @@
 /* The order of one `vaultproxy run`. */
+#include "base/file.h"
 #include "sandbox/checkout.h"
+#include "sandbox/host.h"
 #include "sandbox/job.h"
 #include "sandbox/launch.h"
 #include "sandbox/marks.h"
 #include "sandbox/results.h"
 #include "sandbox/summary.h"
+#include "sandbox/trusted.h"
 #include "vault/json.h"
 
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,6 +27,8 @@ struct run {
     struct wall *wall;
     FILE *log;
     int out;
+    char *out_path;       /* the real one */
+    struct texts written; /* every place that gets the session's labels */
 };
 
 /* The host obeys nothing in a kept home. */
@@ -51,11 +57,48 @@ static bool inspect_files(struct run *run, struct error *error)
     return true;
 }
 
+/* From an open directory of the host's, `..` leads to all its files. */
+static bool check_standard_files(struct error *error)
+{
+    struct stat status;
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fstat(fd, &status) == 0 && S_ISDIR(status.st_mode))
+            return FAIL(error, "descriptor %d is a directory: show it with --ro instead", fd);
+    }
+    return true;
+}
+
+static bool choose_cgroup(struct run *run, struct error *error)
+{
+    cgroup_choose(&run->cgroup, &run->plan->limits);
+    for (size_t i = 0; run->cgroup.path != NULL && i < run->view.writable.count; i++) {
+        const char *path = run->view.writable.items[i];
+        if (path_is_within(path, CGROUP_MOUNT) || path_is_within(CGROUP_MOUNT, path))
+            return view_hide(&run->view, CGROUP_MOUNT, error);
+    }
+    return true;
+}
+
+/* The first view_hide keeps a planted link from having a directory made where it leads. */
+static bool open_out(struct run *run, const char *path, struct error *error)
+{
+    if (!view_hide(&run->view, path, error) || !file_make_directory(path, 0777, error) ||
+        !view_resolve(&run->view, path, &run->out_path, error))
+        return false;
+    if (run->out_path == NULL)
+        return FAIL(error, "cannot find %s: give --out a new directory", path);
+    run->out = results_open(run->out_path, error);
+    texts_add(&run->written, run->out_path);
+    return run->out >= 0 && view_hide(&run->view, run->out_path, error);
+}
+
 static bool prepare_files(struct run *run, struct error *error)
 {
     const struct plan *plan = run->plan;
     if (!view_plan(&run->view, plan, error))
         return false;
+    for (size_t i = 0; i < run->view.writable.count; i++)
+        texts_add(&run->written, run->view.writable.items[i]);
     if (!plan->isolated) {
         diag_log("warning: --no-isolation: the command can read the vault's key and all your "
                  "files, and can go around the proxy");
@@ -66,15 +109,8 @@ static bool prepare_files(struct run *run, struct error *error)
     char *bwrap = launch_find_bwrap(error);
     bool ok = bwrap != NULL && view_check_command(&run->view, plan->command.items[0], error);
     free(bwrap);
-    cgroup_choose(&run->cgroup, &plan->limits);
-    if (ok && run->cgroup.path != NULL)
-        ok = view_hide(&run->view, CGROUP_MOUNT, error);
-    if (ok && plan->out != NULL) {
-        ok = view_hide(&run->view, plan->out, error);
-        run->out = ok ? results_open(plan->out, error) : -1;
-        ok = run->out >= 0 && view_hide(&run->view, plan->out, error);
-    }
-    return ok && inspect_files(run, error);
+    return ok && check_standard_files(error) && choose_cgroup(run, error) &&
+           (plan->out == NULL || open_out(run, plan->out, error)) && inspect_files(run, error);
 }
 
 static bool recall_labels(const struct run *run, struct error *error)
@@ -82,8 +118,8 @@ static bool recall_labels(const struct run *run, struct error *error)
     const struct plan *plan = run->plan;
     json_t *labels = json_object_get(plan->order, "labels");
     size_t given = json_array_size(labels);
-    if ((plan->forgets_labels && !marks_forget(plan->paths, &run->view.writable, error)) ||
-        !marks_recall(plan->paths, &run->view.readable, labels, error))
+    if ((plan->forgets_labels && !marks_forget(plan->paths, &run->written, error)) ||
+        !marks_recall(plan->paths, &run->view, labels, error))
         return false;
     for (size_t i = given; i < json_array_size(labels) && !plan->quiet; i++)
         diag_log("these files remember the label '%s'; --forget-labels drops it",
@@ -111,7 +147,7 @@ static bool open_session(struct run *run, struct error *error)
     if (!recall_labels(run, error))
         return false;
     cgroup_make(&run->cgroup, &plan->limits);
-    if (!warden_start(&run->warden, plan, &run->view.writable, &run->cgroup, error))
+    if (!warden_start(&run->warden, plan, &run->written, &run->cgroup, error))
         return false;
     const json_t *session = run->warden.session;
     if (!slice_is(slice_of(json_text(session, "profile_digest")), plan->profile->digest))
@@ -133,13 +169,19 @@ static bool enclose(struct run *run, struct error *error)
         if (path != NULL && !view_hide(&run->view, path, error))
             return false;
     }
+    if (!trusted_protect(&run->view, plan->config, json_object_get(run->warden.session, "commands"),
+                         error))
+        return false;
     struct wall_plan wall = {.socket_path = run->warden.socket_path,
                              .config = plan->config,
                              .profile = plan->profile,
                              .published = plan->published,
                              .published_count = plan->published_count};
     run->wall = wall_start(&wall, error);
-    return run->wall != NULL;
+    if (run->wall != NULL)
+        return true;
+    struct error cause = *error;
+    return FAIL(error, "%s. --no-isolation runs with no sandbox", cause.text);
 }
 
 static void report_limits(const struct run *run)
@@ -167,6 +209,8 @@ static void report(const struct run *run)
     if (plan->isolated) {
         struct survey after = {0};
         survey_view(&after, &run->view);
+        if (run->out_path != NULL)
+            survey_add(&after, run->out_path);
         survey_report_changes(&run->before, &after);
         survey_free(&after);
     }
@@ -226,6 +270,8 @@ int plan_run(struct plan *plan)
     cgroup_free(&run.cgroup);
     survey_free(&run.before);
     view_free(&run.view);
+    texts_free(&run.written);
+    free(run.out_path);
     if (run.log != NULL)
         (void)fclose(run.log);
     if (run.out >= 0)

@@ -2,8 +2,8 @@
 
 #include "base/encode.h"
 #include "base/file.h"
-#include "sandbox/checkout.h"
 #include "sandbox/host.h"
+#include "sandbox/repository.h"
 #include "vault/json.h"
 
 #include <errno.h>
@@ -69,7 +69,7 @@ bool view_shows(const struct view *view, const char *path)
                              mount->kind == MOUNT_READ_ONLY);
 }
 
-static bool is_writable(const struct view *view, const char *path)
+bool view_can_write(const struct view *view, const char *path)
 {
     const struct mount *mount = mount_at(view, path);
     return mount != NULL && mount->kind == MOUNT_WRITABLE;
@@ -80,7 +80,7 @@ static void pin_parents(struct view *view, const char *path)
 {
     char *parent = file_parent(path);
     while (strcmp(parent, "/") != 0) {
-        if (is_writable(view, parent) && strcmp(mount_at(view, parent)->path, parent) != 0)
+        if (view_can_write(view, parent) && strcmp(mount_at(view, parent)->path, parent) != 0)
             add(view, MOUNT_WRITABLE, parent, true);
         char *next = file_parent(parent);
         free(parent);
@@ -89,38 +89,42 @@ static void pin_parents(struct view *view, const char *path)
     free(parent);
 }
 
-static bool check_step(const char *path, const char *parent, struct error *error)
+/* The first of PATHS that this sandbox could replace, or NULL. */
+static const char *find_replaceable(const struct view *view, const struct texts *paths)
 {
-    struct stat status;
-    if (lstat(path, &status) != 0)
-        return errno != EACCES ||
-               FAIL(error,
-                    "cannot look into %s, which a sandbox can change: run `chmod u+rx` on it",
-                    parent);
-    return !S_ISLNK(status.st_mode) ||
-           FAIL(error,
-                "%s is a symbolic link that a sandbox can change: check where it leads, and "
-                "name that path instead",
-                path);
+    const char *found = NULL;
+    for (size_t i = 0; found == NULL && i < paths->count; i++) {
+        char *parent = file_parent(paths->items[i]);
+        found = view_can_write(view, parent) ? paths->items[i] : NULL;
+        free(parent);
+    }
+    return found;
 }
 
 /*
- * Fails if PATH passes a symbolic link or a closed directory that this sandbox can change. An
- * earlier one could have made it so, to be given or spared something else than was meant.
+ * Fails if TRAIL has a symbolic link or a closed directory that this sandbox can change. An earlier
+ * one could have made it so, to be given or spared something else than was meant.
  */
-static bool check_links(const struct view *view, const char *path, struct error *error)
+static bool check_trail(const struct view *view, const struct trail *trail, struct error *error)
 {
-    char *prefix = must_strdup(path);
-    bool ok = true;
-    while (ok && strcmp(prefix, "/") != 0 && strcmp(prefix, ".") != 0) {
-        char *parent = file_parent(prefix);
-        char *real = realpath(parent, NULL);
-        ok = real == NULL || !is_writable(view, real) || check_step(prefix, real, error);
-        free(real);
-        free(prefix);
-        prefix = parent;
-    }
-    free(prefix);
+    const char *link = find_replaceable(view, &trail->links);
+    const char *closed = find_replaceable(view, &trail->closed);
+    if (link != NULL)
+        return FAIL(error,
+                    "%s is a symbolic link that a sandbox can change: check where it leads, and "
+                    "name that path instead",
+                    link);
+    return closed == NULL ||
+           FAIL(error, "cannot look into %.*s, which a sandbox can change: run `chmod u+rx` on it",
+                (int)(strlen(closed) - strlen(path_last_name(closed)) - 1), closed);
+}
+
+bool view_resolve(const struct view *view, const char *path, char **real, struct error *error)
+{
+    struct trail trail = {0};
+    *real = path_resolve(path, &trail);
+    bool ok = check_trail(view, &trail, error);
+    trail_free(&trail);
     return ok;
 }
 
@@ -150,14 +154,32 @@ static void drop_within(struct view *view, const char *directory)
 
 bool view_hide(struct view *view, const char *path, struct error *error)
 {
-    char *real = realpath(path, NULL);
-    bool ok =
-        check_links(view, path, error) && (real == NULL || check_not_granted(view, real, error));
+    char *real = NULL;
+    bool ok = view_resolve(view, path, &real, error) &&
+              (real == NULL || check_not_granted(view, real, error));
     if (ok && real != NULL && view_shows(view, real)) {
         pin_parents(view, real);
         drop_within(view, real);
         add(view, MOUNT_HIDDEN, real, false);
     }
+    free(real);
+    return ok;
+}
+
+static void make_read_only(struct view *view, const char *real)
+{
+    pin_parents(view, real);
+    add(view, MOUNT_READ_ONLY, real, false);
+}
+
+bool view_protect(struct view *view, const char *path, struct error *error)
+{
+    struct stat status;
+    char *real = NULL;
+    bool ok = view_resolve(view, path, &real, error);
+    if (ok && real != NULL && view_can_write(view, real) && lstat(real, &status) == 0 &&
+        S_ISREG(status.st_mode))
+        make_read_only(view, real);
     free(real);
     return ok;
 }
@@ -191,12 +213,12 @@ static void grant(struct view *view, enum mount_kind kind, const char *real)
 }
 
 static bool grant_each(struct view *view, enum mount_kind kind, const struct texts *paths,
-                       struct error *error)
+                       struct trail *trail, struct error *error)
 {
     bool ok = true;
     for (size_t i = 0; ok && i < paths->count; i++) {
         char *path = expand(view, paths->items[i]);
-        char *real = realpath(path, NULL);
+        char *real = path_resolve(path, trail);
         if (real == NULL)
             ok = FAIL(error, "cannot give the sandbox %s: %s", path, strerror(errno));
         else if (strcmp(real, "/") == 0 || path_is_within(real, "/proc"))
@@ -210,27 +232,15 @@ static bool grant_each(struct view *view, enum mount_kind kind, const struct tex
     return ok;
 }
 
-/* Calls VISIT with each of PATHS, expanded. */
-static bool visit_each(struct view *view, const struct texts *paths,
-                       bool (*visit)(struct view *, const char *, struct error *),
-                       struct error *error)
+static bool hide_each(struct view *view, const struct texts *paths, struct error *error)
 {
     bool ok = true;
     for (size_t i = 0; ok && i < paths->count; i++) {
         char *path = expand(view, paths->items[i]);
-        ok = visit(view, path, error);
+        ok = view_hide(view, path, error);
         free(path);
     }
     return ok;
-}
-
-static bool secure_grant(struct view *view, const char *path, struct error *error)
-{
-    char *real = realpath(path, NULL);
-    if (real != NULL)
-        pin_parents(view, real);
-    free(real);
-    return check_links(view, path, error);
 }
 
 static bool grant_directory(struct view *view, struct error *error)
@@ -245,22 +255,34 @@ static bool grant_directory(struct view *view, struct error *error)
                     "directory, or add `--rw .` if you mean it",
                     here);
     grant(view, MOUNT_WRITABLE, here);
-    char *shared = checkout_shared_directory(here);
+    char *shared = repository_shared_by(here);
     if (shared != NULL)
         grant(view, MOUNT_WRITABLE, shared);
     free(shared);
     return true;
 }
 
-static void protect_hooks(struct view *view, const char *directory)
+/* Only with all granted is it known which links a sandbox can change. */
+static bool grant_all(struct view *view, const struct plan *plan, struct error *error)
 {
-    bool is_git = slice_ends(slice_of(directory), ".git");
-    char *hooks = must_format("%s%s/hooks", directory, is_git ? "" : "/.git");
+    struct trail trail = {0};
+    bool ok = grant_each(view, MOUNT_WRITABLE, &plan->rw, &trail, error) &&
+              grant_each(view, MOUNT_READ_ONLY, &plan->ro, &trail, error) &&
+              grant_directory(view, error) && check_trail(view, &trail, error);
+    for (size_t i = 0; ok && i < view->readable.count; i++)
+        pin_parents(view, view->readable.items[i]);
+    trail_free(&trail);
+    return ok;
+}
+
+/* WITHIN leads from DIRECTORY to the repository. */
+static void protect_hooks(struct view *view, const char *directory, const char *within)
+{
+    char *hooks = must_format("%s%s/hooks", directory, within);
     char *real = realpath(hooks, NULL);
-    if (real != NULL && strcmp(real, hooks) == 0 && !texts_have(&view->writable, hooks)) {
-        pin_parents(view, hooks);
-        add(view, MOUNT_READ_ONLY, hooks, false);
-    }
+    if (real != NULL && strcmp(real, hooks) == 0 && view_can_write(view, hooks) &&
+        !texts_have(&view->writable, hooks))
+        make_read_only(view, hooks);
     free(real);
     free(hooks);
 }
@@ -342,8 +364,7 @@ static bool hide_all(struct view *view, const struct plan *plan, struct error *e
     struct texts paths = {0};
     list_secrets(&paths, view, plan);
     list_sockets(&paths);
-    bool ok = visit_each(view, &paths, view_hide, error) &&
-              visit_each(view, &plan->hide, view_hide, error);
+    bool ok = hide_each(view, &paths, error) && hide_each(view, &plan->hide, error);
     texts_free(&paths);
     return ok;
 }
@@ -363,14 +384,12 @@ bool view_plan(struct view *view, const struct plan *plan, struct error *error)
     }
     for (size_t i = 0; i < COUNT_OF(empty_paths); i++)
         add(view, MOUNT_EMPTY, empty_paths[i], false);
-    if (!add_home(view, plan, error) || !grant_each(view, MOUNT_WRITABLE, &plan->rw, error) ||
-        !grant_each(view, MOUNT_READ_ONLY, &plan->ro, error) || !grant_directory(view, error) ||
-        !visit_each(view, &plan->rw, secure_grant, error) ||
-        !visit_each(view, &plan->ro, secure_grant, error))
+    if (!add_home(view, plan, error) || !grant_all(view, plan, error))
         return false;
     for (size_t i = 0; i < view->writable.count; i++) {
-        if (is_writable(view, view->writable.items[i]))
-            protect_hooks(view, view->writable.items[i]);
+        protect_hooks(view, view->writable.items[i], "/.git");
+        if (repository_is_at(view->writable.items[i]))
+            protect_hooks(view, view->writable.items[i], "");
     }
     return hide_all(view, plan, error);
 }

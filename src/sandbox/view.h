@@ -36,10 +36,17 @@ struct view {
 MUST_USE bool view_plan(struct view *view, const struct plan *plan, struct error *error);
 void view_free(struct view *view);
 
-/* Covers PATH if it exists and would be visible. Fails if a sandbox could redirect PATH. */
+/* These three fail if a sandbox could redirect PATH. REAL gets NULL if it leads nowhere. */
+MUST_USE bool view_resolve(const struct view *view, const char *path, char **real,
+                           struct error *error);
+/* Makes PATH read-only if it is a file that would be writable. */
+MUST_USE bool view_protect(struct view *view, const char *path, struct error *error);
+/* Covers PATH if it exists and would be visible. */
 MUST_USE bool view_hide(struct view *view, const char *path, struct error *error);
+
 /* Whether the host's file at the real PATH is there in the sandbox. */
 bool view_shows(const struct view *view, const char *path);
+bool view_can_write(const struct view *view, const char *path);
 /* A hidden file that the host has replaced, which takes its cover away; or NULL. */
 const char *view_find_uncovered(const struct view *view);
 

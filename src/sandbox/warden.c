@@ -106,8 +106,8 @@ static void watch(struct duty *duty)
     }
 }
 
-/* The running proxy may have been given other paths than we were. */
-static json_t *list_secret_files(const struct duty *duty, struct error *error)
+/* The running proxy may have other paths than we were given. COMMANDS gets the credentials' own. */
+static json_t *list_secret_files(const struct duty *duty, json_t *commands, struct error *error)
 {
     json_t *status = call(duty, "GET", "/v1/status", NULL, error);
     json_t *credentials = status != NULL ? call(duty, "GET", "/v1/credentials", NULL, error) : NULL;
@@ -117,6 +117,7 @@ static json_t *list_secret_files(const struct duty *duty, struct error *error)
         const json_t *credential = json_array_get(credentials, i);
         (void)json_array_append(files, json_object_get(credential, "file"));
         (void)json_array_append(files, json_object_get(credential, "token_file"));
+        (void)json_array_append(commands, json_object_get(credential, "command"));
     }
     json_decref(credentials);
     json_decref(status);
@@ -139,14 +140,17 @@ static json_t *create(struct duty *duty, struct error *error)
 {
     if (!prepare_listener(duty, error))
         return NULL;
-    json_t *files = list_secret_files(duty, error);
+    json_t *commands = json_array();
+    json_t *files = list_secret_files(duty, commands, error);
     json_t *session =
         files != NULL ? call(duty, "POST", "/v1/sessions", duty->plan->order, error) : NULL;
     if (session == NULL) {
+        json_decref(commands);
         json_decref(files);
         return NULL;
     }
     json_put(session, "secret_files", files);
+    json_put(session, "commands", commands);
     text_format(duty->target, sizeof duty->target, "/v1/sessions/%s", json_text(session, "id"));
     return session;
 }

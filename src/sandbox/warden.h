@@ -16,7 +16,7 @@ struct warden {
     pid_t pid;
     int fd;            /* readable once the command must stop */
     char *socket_path; /* of the session's listener; NULL without isolation */
-    json_t *session;   /* the reply to its creation, with "secret_files" that the proxy reads */
+    json_t *session; /* the reply to its creation, with the proxy's "secret_files" and "commands" */
 };
 
 /* WRITABLE are the places that get the session's labels. Call warden_finish even if this fails. */

@@ -143,9 +143,30 @@ def test_limits_bind_and_are_explained(user):
 
     assert done.stdout.splitlines() == ["1", "full", "no memory", "no processes"]
     assert "time is up" in user.run("sleep", "100", flags=["--timeout", "100ms"], status=124).stderr
+    assert "limits: by rlimits, on each process alone, since" in done.stderr
+    spun = user.sh("while :; do :; done", status=-signal.SIGXCPU)
+    assert "reached the limit `cpu`" in spun.stderr
     contract = user.run(flags=["--explain"]).stdout
-    for text in f"writable   {user.work}", "64 MiB of private memory", "by rlimits":
+    for text in f"writable   {user.work}", "64 MiB of private memory", "by rlimits", "No cgroup":
         assert text in contract
+
+
+def test_explain_shows_that_a_profile_learns(user):
+    user.write_policy([], profiles={"open": {"mode": "learn", "rules": []}})
+    assert "mode: learn" in user.run(flags=["--explain"], profile="open").stdout
+    assert "mode: learn" not in user.run(flags=["--explain"]).stdout
+
+
+def test_it_has_its_own_namespaces_and_only_the_variables_passed(user):
+    serve(user, pass_env=["LISTED"])
+    user.env.update(LISTED="a", FLAGGED="b", OTHER="c")
+    links = [f"/proc/self/ns/{name}" for name in ("cgroup", "ipc", "mnt", "net", "pid", "user")]
+
+    inside = user.run("readlink", *links).stdout.split()
+
+    assert len(inside) == len(links)
+    assert not set(inside) & set(user.host("readlink", *links).stdout.split())
+    assert user.sh("echo $LISTED$FLAGGED$OTHER", flags=["--pass-env", "FLAGGED"]).stdout == "ab\n"
 
 
 def test_out_copies_only_plain_files_under_the_cap(user):
@@ -183,6 +204,16 @@ def test_a_kept_home_and_the_directory_remember_labels(user, api):
     assert user.sh(public, flags=["--forget-labels"]).stdout == "ok"
 
 
+def test_labels_follow_results_and_a_checkout_among_the_systems_files(user):
+    serve(user)
+    user.sh("true", flags=["--label", "private", "--out", "../results"])
+    assert "label 'private'" in user.run("true", cwd=user.house / "results").stderr
+
+    (user.home / "marks.json").write_text(json.dumps(
+        {"version": 1, "paths": {"/usr/share": ["private"], "/usr/gone": ["other"]}}))
+    assert user.run(flags=["--explain"]).stdout.endswith("Labels at the start\n  private\n")
+
+
 def test_without_isolation_it_refuses_unless_told(user, api):
     serve(user, [api.rule()])
     user.env["VAULTPROXY_BWRAP"] = str(user.root / "missing")
@@ -195,6 +226,22 @@ def test_without_isolation_it_refuses_unless_told(user, api):
     done = user.run("curl", "-sS", api.url(), flags=["--no-isolation"])
     assert done.stdout == "ok"
     assert "warning: --no-isolation" in done.stderr
+
+
+def test_without_user_namespaces_it_refuses_and_names_the_setting(user):
+    serve(user)
+    # The setting belongs to the namespace that is made here.
+    deprived = ["unshare", "--user", "--map-current-user", "--keep-caps", "sh", "-ec",
+                'echo 0 >/proc/sys/user/max_user_namespaces; '
+                'exec setpriv --inh-caps=-all --ambient-caps=-all "$@"', "sh"]
+
+    done = user.host(*deprived, *user.run_line("touch", "ran"), status=1)
+
+    assert "user.max_user_namespaces" in done.stderr and "--no-isolation" in done.stderr
+    assert not (user.work / "ran").exists()
+    assert len(user.audit("session_revoke")) == 1
+    user.host(*deprived, *user.run_line("touch", "ran", flags=["--no-isolation"]))
+    assert (user.work / "ran").exists()
 
 
 def test_the_recipe_for_ci_works(user, api):

@@ -24,7 +24,7 @@ within() { echo 0 >"/sys/fs/cgroup/$1/cgroup.procs"; shift; exec "$@"; }
 await() { for _ in $(seq 300); do eval "$1" && return; sleep 0.2; done; echo "never: $1"; exit 1; }
 """
 # Each stays under the limit, and holds its memory for as long as nobody reads.
-TWO_EATERS = "for _ in 1 2; do dd if=/dev/zero bs=30M count=1 | { head -c 1; sleep 5; } & done; wait"
+TWO_EATERS = "for _ in 1 2; do dd if=/dev/zero bs=30M | (head -c 1 | wc -c; sleep %d) & done; wait"
 FORKS = "for i in 1 2 3 4 5 6; do sleep 60 & echo started $i; done"
 numbers = itertools.count()
 
@@ -70,15 +70,15 @@ def cgroup(sh):
 
 
 def test_memory_binds_the_sum_which_rlimits_do_not(sh, cgroup):
-    output = cgroup.call(run("memory", TWO_EATERS))
+    output = cgroup.call(run("memory", TWO_EATERS % 100))
     assert "stopped the command: its processes and temporary files together reached" in output
     assert "limits: by a cgroup" in output and output.endswith("status 1")
     assert cgroup.remains() == ""
 
     sh(f"chown root {cgroup.path}")
-    output = cgroup.call(run("memory", TWO_EATERS))
+    output = cgroup.call(run("memory", TWO_EATERS % 3))
     assert "by rlimits, on each process alone, since this cgroup is not delegated" in output
-    assert output.count("1+0 records in") == 2 and output.endswith("status 0")
+    assert output.startswith("1\n1\n") and output.endswith("status 0")
 
 
 def test_temporary_files_count_as_memory(cgroup):
@@ -124,10 +124,10 @@ def test_explain_names_the_cgroup_and_makes_none(cgroup):
     assert cgroup.remains() == ""
 
 
-@pytest.mark.parametrize("victim", ["$run", "$(pgrep_warden)"], ids=["run", "warden"])
+@pytest.mark.parametrize("victim", ["$run", "$(warden)"], ids=["run", "warden"])
 def test_a_kill_leaves_nothing(sh, cgroup, victim):
     sh(f"""
-        pgrep_warden() {{ grep -l vaultproxy-ward /proc/[0-9]*/comm | cut -d / -f 3; }}
+        warden() {{ grep -l vaultproxy-ward /proc/[0-9]*/comm | cut -d / -f 3; }}
         within {cgroup.name} $user {run("memory", "touch up; setsid sleep 600 & sleep 600")} &
         run=$!
         await 'rm up 2>/dev/null'
@@ -153,7 +153,7 @@ def test_the_advice_works_under_systemd(sh, cgroup):
         within {cgroup.name} $user /lib/systemd/systemd --user >/tmp/systemd.log 2>&1 &
         await 'test -S $XDG_RUNTIME_DIR/bus'""")
     cgroup.name += "/init.scope"
-    line = run("memory", TWO_EATERS)
+    line = run("memory", TWO_EATERS % 100)
     terminal = "systemd-run -q --user --scope sh -c "
 
     advice = cgroup.call(terminal + shlex.quote(run("memory", "true") + "; true")).split("`")[1]

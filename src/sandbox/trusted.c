@@ -1,0 +1,44 @@
+#include "sandbox/trusted.h"
+
+#include <stdlib.h>
+
+/* A proxy that is running already may have another PATH, so this is only a warning. */
+static void check_search_path(const struct view *view, const char *program)
+{
+    for (struct slice rest = slice_of(getenv("PATH")); rest.len > 0;) {
+        struct slice entry = slice_cut(&rest, ':');
+        char *directory = must_format("%.*s", SLICE_ARG(entry));
+        char *real = slice_starts(entry, "/") ? realpath(directory, NULL) : NULL;
+        if (slice_starts(entry, "/") && view_can_write(view, real != NULL ? real : directory))
+            diag_log("warning: the proxy finds %s by PATH, and the command can write to %s: name "
+                     "that program by its absolute path",
+                     program, directory);
+        free(real);
+        free(directory);
+    }
+}
+
+/* An argument may be a script. The proxy runs commands in `/`, so their paths are absolute. */
+static bool protect_word(struct view *view, const char *word, size_t index, struct error *error)
+{
+    if (index == 0 && word != NULL && strchr(word, '/') == NULL)
+        check_search_path(view, word);
+    return !slice_starts(slice_of(word), "/") || view_protect(view, word, error);
+}
+
+bool trusted_protect(struct view *view, const struct config *config, const json_t *commands,
+                     struct error *error)
+{
+    const char *roots = config->upstream.ca_file;
+    bool ok = roots == NULL || view_protect(view, roots, error);
+    for (size_t i = 0; ok && i < config->approvals.command_words; i++)
+        ok = protect_word(view, config->approvals.command[i], i, error);
+    for (size_t i = 0; i < json_array_size(commands); i++) {
+        const json_t *words = json_array_get(commands, i);
+        for (size_t j = 0; ok && j < json_array_size(words); j++)
+            ok = protect_word(view, json_string_value(json_array_get(words, j)), j, error);
+    }
+    if (!ok)
+        error_prefix(error, "the proxy runs or trusts this file");
+    return ok;
+}
