@@ -57,6 +57,7 @@ include src/monitor/local.am
 include src/sandbox/local.am
 include src/sandbox/net/local.am
 include src/cli/local.am
+include src/cli/doctor/local.am
 include src/cli/draft/local.am
 include vault/local.am
 include vault/fetch/local.am

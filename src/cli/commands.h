@@ -6,6 +6,7 @@
 extern const struct command run_command;
 extern const struct command serve_command;
 extern const struct command check_command;
+extern const struct command doctor_command;
 extern const struct command explain_command;
 extern const struct command suggest_command;
 extern const struct command replay_command;

@@ -118,7 +118,7 @@ static bool listens_at(const struct annex *annex, const struct address *wanted)
 {
     if (annex->listener < 0)
         return wanted->family == 0;
-    return address_same_host(wanted, &annex->bound) &&
+    return address_same_host(wanted, &annex->wanted) &&
            (wanted->port == annex->wanted.port || wanted->port == annex->bound.port);
 }
 
@@ -130,7 +130,8 @@ bool annex_move_prepare(const struct annex *annex, const struct address *wanted,
         return true;
     char text[ADDRESS_TEXT_SIZE];
     address_format_with_port(wanted, text);
-    move->listener = socket_listen_tcp(&move->bound);
+    move->listener = annex->kind->takes_both_families ? socket_listen_both(&move->bound)
+                                                      : socket_listen_tcp(&move->bound);
     return move->listener >= 0 ||
            FAIL(error, "the %s cannot listen on %s: %s; change `%s`", annex->kind->word, text,
                 strerror(errno), annex->kind->setting);

@@ -11,8 +11,9 @@ struct event_base;
 struct annex;
 
 struct annex_kind {
-    const char *word;    /* it is started as `vaultproxy WORD [--waive-seccomp]` */
-    const char *setting; /* the policy's key for its address */
+    const char *word;         /* it is started as `vaultproxy WORD [--waive-seccomp]` */
+    const char *setting;      /* the policy's key for its address */
+    bool takes_both_families; /* on [::] */
     size_t largest_call;
     /* Nothing in CALL can be trusted. If this is NULL, a process that says anything is killed. */
     void (*on_call)(void *context, const struct console_frame *call);

@@ -27,8 +27,7 @@ struct run {
     void *context;
 };
 
-/* Never by PATH: the helper is given secrets. Free the result. */
-static char *find_helper(void)
+char *helper_find(void)
 {
     static const char *const places[] = {".", "../libexec/vaultproxy"};
     char self[PATH_MAX] = "";
@@ -131,7 +130,7 @@ struct child *helper_start(struct keeper *keeper, json_t *order, const char *url
     struct child *child = NULL;
     if (url == NULL || add_route(keeper, order, url, error)) {
         struct buf input = {.secret = true};
-        char *path = find_helper();
+        char *path = helper_find();
         json_put(order, "v", json_integer(1));
         json_write(&input, order, JSON_COMPACT);
         struct child_plan plan = {.argv = (const char *[]){path, NULL},

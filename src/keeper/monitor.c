@@ -145,7 +145,7 @@ void monitor_move_finish(struct monitor *monitor, const struct config *config,
 struct monitor *monitor_new(struct keeper *keeper)
 {
     static const struct annex_kind kind = {
-        .word = "monitor", .setting = "monitor", .on_start = on_start};
+        .word = "monitor", .setting = "monitor", .takes_both_families = true, .on_start = on_start};
     struct monitor *monitor = must_alloc(sizeof *monitor);
     *monitor = (struct monitor){
         .tag = MONITOR_TAG,

@@ -43,18 +43,33 @@ static bool switch_on(int fd, int level, int option)
     return setsockopt(fd, level, option, &on, sizeof on) == 0;
 }
 
-int socket_listen_tcp(struct address *address)
+static int listen_tcp(struct address *address, int only_ipv6)
 {
     struct sockaddr_storage storage;
     socklen_t size = address_to_socket(address, &storage);
     int fd = socket(address->family, SOCKET_TYPE, 0);
     if (fd < 0 || !switch_on(fd, SOL_SOCKET, SO_REUSEADDR) ||
-        (address->family == AF_INET6 && !switch_on(fd, IPPROTO_IPV6, IPV6_V6ONLY)) ||
+        (address->family == AF_INET6 &&
+         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &only_ipv6, sizeof only_ipv6) != 0) ||
         bind(fd, (struct sockaddr *)&storage, size) != 0 || listen(fd, SOMAXCONN) != 0 ||
         getsockname(fd, (struct sockaddr *)&storage, &size) != 0)
         return give_up(fd);
     *address = address_from_socket((struct sockaddr *)&storage);
     return fd;
+}
+
+int socket_listen_tcp(struct address *address)
+{
+    return listen_tcp(address, 1);
+}
+
+int socket_listen_both(struct address *address)
+{
+    int fd = listen_tcp(address, 0);
+    if (fd >= 0 || errno != EAFNOSUPPORT || !address_is_unspecified(address))
+        return fd;
+    address->family = AF_INET;
+    return listen_tcp(address, 0);
 }
 
 int socket_bind_udp(const struct address *address)

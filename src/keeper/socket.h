@@ -21,6 +21,8 @@ void socket_name_format(const struct socket_name *name, char out[SOCKET_TEXT_SIZ
 
 /* Returns the socket, or -1 with errno set. Port 0 in ADDRESS becomes the port that was bound. */
 int socket_listen_tcp(struct address *address);
+/* The same, but [::] takes IPv4 too, and becomes 0.0.0.0 on a kernel without IPv6. */
+int socket_listen_both(struct address *address);
 int socket_bind_udp(const struct address *address);
 /* As socket_listen_tcp, for either kind of name. A socket file on which nobody listens is replaced;
  * its mode is 0600. */
