@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "sandbox/checkout.h"
 #include "sandbox/host.h"
+#include "sandbox/input.h"
 #include "sandbox/job.h"
 #include "sandbox/launch.h"
 #include "sandbox/marks.h"
@@ -234,7 +235,9 @@ static int execute(struct run *run)
                       .warden = &run->warden,
                       .cgroup = &run->cgroup,
                       .wall = run->wall};
+    int input = run->plan->isolated ? input_replace() : -1;
     bool ended_itself = job_run(&job, &error);
+    input_restore(input);
     if (cgroup_refused_a_process(&run->cgroup))
         diag_log("the command was refused a process or thread at the limit `processes`");
     wall_stop(run->wall);

@@ -149,6 +149,20 @@ def test_a_credentials_file_and_the_ssh_agent_are_hidden_in_a_read_only_checkout
     assert done.stdout == "read-only\n"
 
 
+def test_a_file_as_standard_input_is_read_in_turn_and_cannot_be_rewritten(user):
+    file = user.house / "input"
+    file.write_text("one\ntwo\nthree\n")
+    file.chmod(0o644)
+    line = user.run_line("sh", "-c", "read x; echo $x; echo >>/dev/stdin; chmod 777 /dev/stdin")
+    script = '{ read x; "$@"; head -n 1; } <../input'
+
+    assert user.host("sh", "-c", script, "sh", *line).stdout == "two\nthree\n"
+
+    assert (file.read_text(), file.stat().st_mode & 0o777) == ("one\ntwo\nthree\n", 0o644)
+    os.truncate(file, 65 << 20)
+    assert "through a pipe" in user.host("sh", "-c", script, "sh", *user.run_line("true")).stderr
+
+
 def test_a_directory_as_standard_input_is_refused(user):
     directory = os.open(user.house, os.O_RDONLY)
     process = user.spawn(*user.run_line("touch", "/proc/self/fd/0/planted"), stdin=directory)
