@@ -1,7 +1,6 @@
-/* c-ares 1.18 reads names, but neither reads a query nor writes an answer. */
+/* c-ares 1.18 neither reads a query nor writes an answer, and it ends a name at a label of NUL. */
 #include "sandbox/net/stub.h"
 
-#include <ares.h>
 #include <arpa/nameser.h>
 
 #define FLAG_RESPONSE 0x8000U
@@ -18,25 +17,33 @@ struct dns_question {
     uint64_t type, class;
 };
 
+/* No pointers: the question is sent back as it came, and one would then lead somewhere else. */
+static bool take_name(struct slice *rest, struct buf *name)
+{
+    for (struct slice label; slice_take_sized(rest, 1, &label) && label.len <= NS_MAXLABEL;) {
+        if (label.len == 0)
+            return true;
+        buf_add(name, slice_has(label, '.') ? SLICE("?") : label); /* which no host has */
+        buf_add_byte(name, '.');
+    }
+    return false;
+}
+
 static struct dns_question read_question(const struct names *names, struct slice query)
 {
     struct slice start = slice_skip(query, NS_HFIXEDSZ);
+    struct slice rest = start;
     struct dns_question question = {0};
-    char *name = NULL;
-    long length = 0;
-    if (start.len == 0 ||
-        ares_expand_name((const unsigned char *)start.ptr, (const unsigned char *)query.ptr,
-                         (int)query.len, &name, &length) != ARES_SUCCESS)
-        return question;
-    struct slice rest = slice_skip(start, (size_t)length);
+    struct buf name = {0};
     struct host host;
-    if (length <= NS_MAXCDNAME && slice_take_number(&rest, 2, &question.type) &&
+    if (take_name(&rest, &name) && start.len - rest.len <= NS_MAXCDNAME &&
+        slice_take_number(&rest, 2, &question.type) &&
         slice_take_number(&rest, 2, &question.class)) {
         question.bytes = slice_head(start, start.len - rest.len);
-        question.allowed =
-            names != NULL && host_parse(slice_of(name), &host) && names_allow(names, &host);
+        question.allowed = names != NULL && !name.failed && host_parse(buf_slice(&name), &host) &&
+                           names_allow(names, &host);
     }
-    ares_free_string(name);
+    buf_free(&name);
     return question;
 }
 
