@@ -19,6 +19,10 @@ PKG_CHECK_MODULES([DEPS], [openssl >= 3.0 libevent_core >= 2.1 libcares >= 1.18
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.85])
 PKG_CHECK_MODULES([TEST_DEPS], [cmocka libbrotlienc], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+# Distributions add this to older versions.
+AC_CHECK_LIB([nghttp2], [nghttp2_option_set_max_continuations],
+    [AC_DEFINE([HAVE_MAX_CONTINUATIONS], [1], [Whether nghttp2 limits CONTINUATION frames.])],
+    [], [$DEPS_LIBS])
 VP_LLHTTP
 VP_FLAGS
 

@@ -11,6 +11,7 @@
 #define MOST_WINDOW_UPDATES_EARNED ((uint64_t)1 << 20)
 #define MOST_CONTINUATIONS 8 /* beyond those that the largest head needs */
 #define SMALLEST_FRAME_LIMIT 16384
+#define FRAME_HEADER_SIZE 9
 
 static void pay(struct flood_debt *debt, int64_t amount)
 {
@@ -48,6 +49,11 @@ static bool admit_window_update(struct flood *flood)
 static uint64_t most_continuations(uint64_t head_size)
 {
     return MOST_CONTINUATIONS + head_size / SMALLEST_FRAME_LIMIT;
+}
+
+size_t flood_most_continuation_reads(uint64_t head_size)
+{
+    return (1 + most_continuations(head_size)) * (1 + FRAME_HEADER_SIZE);
 }
 
 bool flood_admit_frame(struct flood *flood, const nghttp2_frame_hd *frame, uint64_t head_size)

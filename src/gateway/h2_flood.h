@@ -26,6 +26,12 @@ MUST_USE bool flood_admit_frame(struct flood *flood, const nghttp2_frame_hd *fra
 MUST_USE bool flood_admit_field(struct flood *flood, size_t size, uint64_t head_size);
 MUST_USE bool flood_admit_reset(struct flood *flood);
 
+/*
+ * The limit to give nghttp2, which alone sees the CONTINUATION frames of a stream that it ignores.
+ * It counts a frame again for each piece in which its header arrives.
+ */
+size_t flood_most_continuation_reads(uint64_t head_size);
+
 /* Useful work: body bytes have come, a frame of a message has gone, a request has its reply. */
 void flood_note_received(struct flood *flood);
 void flood_note_sent(struct flood *flood, size_t length);

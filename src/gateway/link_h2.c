@@ -1,6 +1,8 @@
 /* HTTP/2 on a connection: the session, and the lives of its legs. */
 #include "gateway/h2.h"
 
+#include "config.h"
+
 #include <malloc.h>
 #include <sodium.h>
 #include <stdlib.h>
@@ -254,6 +256,10 @@ static bool start_session(struct h2_link *link)
         nghttp2_option_set_peer_max_concurrent_streams(options, MOST_STREAMS);
         nghttp2_option_set_max_send_header_block_length(
             options, 2 * (limits->head.size + limits->secret_size));
+#ifdef HAVE_MAX_CONTINUATIONS
+        nghttp2_option_set_max_continuations(options,
+                                             flood_most_continuation_reads(limits->head.size));
+#endif
         ok = (link_is_server(&link->link)
                   ? nghttp2_session_server_new2(&link->session, callbacks, link, options)
                   : nghttp2_session_client_new3(&link->session, callbacks, link, options,
