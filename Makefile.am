@@ -12,6 +12,7 @@ libvaultproxy_a_SOURCES =
 LDADD = libvaultproxy.a $(LLHTTP_ARCHIVE) $(LLHTTP_LIBS) $(DEPS_LIBS)
 
 bin_PROGRAMS =
+EXTRA_PROGRAMS =
 dist_man_MANS =
 dist_doc_DATA = README.md docs/architecture.md docs/threat-model.md
 EXTRA_DIST = .clang-format
@@ -66,4 +67,5 @@ include src/inspect/mcp/local.am
 include ca/local.am
 include conf/local.am
 include tests/local.am
+include tests/fuzz/local.am
 include scripts/local.am

@@ -1,0 +1,84 @@
+/*
+ * Calls to the control API, a line each: the method, the target and the body, with a space between
+ * them. A line that starts with '?' is the gateway's, so that there are approvals and pins to show.
+ */
+#include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/stage.h"
+#include "vault/json.h"
+
+#define MOST_CALLS 6
+/* Seeds use it for each secret that they store. */
+#define GIVEN_SECRET "secret-given"
+
+/* The first id in the last listing, for $pin. */
+static char pin[128];
+
+static void check_reply(unsigned status, const json_t *reply)
+{
+    struct buf text = {0};
+    ENSURE(status >= 200 && status < 600 && reply != NULL);
+    ENSURE(status < 400 || (json_text(reply, "error") && json_text(reply, "message")));
+    json_write(&text, reply, JSON_COMPACT);
+    ENSURE(!text.failed && !fuzz_contains(buf_slice(&text), SLICE("secret-")));
+    buf_free(&text);
+    const char *id = json_text(json_array_get(reply, 0), "id");
+    if (id != NULL)
+        text_format(pin, sizeof pin, "%s", id);
+}
+
+/* Puts a secret where one belongs. Elsewhere it could rightly come back. */
+static void add_secrets(struct buf *out, struct slice body)
+{
+    static const char *const members[] = {"secret",        "client_secret",  "refresh_token",
+                                          "session_token", "webhook_secret", "value"};
+    json_t *object = json_loadb(body.ptr, body.len, JSON_REJECT_DUPLICATES, NULL);
+    bool changed = false;
+    for (size_t i = 0; i < COUNT_OF(members); i++) {
+        if (json_text(object, members[i]) == NULL)
+            continue;
+        json_put(object, members[i],
+                 json_sprintf(GIVEN_SECRET "%s", json_text(object, members[i])));
+        changed = true;
+    }
+    if (changed)
+        json_write(out, object, JSON_COMPACT);
+    else
+        buf_add(out, body);
+    json_decref(object);
+}
+
+static bool call(struct slice line)
+{
+    struct slice method = slice_cut(&line, ' ');
+    struct buf target = {0};
+    struct buf body = {0};
+    json_t *reply = NULL;
+    fuzz_replace(&target, slice_cut(&line, ' '), "$pin", slice_of(pin));
+    add_secrets(&body, line);
+    unsigned status = stage_call(method, buf_slice(&target), buf_slice(&body), &reply);
+    check_reply(status, reply);
+    json_decref(reply);
+    buf_free(&target);
+    buf_free(&body);
+    return status < 300;
+}
+
+bool fuzz_control(struct slice input)
+{
+    bool accepted = false;
+    if (fuzz_contains(input, SLICE("secret-")))
+        return false;
+    (void)stage_enter();
+    for (size_t i = 0; i < MOST_CALLS && input.len > 0; i++) {
+        struct buf expanded = {0};
+        struct ipc_message question;
+        stage_expand(&expanded, slice_cut(&input, '\n'));
+        struct slice line = buf_slice(&expanded);
+        if (slice_take_prefix(&line, "?"))
+            (void)stage_ask(line, &question);
+        else
+            accepted |= call(line);
+        buf_free(&expanded);
+    }
+    return accepted;
+}

@@ -1,0 +1,169 @@
+/*
+ * A digit for the kind of request, and its body. In that, '$' and two digits stand for something
+ * to be found and its spelling, '^' and a digit for filling, and '|' ends a member or a chunk.
+ */
+#include "http/websocket.h"
+#include "inspect/frames.h"
+#include "inspect/outbound.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/unit/samples.h"
+#include "tests/unit/scanning.h"
+
+#define LARGEST_BODY 150000
+
+typedef void wrapper(struct buf *out, struct slice part, bool is_first, bool is_last);
+
+static void as_it_is(struct buf *out, struct slice part, bool is_first, bool is_last)
+{
+    (void)is_first, (void)is_last;
+    buf_add(out, part);
+}
+
+static void as_gzip(struct buf *out, struct slice part, bool is_first, bool is_last)
+{
+    (void)is_first, (void)is_last;
+    sample_compress(out, CODING_GZIP, part);
+}
+
+static void as_chunk(struct buf *out, struct slice part, bool is_first, bool is_last)
+{
+    (void)is_first;
+    if (part.len > 0) {
+        buf_printf(out, "%zx;chunk-signature=0\r\n", part.len);
+        buf_add(out, part);
+        buf_add_text(out, "\r\n");
+    }
+    buf_add_text(out, is_last ? "0\r\n\r\n" : "");
+}
+
+static void as_message(struct buf *out, struct slice part, bool is_first, bool is_last)
+{
+    (void)is_last;
+    struct buf coded = {0};
+    sample_compress(&coded, is_first ? CODING_IDENTITY : CODING_GZIP, part);
+    buf_add_byte(out, !is_first);
+    buf_add_sized(out, 4, buf_slice(&coded));
+    buf_free(&coded);
+}
+
+static void as_frame(struct buf *out, struct slice part, bool is_first, bool is_last)
+{
+    ws_write(out, is_first ? WS_BINARY : WS_CONTINUATION, is_last, true, part);
+    if (is_last)
+        ws_write(out, WS_CLOSE, true, true, SLICE(""));
+}
+
+static const struct kind {
+    const char *type, *field, *value;
+    wrapper *wrap; /* NULL: the input has to do that */
+} kinds[] = {
+    {"application/json", "accept", "*/*", as_it_is},
+    {"multipart/form-data; boundary=b", "accept", "*/*", as_it_is},
+    {"text/plain", "content-encoding", "gzip", as_gzip},
+    {"text/plain", "content-encoding", "aws-chunked", as_chunk},
+    {"application/grpc", "grpc-encoding", "gzip", as_message},
+    {"text/plain", "upgrade", "websocket", as_frame},
+    {"text/plain", "content-encoding", "aws-chunked", NULL},
+    {"text/plain", "content-encoding", "deflate", NULL},
+    {"application/grpc", "grpc-encoding", "deflate", NULL},
+};
+
+struct trial {
+    const struct kind *kind;
+    bool is_planted;
+};
+
+static void expand(struct trial *trial, struct slice script, size_t room, struct buf *out)
+{
+    const struct buf *sought[] = {&scanning.secret, &scanning.phrase, &scanning.token};
+    for (uint64_t c; buf_len(out) < room && slice_take_number(&script, 1, &c);) {
+        if (c == '$') {
+            const struct buf *value = sought[fuzz_choose(&script, COUNT_OF(sought))];
+            size_t choice = fuzz_choose(&script, 256);
+            sample_seed(choice);
+            buf_add_text(out, "\" ");
+            spell(out, (enum spelling)(choice % SPELLING_COUNT), buf_slice(value));
+            buf_add_text(out, " \"");
+            trial->is_planted = true;
+        } else if (c == '^') {
+            size_t choice = fuzz_choose(&script, 256);
+            buf_printf(out, "%*s", (int)(choice * choice), "");
+        } else {
+            buf_add_byte(out, (uint8_t)c);
+        }
+    }
+}
+
+static void make_body(struct trial *trial, struct slice script, struct buf *body)
+{
+    wrapper *wrap = trial->kind->wrap != NULL ? trial->kind->wrap : as_it_is;
+    for (size_t count = 0, total = 0; script.len > 0; count++) {
+        struct buf part = {0};
+        expand(trial, slice_cut(&script, '|'), LARGEST_BODY - size_min(total, LARGEST_BODY), &part);
+        script = count < 8 ? script : SLICE("");
+        total += buf_len(&part);
+        wrap(body, buf_slice(&part), count == 0, script.len == 0);
+        buf_free(&part);
+    }
+}
+
+static struct filter *open_filter(struct scan *scan, const struct kind *kind)
+{
+    static const struct head no_trailers;
+    struct head head = {.version = HTTP_2, .method = SLICE("POST"), .has_body = true};
+    ENSURE(head_set(&head, "content-type", slice_of(kind->type)) &&
+           head_set(&head, kind->field, slice_of(kind->value)));
+    bool is_socket = kind->wrap == as_frame;
+    ENSURE((is_socket ? scan_messages_open(scan) : scan_body_open(scan, &head)) == SCAN_CLEAN);
+    head_free(&head);
+    return is_socket ? frames_to_server(scan) : outbound_filter_new(scan, &no_trailers);
+}
+
+static void scan_pieces(struct pieces *pieces, void *context, struct buf *outcome)
+{
+    const struct trial *trial = context;
+    struct slice body = pieces->rest;
+    struct scan *scan = scan_new(&scanning.options);
+    struct buf out = {0};
+    enum reply_status status = fuzz_filter(open_filter(scan, trial->kind), pieces, &out);
+    ENSURE(!fuzz_contains(buf_slice(&out), buf_slice(&scanning.secret)));
+    if (trial->kind->wrap != NULL && body.len > 0)
+        ENSURE(status == REPLY_HAS_SECRET || (status == REPLY_OK && !trial->is_planted));
+    /* Frames get a new mask. */
+    if (trial->kind->wrap != as_frame) {
+        ENSURE_SAME(buf_slice(&out), status == REPLY_OK ? body : slice_head(body, buf_len(&out)));
+        buf_printf(outcome, "%zu released, ", buf_len(&out));
+    }
+    buf_printf(outcome, "status %d", status);
+    buf_free(&out);
+    scan_free(scan);
+}
+
+/* TEXT is sought in a field's value, and read as a host and a target besides. */
+static void check_head(const struct trial *trial, struct slice text)
+{
+    struct head head = {.method = SLICE("GET"),
+                        .authority = slice_head(text, slice_find(slice_head(text, 253), '/')),
+                        .target = slice_skip(text, slice_find(text, '/'))};
+    struct scan *scan = scan_new(&scanning.options);
+    ENSURE(head_set(&head, "note", text));
+    ENSURE(scan_head(scan, &head, NULL) == SCAN_FOUND || !trial->is_planted);
+    scan_free(scan);
+    head_free(&head);
+}
+
+bool fuzz_scanner(struct slice input)
+{
+    if (scanning.options.scratch == NULL)
+        ENSURE(scanning_setup(NULL) == 0);
+    struct trial trial = {.kind = &kinds[fuzz_choose(&input, COUNT_OF(kinds))]};
+    struct buf body = {0};
+    struct buf outcome = {0};
+    make_body(&trial, input, &body);
+    fuzz_any_split(scan_pieces, &trial, buf_slice(&body), &outcome);
+    if (trial.kind == kinds && buf_len(&body) < 4096)
+        check_head(&trial, buf_slice(&body));
+    buf_free(&body);
+    buf_free(&outcome);
+    return trial.is_planted;
+}
