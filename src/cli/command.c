@@ -86,9 +86,11 @@ static const struct command_option *option_find(const struct command_option *opt
     return NULL;
 }
 
-const struct command_option *command_find_option(const struct command *command, struct slice flag)
+const struct command_option *command_find_option(const struct program *program,
+                                                 const struct command *command, struct slice flag)
 {
     const struct command_option *option = option_find(common_options, flag);
+    option = option != NULL ? option : option_find(program->options, flag);
     return option == NULL && command != NULL ? option_find(command->options, flag) : option;
 }
 
@@ -107,7 +109,7 @@ static bool take_option(struct args *args, const char *word, struct error *error
     struct slice value = slice_of(word);
     bool has_value = slice_has(value, '=');
     struct slice flag = slice_cut(&value, '=');
-    const struct command_option *option = command_find_option(args->command, flag);
+    const struct command_option *option = command_find_option(args->program, args->command, flag);
     if (option == NULL)
         return FAIL(error, "unknown option %.*s", SLICE_ARG(flag));
     if (!option->repeats && args_has(args, option->name))
@@ -200,7 +202,9 @@ static int run(struct args *args)
         args_value(args, "home"),         args_value(args, "config"),
         args_value(args, "key-file"),     args_value(args, "passphrase-file"),
         args_value(args, "export-trust"), args_value(args, "apply")};
-    if (!check_complete(args, &error) || !paths_resolve(&args->paths, &flags, &error))
+    if (!check_complete(args, &error) || !paths_resolve(&args->paths, &flags, &error) ||
+        (args->program->prepare != NULL &&
+         !args->program->prepare(args, args->command, &args->paths, &error)))
         return args_misuse(args, "%s", error.text);
     return args->command->run(args);
 }

@@ -32,13 +32,18 @@ struct command {
 struct program {
     const char *name, *summary;
     const struct command *const *commands; /* ends with NULL */
+    /* Both may be NULL: more options that every command takes, and what reads them. */
+    const struct command_option *options;
+    bool (*prepare)(const struct args *args, const struct command *command, struct paths *paths,
+                    struct error *error);
 };
 
 /* Runs the command that ARGV names, or explains what is wrong. Returns the exit status. */
 int program_run(const struct program *program, int argc, char **argv);
 
 /* The option of COMMAND, or the common one, that FLAG spells; or NULL. COMMAND may be NULL. */
-const struct command_option *command_find_option(const struct command *command, struct slice flag);
+const struct command_option *command_find_option(const struct program *program,
+                                                 const struct command *command, struct slice flag);
 
 const struct program *args_program(const struct args *args);
 const struct paths *args_paths(const struct args *args);

@@ -66,7 +66,8 @@ static void take_word(struct line *line, const char *word)
     } else if (strcmp(word, "--") == 0) {
         line->options_ended = true;
     } else if (word[0] == '-') {
-        const struct command_option *option = command_find_option(line->command, slice_of(word));
+        const struct command_option *option =
+            command_find_option(line->program, line->command, slice_of(word));
         line->awaited = option != NULL && option->value != NULL ? option : NULL;
     } else if (line->command == NULL) {
         take_command_word(line, word);
@@ -132,6 +133,7 @@ static void offer_words(const struct args *args)
     } else if (line.typed[0] == '-') {
         offer_options(&line, line.command != NULL ? line.command->options : NULL);
         offer_options(&line, common_options);
+        offer_options(&line, line.program->options);
     } else if (line.command == NULL) {
         offer_commands(&line);
     }

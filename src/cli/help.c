@@ -56,6 +56,7 @@ void help_command(FILE *out, const struct program *program, const struct command
     (void)fprintf(out, "\n%s\n", command->summary);
     list_options(out, "Options", command->options);
     list_options(out, "Common options", common_options);
+    list_options(out, "For a proxy on another machine", program->options);
 }
 
 void help_program(FILE *out, const struct program *program)
@@ -65,5 +66,6 @@ void help_program(FILE *out, const struct program *program)
     for (const struct command *const *command = program->commands; *command != NULL; command++)
         (void)fprintf(out, "  %-23s %s\n", (*command)->name, (*command)->summary);
     list_options(out, "Common options", common_options);
+    list_options(out, "For a proxy on another machine", program->options);
     (void)fprintf(out, "\nSee `%s COMMAND --help` and %s(1).\n", program->name, program->name);
 }

@@ -1,6 +1,7 @@
 #include "console/main.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
+#include "console/remote.h"
 #include "gateway/gateway.h"
 #include "ipc/intercept.h"
 #include "monitor/main.h"
@@ -33,6 +34,10 @@ int main(int argc, char **argv)
     if (argc > 1 && strcmp(argv[1], "console") == 0) {
         (void)prctl(PR_SET_NAME, "vaultproxy-web");
         return console_main(argc - 2, &argv[2]);
+    }
+    if (argc > 1 && strcmp(argv[1], "control") == 0) {
+        (void)prctl(PR_SET_NAME, "vaultproxy-ctl");
+        return remote_main(argc - 2, &argv[2]);
     }
     if (argc > 1 && strcmp(argv[1], "monitor") == 0) {
         (void)prctl(PR_SET_NAME, "vaultproxy-mon");

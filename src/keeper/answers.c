@@ -87,6 +87,9 @@ static enum reason answer_session(struct answer *answer, const struct ipc_ask_se
     session_write_params(answer->session, &answer->parts[0]);
     family_write_labels(answer->family.record, &answer->parts[1]);
     family_write_ancestors(&answer->family, answer->session, &answer->parts[2]);
+    const json_t *sources = json_object_get(answer->session, "sources");
+    for (size_t i = 0; i < json_array_size(sources); i++)
+        ipc_list_add(&answer->parts[3], slice_of(json_string_value(json_array_get(sources, i))));
     answer->message.type = IPC_SESSION;
     answer->message.session = (struct ipc_session){
         .id = ask->id,
@@ -97,6 +100,7 @@ static enum reason answer_session(struct answer *answer, const struct ipc_ask_se
         .family = slice_of(json_text(answer->session, "family")),
         .labels = buf_slice(&answer->parts[1]),
         .ancestors = buf_slice(&answer->parts[2]),
+        .sources = buf_slice(&answer->parts[3]),
     };
     return family_standing(&answer->family, answer->session, clock_wall());
 }

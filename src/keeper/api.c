@@ -1,7 +1,9 @@
 #include "keeper/api.h"
 
 #include "base/encode.h"
-#include "keeper/routes.h"
+#include "keeper/receipt.h"
+#include "keeper/remote_rules.h"
+#include "keeper/route_table.h"
 #include "keeper/supervisor.h"
 #include "keeper/watch.h"
 
@@ -12,66 +14,6 @@
 #define RETRY_MS 2
 #define POLICY_RETRY_MS 25
 #define POLICY_PATIENCE_MS (2 * SECOND_MS)
-
-enum route_flag {
-    TAKES_BODY = 1 << 0,
-    TAKES_OWNER = 1 << 1,
-    TAKES_ALL = 1 << 2,
-    RECORDS = 1 << 3,      /* it writes to the audit log */
-    NEEDS_IDLE = 1 << 4,   /* what it stores depends on what it reads */
-    NEEDS_POLICY = 1 << 5, /* a policy that was just edited must be read first */
-    TAKES_REVOKE = 1 << 6,
-    MAY_TAKE_BODY = 1 << 12, /* none stands for {} */
-};
-
-struct route {
-    const char *method;
-    const char *path; /* a name or an id follows a last '/', or takes the place of '*' */
-    unsigned flags;
-    void (*handle)(struct call *call);
-};
-
-static const struct route routes[] = {
-    {"GET", "/v1/status", 0, route_status},
-    {"GET", "/v1/credentials", TAKES_OWNER, route_credential_list},
-    {"PUT", "/v1/credentials/", TAKES_BODY | TAKES_OWNER | RECORDS | NEEDS_IDLE,
-     route_credential_put},
-    {"DELETE", "/v1/credentials/", TAKES_OWNER | TAKES_REVOKE | RECORDS | NEEDS_IDLE,
-     route_credential_remove},
-    {"POST", "/v1/refresh/", TAKES_OWNER | RECORDS, route_credential_refresh},
-    {"PUT", "/v1/guards/", TAKES_BODY | TAKES_OWNER | RECORDS | NEEDS_IDLE, route_guard_put},
-    {"DELETE", "/v1/budget", TAKES_OWNER | RECORDS | NEEDS_IDLE, route_budget_reset},
-    {"GET", "/v1/clients", 0, route_client_list},
-    {"PUT", "/v1/clients/", TAKES_BODY | RECORDS | NEEDS_IDLE, route_client_put},
-    {"DELETE", "/v1/clients/", RECORDS | NEEDS_IDLE, route_client_remove},
-    {"DELETE", "/v1/owners/", TAKES_REVOKE | RECORDS | NEEDS_IDLE, route_owner_remove},
-    {"POST", "/v1/sessions", TAKES_BODY | RECORDS | NEEDS_IDLE | NEEDS_POLICY,
-     route_session_create},
-    {"GET", "/v1/sessions", TAKES_OWNER | TAKES_ALL, route_session_list},
-    {"GET", "/v1/sessions/", 0, route_session_show},
-    {"DELETE", "/v1/sessions/", RECORDS | NEEDS_IDLE, route_session_revoke},
-    {"GET", "/v1/approvals", TAKES_OWNER | TAKES_ALL, route_approval_list},
-    {"GET", "/v1/approvals/", 0, route_approval_show},
-    {"POST", "/v1/approvals/*/approve", MAY_TAKE_BODY | RECORDS, route_approval_approve},
-    {"POST", "/v1/approvals/*/deny", MAY_TAKE_BODY | RECORDS, route_approval_deny},
-    {"POST", "/v1/halt", TAKES_BODY, route_halt},
-    {"POST", "/v1/resume", TAKES_BODY | RECORDS | NEEDS_IDLE, route_resume},
-    {"GET", "/v1/halts", 0, route_halt_list},
-    {"POST", "/v1/console", 0, route_console_link},
-    {"DELETE", "/v1/console", 0, route_console_logout},
-    {"GET", "/v1/audit/", RECORDS, route_audit_recent},
-    {"GET", "/v1/mcp/pins", 0, route_pin_list},
-    {"GET", "/v1/mcp/pins/", 0, route_pin_show},
-    {"DELETE", "/v1/mcp/pins/", RECORDS | NEEDS_IDLE, route_pin_forget},
-    {"POST", "/v1/mcp/pins/*/accept", RECORDS | NEEDS_IDLE, route_pin_accept},
-    {"POST", "/v1/mcp/pins/*/reject", RECORDS | NEEDS_IDLE, route_pin_reject},
-    {"GET", "/v1/ca", 0, route_authority_show},
-    {"PUT", "/v1/ca/next", TAKES_BODY | RECORDS | NEEDS_IDLE, route_authority_rotate},
-    {"DELETE", "/v1/ca/next", RECORDS | NEEDS_IDLE, route_authority_cancel},
-    {"POST", "/v1/ca/retire", RECORDS | NEEDS_IDLE, route_authority_retire},
-    {"POST", "/v1/rekey", TAKES_BODY | RECORDS | NEEDS_IDLE, route_rekey},
-    {"POST", "/v1/backups", TAKES_BODY | RECORDS, route_backup_record},
-};
 
 /* A message may quote a path, or be cut short, and so not be UTF-8. */
 static json_t *json_message(const char *text)
@@ -121,6 +63,15 @@ void call_refuse(struct call *call, unsigned status, const char *code, const cha
     call_reply(call, status, api_error(code, message));
 }
 
+void call_record(struct call *call, void (*record)(struct call *call))
+{
+    struct recorder *recorder = call->keeper->recorder;
+    if (bearer_is_remote(&call->bearer))
+        recorder_set_actor(recorder, call->bearer.name, call->bearer.address);
+    record(call);
+    recorder_set_actor(recorder, NULL, NULL);
+}
+
 static void record_failure(struct call *call, const char *detail)
 {
     recorder_event(call->keeper->recorder, "change_failed", &AUDIT_TEXT("detail", detail), 1);
@@ -145,7 +96,7 @@ bool call_store_failed(struct call *call, const struct error *error)
 {
     bool is_serving = call->keeper->supervisor != NULL;
     if (call->record != NULL && is_serving && error == NULL)
-        call->record(call);
+        call_record(call, call->record);
     if (call->record != NULL && !is_serving && error != NULL)
         record_failure(call, error->text);
     if (error != NULL)
@@ -270,6 +221,31 @@ static bool read_body(struct call *call, struct slice body, struct error *error)
     return call->body != NULL || FAIL(error, "the body must be a JSON object: %s", error->text);
 }
 
+static bool read_key(struct call *call, struct slice key, struct error *error)
+{
+    if ((call->route->flags & TAKES_KEY) == 0 || key.len == 0)
+        return true;
+    const char *stated = json_text(call->body, RECEIPT_KEY);
+    return ((stated == NULL || slice_is(key, stated)) &&
+            json_object_set_new(call->body, RECEIPT_KEY, json_stringn(key.ptr, key.len)) == 0 &&
+            !slice_has(key, '\0')) ||
+           FAIL(error, "give one idempotency key, in ASCII, and a JSON object as the body");
+}
+
+/* Sets the reply unless the caller may use the route. */
+static void check_scope(struct call *call)
+{
+    unsigned scope = call->route->flags >> ROUTE_SCOPE_SHIFT;
+    struct error error;
+    if (!bearer_is_remote(&call->bearer) || (scope & call->bearer.scopes) != 0)
+        return;
+    if (scope == 0)
+        error_format(&error, "no token opens this route: use vaultctl on the proxy's machine");
+    else
+        error_format(&error, "this needs a token with the scope %s", bearer_scope_name(scope));
+    set_reply(call, 403, api_error(scope == 0 ? "local_only" : "wrong_scope", error.text));
+}
+
 static bool route_matches(const struct route *route, struct slice path, struct slice *item)
 {
     struct slice suffix = slice_of(route->path);
@@ -284,7 +260,7 @@ static bool route_matches(const struct route *route, struct slice path, struct s
 static void find_route(struct call *call, struct slice method, struct slice path)
 {
     struct error methods = {""};
-    for (const struct route *route = routes; route < &routes[COUNT_OF(routes)]; route++) {
+    for (const struct route *route = routes; route < &routes[route_count]; route++) {
         struct slice item;
         if (!route_matches(route, path, &item))
             continue;
@@ -332,26 +308,41 @@ static void on_turn(evutil_socket_t fd, short what, void *argument)
         call_retry(call, RETRY_MS);
     else if ((call->route->flags & NEEDS_POLICY) != 0 && policy_is_changing(call))
         call_retry(call, POLICY_RETRY_MS);
+    else if (bearer_is_remote(&call->bearer) && !remote_may(call, call->route->handle, &error))
+        call_refuse(call, 403, "local_only", error.text);
     else
         call->route->handle(call);
 }
 
-void api_call(struct keeper *keeper, uid_t peer, struct slice method, struct slice target,
-              struct slice body, api_done *done, void *context)
+void api_request(struct keeper *keeper, const struct api_request *request, api_done *done,
+                 void *context)
 {
     struct call *call = must_alloc(sizeof *call);
     *call = (struct call){
         .tag = CALL_TAG,
         .keeper = keeper,
-        .peer = peer,
+        .peer = request->peer,
+        .bearer = request->bearer,
         .timer = evtimer_new(keeper->base, on_turn, call),
         .started_at = clock_steady(),
         .done = done,
         .context = context,
     };
     struct error error;
-    find_route(call, method, slice_cut(&target, '?'));
-    if (call->route != NULL && !(read_query(call, target, &error) && read_body(call, body, &error)))
+    struct slice query = request->target;
+    find_route(call, request->method, slice_cut(&query, '?'));
+    if (call->reply == NULL)
+        check_scope(call);
+    if (call->reply == NULL &&
+        !(read_query(call, query, &error) && read_body(call, request->body, &error) &&
+          read_key(call, request->idempotency_key, &error)))
         set_reply(call, 400, api_error("bad_request", error.text));
     call_retry(call, 0);
+}
+
+void api_call(struct keeper *keeper, uid_t peer, struct slice method, struct slice target,
+              struct slice body, api_done *done, void *context)
+{
+    struct api_request request = {.peer = peer, .method = method, .target = target, .body = body};
+    api_request(keeper, &request, done, context);
 }

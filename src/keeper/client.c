@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "http/h1.h"
 #include "keeper/api.h"
+#include "keeper/client_tls.h"
 #include "keeper/harden.h"
 #include "keeper/home.h"
 #include "vault/guard.h"
@@ -50,22 +51,38 @@ static bool call_in_process(const struct paths *paths, int lock,
     return true;
 }
 
-static bool send_request(int fd, const struct client_request *request, struct slice body)
+/* AUTHORIZATION may be empty. */
+static void write_request(struct buf *out, const struct client_request *request, struct slice body,
+                          const char *authority, struct slice authorization)
 {
+    struct field field = {.name = SLICE("Authorization"), .value = authorization};
     struct head head = {
         .method = slice_of(request->method),
-        .authority = SLICE("localhost"),
+        .authority = slice_of(authority),
         .target = slice_of(request->target),
         .has_body = body.len > 0,
         .has_length = body.len > 0,
         .length = body.len,
+        .fields = &field,
+        .count = authorization.len > 0,
     };
+    h1_write_head(out, &head, true);
+    buf_add(out, body);
+}
+
+static bool send_request(int fd, const struct client_request *request, struct slice body)
+{
     struct buf out = {.secret = true};
-    h1_write_head(&out, &head, true);
-    buf_add(&out, body);
+    write_request(&out, request, body, "localhost", SLICE(""));
     bool ok = !out.failed && file_write_fd(fd, buf_slice(&out));
     buf_free(&out);
     return ok;
+}
+
+static bool fail_unanswered(struct error *error)
+{
+    return FAIL(error, "the proxy gave no answer, so the command may or may not have taken "
+                       "effect: check, and run it again if not");
 }
 
 static bool parse_reply(struct slice bytes, const char *method, struct result *outcome)
@@ -96,8 +113,31 @@ static bool call_keeper(int fd, const struct client_request *request, struct sli
     bool ok = parse_reply(buf_slice(&in), request->method, outcome);
     buf_free(&in);
     close(fd);
-    return ok || FAIL(error, "the proxy gave no answer, so the command may or may not have taken "
-                             "effect: check, and run it again if not");
+    return ok || fail_unanswered(error);
+}
+
+static bool call_listener(const struct paths *paths, const struct client_request *request,
+                          struct slice body, struct result *outcome, struct error *error)
+{
+    struct control_target target = {0};
+    struct buf authorization = {.secret = true};
+    struct buf out = {.secret = true};
+    struct buf in = {.secret = true};
+    bool ok = control_target_read(&target, paths->control_url, paths->control_ca,
+                                  paths->control_token_file, error);
+    if (ok) {
+        char authority[ENDPOINT_TEXT_SIZE];
+        endpoint_authority(&target.at, authority);
+        buf_printf(&authorization, "Bearer %s", buf_text(&target.token));
+        write_request(&out, request, body, authority, buf_slice(&authorization));
+        ok = control_target_exchange(&target, buf_slice(&out), &in, error) &&
+             (parse_reply(buf_slice(&in), request->method, outcome) || fail_unanswered(error));
+    }
+    buf_free(&in);
+    buf_free(&out);
+    buf_free(&authorization);
+    control_target_free(&target);
+    return ok;
 }
 
 static bool attempt(const struct paths *paths, const struct client_request *request,
@@ -105,6 +145,8 @@ static bool attempt(const struct paths *paths, const struct client_request *requ
 {
     struct home_entry entry;
     outcome->unread = false;
+    if (paths->control_url != NULL)
+        return call_listener(paths, request, body, outcome, error);
     if (!home_enter(paths, &entry, error))
         return false;
     return entry.keeper >= 0 ? call_keeper(entry.keeper, request, body, outcome, error)

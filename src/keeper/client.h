@@ -1,6 +1,7 @@
 /*
  * Calls to the control API: over the socket when a keeper is up, and otherwise by taking the state
- * directory's lock and running the same routes in this process.
+ * directory's lock and running the same routes in this process. If the paths name a control
+ * listener, calls go there instead.
  */
 #pragma once
 

@@ -139,8 +139,12 @@ static void take_input(struct caller *caller, struct slice input)
         refuse_fault(caller);
     } else if (event == H1_END) {
         caller_set_state(caller, CALLER_WAITING);
-        api_call(caller->control->keeper, caller->peer, head->method, head->target,
-                 buf_slice(&caller->request.body), on_answer, caller);
+        struct api_request request = {.peer = caller->peer,
+                                      .method = head->method,
+                                      .target = head->target,
+                                      .body = buf_slice(&caller->request.body),
+                                      .idempotency_key = head_value(head, "idempotency-key")};
+        api_request(caller->control->keeper, &request, on_answer, caller);
     }
 }
 

@@ -4,6 +4,7 @@
 #include "keeper/declared.h"
 #include "keeper/listeners.h"
 #include "keeper/parent_password.h"
+#include "keeper/remote.h"
 #include "vault/fetch/url.h"
 
 static json_t *list_addresses(const struct address *addresses, size_t count,
@@ -81,6 +82,8 @@ void fetch_route_add_listeners(json_t *route, const struct keeper *keeper)
     declared_visit_addresses(keeper, add_own, route);
     for (size_t i = 0; keeper->listeners != NULL && i < keeper->listeners->count; i++)
         add_own(route, &keeper->listeners->items[i].bound);
+    if (remote_address(keeper->remote) != NULL)
+        add_own(route, remote_address(keeper->remote));
     for (const char *id; (id = vault_next(keeper->vault, RECORD_SESSION, &cursor)) != NULL;) {
         json_t *session = NULL;
         struct address address;

@@ -4,10 +4,14 @@
 
 #include <stdlib.h>
 
+#define MOST_SOURCES 16
+
 static const struct json_member members[] = {
-    {"profile", JSON_STRING, false}, {"owner", JSON_STRING, false},  {"ttl", JSON_STRING, false},
-    {"params", JSON_OBJECT, false},  {"listen", JSON_STRING, false}, {"parent", JSON_STRING, false},
-    {"labels", JSON_ARRAY, false},
+    {"profile", JSON_STRING, false},   {"owner", JSON_STRING, false},
+    {"ttl", JSON_STRING, false},       {"params", JSON_OBJECT, false},
+    {"listen", JSON_STRING, false},    {"parent", JSON_STRING, false},
+    {"labels", JSON_ARRAY, false},     {"sources", JSON_ARRAY, false},
+    {RECEIPT_KEY, JSON_STRING, false},
 };
 
 static bool read_parent(struct order *order, const struct vault *vault, struct error *error)
@@ -54,8 +58,8 @@ static bool read_ttl(struct order *order, const char *text, const struct profile
     char ceiling[CLOCK_TEXT_SIZE];
     order->ttl = profile->ttl;
     order->asked_for_ttl = text != NULL;
-    if (text != NULL && (!duration_parse(slice_of(text), &order->ttl) || order->ttl == 0))
-        return FAIL(error, "ttl must be a duration above zero, such as 90s, 15m or 1h30m");
+    if (!session_read_ttl(text, &order->ttl, error))
+        return false;
     duration_format(profile->ttl, ceiling);
     return order->ttl <= profile->ttl ||
            FAIL(error, "profile '%s' allows a ttl of at most %s: ask for less, or raise its `ttl`",
@@ -94,6 +98,29 @@ static bool check_labels(const json_t *labels, struct error *error)
     return true;
 }
 
+/* A child is bound as its parent is, unless it says where it will be itself. */
+static bool read_sources(struct order *order, json_t *given, struct error *error)
+{
+    if (!json_is_array(given)) {
+        order->sources = order->listens ? NULL : json_object_get(order->parent, "sources");
+        return true;
+    }
+    order->sources = given;
+    if (order->listen.path[0] != '\0')
+        return FAIL(error,
+                    "what comes through a Unix socket has no address: leave the sources out");
+    bool ok = json_array_size(given) > 0 && json_array_size(given) <= MOST_SOURCES;
+    for (size_t i = 0; ok && i < json_array_size(given); i++) {
+        struct cidr range;
+        ok = cidr_parse(slice_of(json_string_value(json_array_get(given, i))), &range) &&
+             address_unmap(range.base).family == range.base.family;
+    }
+    return ok || FAIL(error,
+                      "the sources are 1 to %d addresses or ranges, such as 10.1.2.3, "
+                      "10.1.0.0/16 or fd00::/64, with no bit set beyond a prefix",
+                      MOST_SOURCES);
+}
+
 bool order_read(struct order *order, const struct keeper *keeper, const json_t *body,
                 struct error *error)
 {
@@ -109,6 +136,7 @@ bool order_read(struct order *order, const struct keeper *keeper, const json_t *
            (listen == NULL || socket_name_parse(listen, &order->listen, error)) &&
            read_ttl(order, json_text(body, "ttl"), profile, error) &&
            check_labels(order->labels, error) &&
+           read_sources(order, json_object_get(body, "sources"), error) &&
            bind_params(order, json_object_get(body, "params"), profile, error);
 }
 
@@ -126,6 +154,8 @@ json_t *order_make_session(const struct order *order, const struct vault *vault,
                            struct session_secret *secret)
 {
     json_t *session = session_make(vault, &order->scope, order->owner, order->ttl, secret);
+    if (order->sources != NULL)
+        json_put(session, "sources", json_incref(order->sources));
     if (order->parent != NULL)
         session_adopt(session, order->parent_id, order->parent);
     return session;

@@ -3,6 +3,7 @@
 
 #include "keeper/family.h"
 #include "keeper/keeper.h"
+#include "keeper/receipt.h"
 #include "keeper/session.h"
 #include "keeper/socket.h"
 
@@ -13,6 +14,7 @@ struct order {
     int64_t ttl;
     bool asked_for_ttl;
     const json_t *labels; /* the operator's; may be NULL */
+    json_t *sources;      /* NULL: any address */
     bool listens;
     struct socket_name listen;
 
@@ -23,6 +25,7 @@ struct order {
     struct profile *inherited; /* the parent's stored profile, unless another was named */
 
     /* The route's own. */
+    struct receipt receipt;
     struct endpoint proxy;
     char *bundle, *trust_store;
 };

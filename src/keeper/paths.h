@@ -6,7 +6,9 @@
 /* All are absolute. */
 struct paths {
     char *home, *config, *key_file;
-    char *passphrase_file;  /* NULL if unset */
+    char *passphrase_file; /* NULL if unset */
+    /* For vaultctl, as given: unless the first is NULL, the proxy is on another machine. */
+    const char *control_url, *control_ca, *control_token_file;
     char *trust, *manifest; /* of `serve`: --export-trust and --apply; NULL if unset */
 };
 

@@ -25,6 +25,7 @@ struct recorder {
     bool healthy;
     void (*on_health)(void *);
     void *health_context;
+    const char *actor, *actor_address;
     struct metrics metrics;
 };
 
@@ -166,11 +167,25 @@ void recorder_watch_health(struct recorder *recorder, void (*on_change)(void *),
     recorder->health_context = context;
 }
 
+void recorder_set_actor(struct recorder *recorder, const char *name, const char *address)
+{
+    recorder->actor = name;
+    recorder->actor_address = address;
+}
+
 void recorder_event(struct recorder *recorder, const char *event, const struct audit_field *fields,
                     size_t count)
 {
     metrics_count_event(&recorder->metrics, event);
-    audit_event(recorder->audit, event, fields, count);
+    struct audit_field *all = must_alloc((count + 2) * sizeof *all);
+    for (size_t i = 0; i < count; i++)
+        all[i] = fields[i];
+    if (recorder->actor != NULL) {
+        all[count++] = AUDIT_TEXT("actor", recorder->actor);
+        all[count++] = AUDIT_TEXT("actor_address", recorder->actor_address);
+    }
+    audit_event(recorder->audit, event, all, count);
+    free(all);
     flush(recorder);
 }
 

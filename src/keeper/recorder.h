@@ -23,6 +23,9 @@ void recorder_watch_health(struct recorder *recorder, void (*on_change)(void *),
 void recorder_event(struct recorder *recorder, const char *event, const struct audit_field *fields,
                     size_t count);
 
+/* Until this is called with NULL, events name the token that acts. Both are only lent. */
+void recorder_set_actor(struct recorder *recorder, const char *name, const char *address);
+
 /* As audit_admits_start. */
 bool recorder_admits_start(const struct recorder *recorder, struct slice session);
 

@@ -55,7 +55,7 @@ static void record_decision(struct call *call)
     enum approval_state state = approval_state_of(record);
     const struct audit_field fields[] = {
         AUDIT_TEXT("user", json_text(call->decision, "user")),
-        AUDIT_NUMBER("uid", call->peer),
+        bearer_is_remote(&call->bearer) ? AUDIT_TEXT("uid", NULL) : AUDIT_NUMBER("uid", call->peer),
         AUDIT_TEXT("by", json_text(call->body, "by")),
         AUDIT_TEXT("scope", state == APPROVAL_REMEMBERED ? "session" : "once"),
     };
@@ -81,7 +81,7 @@ static int64_t next_expiry(const struct keeper *keeper, const json_t *record,
 {
     json_t *session = NULL;
     (void)approvals_session(keeper, slice_of(json_text(record, "session")), &session);
-    int64_t session_end = session_time(session, "expires_at");
+    int64_t session_end = session_last_moment(session);
     json_decref(session);
     return state == APPROVAL_REMEMBERED
                ? session_end
@@ -92,7 +92,8 @@ static void decide(struct call *call, struct approval *approval, enum approval_s
 {
     json_t *record = approval_advance(approval->record, state,
                                       next_expiry(call->keeper, approval->record, state));
-    json_t *user = user_name(call->peer);
+    json_t *user = bearer_is_remote(&call->bearer) ? json_sprintf("token:%s", call->bearer.name)
+                                                   : user_name(call->peer);
     const char *by = json_text(call->body, "by");
     json_put(record, "decided_at", json_integer(clock_wall()));
     json_put(record, "decided_by",

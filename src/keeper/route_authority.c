@@ -100,6 +100,17 @@ static json_t *read_if_rotating(struct call *call, bool wanted)
 }
 
 /* It publishes too, which finishes a change that was killed after its commit. */
+void route_authority_export(struct call *call)
+{
+    struct buf pem = {0};
+    struct error error;
+    if (authority_certificate(call->keeper->vault, &pem, &error))
+        call_reply(call, 200, json_pack("{ss}", "pem", buf_text(&pem)));
+    else
+        call_refuse(call, 503, "not_ready", error.text);
+    buf_free(&pem);
+}
+
 void route_authority_show(struct call *call)
 {
     const struct keeper *keeper = call->keeper;

@@ -128,11 +128,10 @@ static void on_halt_obeyed(void *context, bool confirmed)
     call_retry(call, 0);
 }
 
-static void record_halt(struct call *call, json_t *halt)
+static void record_halt(struct call *call)
 {
     struct keeper *keeper = call->keeper;
-    if (keeper->recorder == NULL)
-        return;
+    json_t *halt = find_halt(call);
     uint64_t count =
         recorder_list_unknown(keeper->recorder, call->mark, json_object_get(halt, "unknown"));
     json_t *total = json_object_get(halt, "unknown_count");
@@ -168,7 +167,8 @@ void route_halt(struct call *call)
     } else if (!vault_is_idle(call->keeper->vault)) {
         call_retry(call, VAULT_RETRY_MS);
     } else {
-        record_halt(call, halt);
+        if (call->keeper->recorder != NULL)
+            call_record(call, record_halt);
         store_halt(call);
     }
 }

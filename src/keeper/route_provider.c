@@ -27,11 +27,21 @@ static void on_refreshed(void *context, bool replaced)
     json_decref(record);
 }
 
+/* The line for the renewal itself comes later, and may serve many who asked. */
+static void record_order(struct call *call)
+{
+    const struct audit_field fields[] = {AUDIT_TEXT("credential", call->item),
+                                         AUDIT_TEXT("owner", call->owner)};
+    recorder_event(call->keeper->recorder, "refresh_ordered", fields, COUNT_OF(fields));
+}
+
 void route_credential_refresh(struct call *call)
 {
     struct demand demand = {.name = call->item, .owner = call->owner, .is_order = true};
     if (!call_find_credential(call, &demand.record))
         return;
+    if (bearer_is_remote(&call->bearer))
+        call_record(call, record_order);
     if (!credential_can_renew(demand.record))
         call_refuse(call, 409, "not_renewable",
                     "this credential has no way to get a new secret: store it again instead");
@@ -62,8 +72,11 @@ static void on_revoked(void *context, const json_t *token, const struct token_fa
         AUDIT_TEXT("owner", call->owner),
         AUDIT_TEXT("result", fault == NULL ? "revoked" : "failed"),
         AUDIT_TEXT("detail", fault == NULL ? "" : fault->error.text),
+        AUDIT_TEXT("actor", call->bearer.name),
+        AUDIT_TEXT("actor_address", call->bearer.address),
     };
-    recorder_event(call->keeper->recorder, "credential_revoke", fields, COUNT_OF(fields));
+    recorder_event(call->keeper->recorder, "credential_revoke", fields,
+                   COUNT_OF(fields) - (bearer_is_remote(&call->bearer) ? 0 : 2));
     if (fault != NULL)
         refuse_revocation(call, fault->error.text);
     else

@@ -61,7 +61,9 @@ static void add_stand_ins(struct call *call, const json_t *session, const struct
 void record_session(struct keeper *keeper, const json_t *view, const char *event)
 {
     struct buf labels = {0};
+    struct buf sources = {0};
     json_join(&labels, json_object_get(view, "labels"));
+    json_join(&sources, json_object_get(view, "sources"));
     const struct audit_field fields[] = {
         AUDIT_TEXT("session", json_text(view, "id")),
         AUDIT_TEXT("owner", json_text(view, "owner")),
@@ -71,9 +73,11 @@ void record_session(struct keeper *keeper, const json_t *view, const char *event
         AUDIT_TEXT("listen", json_text(view, "listen")),
         AUDIT_TEXT("parent", json_text(view, "parent")),
         AUDIT_SLICE("labels", buf_slice(&labels)),
+        AUDIT_SLICE("sources", buf_slice(&sources)),
     };
     recorder_event(keeper->recorder, event, fields, COUNT_OF(fields));
     buf_free(&labels);
+    buf_free(&sources);
 }
 
 static void record_creation(struct call *call)
@@ -95,18 +99,22 @@ static void on_labels_announced(void *context, bool confirmed)
     call_finish(tag_check(context, CALL_TAG));
 }
 
+/* What a child starts with binds its relatives before it can tell them anything. */
+static void finish_creation(struct call *call)
+{
+    if (json_text(call->reply, "parent") != NULL && call->keeper->supervisor != NULL)
+        announce_labels(call->keeper, json_text(call->reply, "family"), on_labels_announced, call);
+    else
+        call_finish(call);
+}
+
 static void on_created(void *context, const struct error *error)
 {
     struct call *call = tag_check(context, CALL_TAG);
     if (error != NULL)
         tied_close(call->keeper, call->item);
-    if (call_store_failed(call, error))
-        return;
-    /* What a child starts with binds its relatives before it can tell them anything. */
-    if (json_text(call->reply, "parent") != NULL && call->keeper->supervisor != NULL)
-        announce_labels(call->keeper, json_text(call->reply, "family"), on_labels_announced, call);
-    else
-        call_finish(call);
+    if (!call_store_failed(call, error))
+        finish_creation(call);
 }
 
 static void add_environment(struct call *call, const struct order *order,
@@ -159,6 +167,8 @@ static void fulfil(struct call *call, struct order *order)
     struct error error;
     json_t *session = order_make_session(order, vault, &secret);
     json_t *family = order_make_family(order, secret.id, &error);
+    json_t *receipt =
+        order->receipt.key != NULL ? receipt_issue(&order->receipt, session, &secret) : NULL;
     text_format(call->item, sizeof call->item, "%s", secret.id);
     if (family == NULL) {
         call_refuse(call, 400, "bad_request", error.text);
@@ -169,25 +179,79 @@ static void fulfil(struct call *call, struct order *order)
         add_environment(call, order, &secret);
         add_stand_ins(call, session, order->scope.profile);
         if (call_begin_change(call, record_creation))
-            session_commit(vault, secret.id, session, family, order->scope.profile, on_created,
-                           call);
+            session_commit(vault, secret.id, session, family, receipt, order->scope.profile,
+                           on_created, call);
     }
     explicit_bzero(&secret, sizeof secret);
+    json_decref(receipt);
     json_decref(family);
     json_decref(session);
+}
+
+static void create(struct call *call, struct order *order)
+{
+    struct error error;
+    if (!order_read(order, call->keeper, call->body, &error))
+        call_refuse(call, 400, "bad_request", error.text);
+    else if (!locate_proxy(call->keeper, order, &error))
+        call_refuse(call, 503, "not_ready", error.text);
+    else
+        fulfil(call, order);
+}
+
+/* It is described as it is now, from its stored profile: the policy may have changed since. */
+static void repeat(struct call *call, struct order *order, const struct session_secret *secret)
+{
+    const struct vault *vault = call->keeper->vault;
+    json_t *session = NULL;
+    struct error error;
+    if (vault_get(vault, RECORD_SESSION, slice_of(secret->id), &session) == RECORD_FOUND &&
+        family_load(vault, session, &order->family) &&
+        family_standing(&order->family, session, clock_wall()) == REASON_NONE)
+        order->inherited = session_compile_profile(vault, session, &error);
+    const char *listen = json_text(session, "listen");
+    if (order->inherited == NULL) {
+        error_format(&error, "this key made session %s, which has ended: use a new key",
+                     secret->id);
+        call_refuse(call, 409, "session_ended", error.text);
+    } else if (!locate_proxy(call->keeper, order, &error) ||
+               (listen != NULL && !socket_name_parse(listen, &order->listen, &error))) {
+        call_refuse(call, 503, "not_ready", error.text);
+    } else {
+        call->status = 200;
+        call->reply = family_describe_session(vault, secret->id, session, clock_wall());
+        json_put(call->reply, "warnings", json_array());
+        add_environment(call, order, secret);
+        add_stand_ins(call, session, order->inherited);
+        finish_creation(call);
+    }
+    json_decref(session);
+}
+
+static void create_once(struct call *call, struct order *order)
+{
+    struct session_secret secret;
+    enum receipt_state state = receipt_find(&order->receipt, call->keeper->vault, &secret);
+    if (state == RECEIPT_NONE)
+        create(call, order);
+    else if (state == RECEIPT_REPEATED)
+        repeat(call, order, &secret);
+    else
+        call_refuse(call, 409, "idempotency_conflict",
+                    "this key was used for another request: repeat that exactly, or use a new key");
+    explicit_bzero(&secret, sizeof secret);
 }
 
 void route_session_create(struct call *call)
 {
     struct order order = {0};
     struct error error;
-    const struct config *config = keeper_config(call->keeper, &error);
-    if (config != NULL && !order_read(&order, call->keeper, call->body, &error))
-        call_refuse(call, 400, "bad_request", error.text);
-    else if (config == NULL || !locate_proxy(call->keeper, &order, &error))
+    if (keeper_config(call->keeper, &error) == NULL)
         call_refuse(call, 503, "not_ready", error.text);
+    else if (!receipt_read(&order.receipt, call->body, call->bearer.name, &error))
+        call_refuse(call, 400, "bad_request", error.text);
     else
-        fulfil(call, &order);
+        create_once(call, &order);
     order_free(&order);
 }
 
@@ -216,8 +280,7 @@ void route_session_list(struct call *call)
     call_reply(call, 200, listing);
 }
 
-/* SESSION is NULL for a damaged one. Refuses the call if there is none. */
-static bool find_session(struct call *call, json_t **session)
+bool call_find_session(struct call *call, json_t **session)
 {
     if (vault_get(call->keeper->vault, RECORD_SESSION, slice_of(call->item), session) !=
         RECORD_MISSING)
@@ -230,7 +293,7 @@ static bool find_session(struct call *call, json_t **session)
 void route_session_show(struct call *call)
 {
     json_t *session = NULL;
-    if (!find_session(call, &session))
+    if (!call_find_session(call, &session))
         return;
     json_t *view = family_describe_session(call->keeper->vault, call->item, session, clock_wall());
     if (session != NULL)
@@ -283,7 +346,7 @@ void route_session_revoke(struct call *call)
 {
     struct vault *vault = call->keeper->vault;
     json_t *session = NULL;
-    if (!find_session(call, &session))
+    if (!call_find_session(call, &session))
         return;
     int64_t now = clock_wall();
     bool is_repeat = session != NULL && session_standing(session, now) == REASON_SESSION_REVOKED;

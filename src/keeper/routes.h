@@ -13,6 +13,7 @@ struct call {
     char owner[OWNER_SIZE]; /* from the query; "" if none was given */
     bool all, revoke;       /* likewise */
     uid_t peer;             /* the user who calls */
+    struct bearer bearer;   /* or the token */
     json_t *body;
     json_t *reply; /* for a handler to keep its answer in while it waits */
     unsigned status;
@@ -42,6 +43,8 @@ void call_refuse(struct call *call, unsigned status, const char *code, const cha
  * and if that fails this refuses the call and returns false.
  */
 MUST_USE bool call_begin_change(struct call *call, void (*record)(struct call *call));
+/* For a line that goes with no commit: has it name the token that made the call. */
+void call_record(struct call *call, void (*record)(struct call *call));
 /* For a commit's callback: refuses the call and returns true unless ERROR is NULL. */
 MUST_USE bool call_store_failed(struct call *call, const struct error *error);
 /*
@@ -79,6 +82,8 @@ void call_list_guards(const struct call *call, json_t *listing);
 /* Removes the guard that the call names, and ends the call. */
 void call_remove_guard(struct call *call);
 
+/* The one that the call names; NULL if it is damaged. Refuses the call if there is none. */
+MUST_USE bool call_find_session(struct call *call, json_t **session);
 /* The live sessions that pass the test with the call's item: by id, and marked as revoked. */
 typedef bool session_test(const json_t *session, struct slice item);
 json_t *call_revoke_sessions(const struct call *call, session_test *is_chosen, int64_t now);
@@ -93,6 +98,7 @@ void record_session(struct keeper *keeper, const json_t *view, const char *event
 void announce_credential(struct keeper *keeper, const char *name, const char *owner,
                          const json_t *old, const json_t *new);
 void announce_revocation(struct keeper *keeper, const char *id);
+void announce_renewal(struct keeper *keeper, const char *id);
 
 /* Sorts objects by the strings under FIRST and then SECOND. */
 void sort_listing(json_t *array, const char *first, const char *second);
@@ -110,6 +116,7 @@ void route_owner_remove(struct call *call);
 void route_session_create(struct call *call);
 void route_session_list(struct call *call);
 void route_session_show(struct call *call);
+void route_session_renew(struct call *call);
 void route_session_revoke(struct call *call);
 void route_approval_list(struct call *call);
 void route_approval_show(struct call *call);
@@ -121,6 +128,7 @@ void route_pin_accept(struct call *call);
 void route_pin_reject(struct call *call);
 void route_pin_forget(struct call *call);
 void route_authority_show(struct call *call);
+void route_authority_export(struct call *call);
 void route_authority_rotate(struct call *call);
 void route_authority_retire(struct call *call);
 void route_authority_cancel(struct call *call);
@@ -133,3 +141,6 @@ void route_audit_recent(struct call *call);
 void route_rekey(struct call *call);
 void route_backup_record(struct call *call);
 void route_status(struct call *call);
+void route_token_list(struct call *call);
+void route_token_create(struct call *call);
+void route_token_revoke(struct call *call);

@@ -18,6 +18,7 @@
 #include "keeper/notify.h"
 #include "keeper/parent_password.h"
 #include "keeper/patterns.h"
+#include "keeper/remote.h"
 #include "keeper/renewer.h"
 #include "keeper/session.h"
 #include "keeper/setup.h"
@@ -107,6 +108,8 @@ static void tell_config(struct server *server)
         add_address(&addresses, console_address(keeper->console));
     if (monitor_address(keeper->monitor) != NULL)
         add_address(&addresses, monitor_address(keeper->monitor));
+    if (remote_address(keeper->remote) != NULL)
+        add_address(&addresses, remote_address(keeper->remote));
     declared_visit_addresses(keeper, add_address, &addresses);
     ENSURE(!addresses.failed);
     struct buf password = {.secret = true};
@@ -227,14 +230,17 @@ static bool load_policy(struct server *server, struct listeners **old, struct er
         listeners = listeners_open(config, keeper->listeners, error);
     if (listeners == NULL || !listeners_certify(listeners, config, keeper->ca, error) ||
         !monitor_move_prepare(keeper->monitor, config, &monitor, error) ||
+        !remote_prepare(keeper->remote, config, error) ||
         !console_configure(keeper->console, config, error)) {
         annex_move_abandon(&monitor);
+        remote_settle(keeper->remote, NULL);
         listeners_free(listeners);
         config_free(config);
         buf_free(&trust);
         return false;
     }
     monitor_move_finish(keeper->monitor, config, &monitor);
+    remote_settle(keeper->remote, config);
     *old = keeper->listeners;
     keeper->listeners = listeners;
     config_free(keeper->config);
@@ -403,6 +409,7 @@ static bool prepare(struct server *server, struct error *error)
     add_events(server);
     keeper->console = console_new(keeper);
     keeper->monitor = monitor_new(keeper);
+    keeper->remote = remote_new(keeper);
     keeper->policy_watch = watch_new(keeper->base, keeper->paths->config, reload, server);
     if ((is_new && !authority_create(keeper->vault, error)) ||
         !setup_trust_directory(keeper->paths, error))
@@ -444,6 +451,7 @@ static bool serve(struct server *server, struct error *error)
     monitor_free(keeper->monitor);
     control_close(server->control);
     console_close(keeper->console);
+    remote_close(keeper->remote);
     approvals_close(keeper);
     renewer_close(keeper);
     keeper_settle(keeper);
@@ -462,6 +470,7 @@ static void release(struct server *server)
     buf_free(&server->trust);
     buf_free(&server->authority);
     console_close(keeper->console);
+    remote_close(keeper->remote);
     monitor_free(keeper->monitor);
     supervisor_free(keeper->supervisor);
     curator_free(keeper->curator);

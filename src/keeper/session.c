@@ -26,15 +26,20 @@ static json_t *borrowing_of(const struct vault *vault, const struct profile *pro
     return may_borrow;
 }
 
+void session_set_token(json_t *session, const char *token)
+{
+    uint8_t hash[HASH_SIZE];
+    hash_token(slice_of(token), hash);
+    json_put(session, "token_hash", json_bytes(slice_make(hash, sizeof hash)));
+}
+
 json_t *session_make(const struct vault *vault, const struct scope *scope, const char *owner,
                      int64_t ttl, struct session_secret *secret)
 {
     char digits[SESSION_ID_SIZE - sizeof ID_PREFIX + 1];
-    uint8_t hash[HASH_SIZE];
     random_hex(digits, sizeof digits);
     text_format(secret->id, sizeof secret->id, ID_PREFIX "%s", digits);
     random_hex(secret->token, sizeof secret->token);
-    hash_token(slice_of(secret->token), hash);
 
     json_t *params = json_object();
     for (size_t i = 0; i < scope->param_count; i++)
@@ -49,9 +54,11 @@ json_t *session_make(const struct vault *vault, const struct scope *scope, const
     json_put(session, "family", json_string(secret->id));
     json_put(session, "ancestors", json_array());
     json_put(session, "may_borrow", borrowing_of(vault, scope->profile, owner));
-    json_put(session, "token_hash", json_bytes(slice_make(hash, sizeof hash)));
+    session_set_token(session, secret->token);
     json_put(session, "created_at", json_integer(now));
     json_put(session, "expires_at", json_integer(now + ttl));
+    json_put(session, "lease", json_integer(ttl));
+    json_put(session, "renewable_until", json_integer(now + scope->profile->ttl));
     return session;
 }
 
@@ -79,11 +86,13 @@ void session_adopt(json_t *session, const char *parent_id, const json_t *parent)
                               json_object_get(parent, "may_borrow")));
     if (session_time(parent, "expires_at") < session_time(session, "expires_at"))
         json_put(session, "expires_at", json_integer(session_time(parent, "expires_at")));
+    if (session_last_moment(parent) < session_last_moment(session))
+        json_put(session, "renewable_until", json_integer(session_last_moment(parent)));
 }
 
 void session_commit(struct vault *vault, const char *id, const json_t *session,
-                    const json_t *family, const struct profile *profile, store_done *done,
-                    void *context)
+                    const json_t *family, const json_t *receipt, const struct profile *profile,
+                    store_done *done, void *context)
 {
     /* While a commit is under way, it may be a sweep that removes the copy that we can see. */
     json_t *stored = NULL;
@@ -94,18 +103,36 @@ void session_commit(struct vault *vault, const char *id, const json_t *session,
         stored = json_object();
         json_put(stored, "text", json_bytes(profile->text));
     }
-    const struct vault_change changes[] = {
+    struct vault_change changes[4] = {
         {RECORD_SESSION, id, session},
         {RECORD_FAMILY, json_text(session, "family"), family},
-        {RECORD_PROFILE, profile->digest, stored},
     };
-    vault_commit(vault, changes, is_stored ? 2 : 3, done, context);
+    size_t count = 2;
+    if (!is_stored)
+        changes[count++] = (struct vault_change){RECORD_PROFILE, profile->digest, stored};
+    if (receipt != NULL)
+        changes[count++] =
+            (struct vault_change){RECORD_RECEIPT, json_text(session, "receipt"), receipt};
+    vault_commit(vault, changes, count, done, context);
     json_decref(stored);
 }
 
 int64_t session_time(const json_t *session, const char *name)
 {
     return json_integer_value(json_object_get(session, name));
+}
+
+int64_t session_last_moment(const json_t *session)
+{
+    int64_t end = session_time(session, "expires_at");
+    int64_t ceiling = session_time(session, "renewable_until");
+    return ceiling > end ? ceiling : end;
+}
+
+bool session_read_ttl(const char *text, int64_t *ttl, struct error *error)
+{
+    return text == NULL || (duration_parse(slice_of(text), ttl) && *ttl > 0) ||
+           FAIL(error, "ttl must be a duration above zero, such as 90s, 15m or 1h30m");
 }
 
 enum reason session_standing(const json_t *session, int64_t now)
@@ -188,6 +215,9 @@ json_t *session_describe(const char *id, const json_t *session, int64_t now)
     json_put(view, "family", json_label(json_text(session, "family")));
     json_t *listen = json_object_get(session, "listen");
     json_put(view, "listen", listen != NULL ? json_incref(listen) : json_null());
+    json_t *sources = json_object_get(session, "sources");
+    json_put(view, "sources", sources != NULL ? json_incref(sources) : json_null());
+    json_put(view, "renewable_until", json_time(session_last_moment(session)));
     json_t *names = json_array();
     json_t *may_borrow = json_object_get(session, "may_borrow");
     for (void *at = json_object_iter(may_borrow); at != NULL;

@@ -12,7 +12,7 @@ struct needs {
 };
 
 static const enum record_kind swept_kinds[] = {RECORD_SESSION, RECORD_PROFILE, RECORD_FAMILY,
-                                               RECORD_ACCOUNT};
+                                               RECORD_ACCOUNT, RECORD_RECEIPT};
 
 static void need(struct needs *needs, enum record_kind kind, const char *name)
 {
@@ -35,6 +35,8 @@ static void need_session(struct needs *needs, const struct vault *vault, const c
         need(needs, RECORD_PROFILE, json_text(session, "digest"));
         need(needs, RECORD_FAMILY, json_text(session, "family"));
     }
+    if (json_text(session, "receipt") != NULL)
+        need(needs, RECORD_RECEIPT, json_text(session, "receipt"));
     json_decref(session);
 }
 

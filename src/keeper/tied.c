@@ -131,6 +131,15 @@ static void restore(struct keeper *keeper, const char *id, const json_t *session
         diag_log("warning: session %s is without its listener for now: %s", id, error.text);
 }
 
+void tied_renew(struct keeper *keeper, const char *id, const json_t *session)
+{
+    struct tied *tied = table_get(&keeper->tied, slice_of(id));
+    if (tied != NULL)
+        tied->expires_at = session_time(session, "expires_at");
+    else if (!keeper->draining)
+        restore(keeper, id, session);
+}
+
 void tied_restore_all(struct keeper *keeper)
 {
     struct table_cursor cursor = {0};

@@ -11,6 +11,8 @@
 /* Listens for SESSION until EXPIRES_AT. Port 0 in NAME becomes the port that was bound. */
 MUST_USE bool tied_open(struct keeper *keeper, const char *session, int64_t expires_at,
                         struct socket_name *name, struct error *error);
+/* Follows a renewal, also if the old expiry closed the listener while that was being stored. */
+void tied_renew(struct keeper *keeper, const char *id, const json_t *session);
 /* Harmless if the session has none. */
 void tied_close(struct keeper *keeper, const char *session);
 bool tied_has_token(const struct keeper *keeper, struct slice session, struct slice token);

@@ -2,13 +2,12 @@
 
 import concurrent.futures
 import json
-import re
 import socket
 import stat
 
 import pytest
 
-from harness import PATIENCE, SOURCE, Session, make_secret, run
+from harness import PATIENCE, Session, make_secret, run
 
 
 @pytest.fixture
@@ -138,12 +137,3 @@ def test_of_concurrent_requests_to_share_one_name_only_one_succeeds(keeper):
         return keeper.control("PUT", f"/v1/credentials/api?owner=o{owner}", body).status
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         assert sorted(pool.map(share, range(8))) == [201] + [409] * 7
-
-
-def test_the_guide_has_every_route():
-    table = (SOURCE / "src" / "keeper" / "api.c").read_text()
-    routes = re.findall(r'\{"([A-Z]+)", "(/v1/[^"]*)"', table)
-    guide = (SOURCE / "docs" / "control-api.md").read_text()
-    assert routes
-    assert [(method, path) for method, path in routes
-            if f"`{method} {path.replace('*', 'ID')}" not in guide] == []

@@ -132,7 +132,8 @@ struct session_secret begin(const char *owner, const char *parent, int64_t ttl)
     order.ttl = ttl;
     json_t *session = order_make_session(&order, keeper->vault, &made);
     json_t *family = order_make_family(&order, made.id, &error);
-    session_commit(keeper->vault, made.id, session, family, order.scope.profile, on_stored, NULL);
+    session_commit(keeper->vault, made.id, session, family, NULL, order.scope.profile, on_stored,
+                   NULL);
     settle();
     json_decref(family);
     json_decref(session);

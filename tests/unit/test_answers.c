@@ -99,7 +99,7 @@ static struct session_secret begin(const char *owner, int64_t ttl)
     struct scope scope = {.profile = keeper->config->profiles[0]};
     json_t *session = session_make(keeper->vault, &scope, owner, ttl, &made);
     json_t *family = json_pack("{s[]}", "labels");
-    session_commit(keeper->vault, made.id, session, family, scope.profile, on_stored, NULL);
+    session_commit(keeper->vault, made.id, session, family, NULL, scope.profile, on_stored, NULL);
     json_decref(family);
     json_decref(session);
     settle();

@@ -92,6 +92,24 @@ const struct command ca_show_command = {
     .run = ca_show,
 };
 
+static void show_pem(const json_t *reply)
+{
+    (void)printf("%.*s", SLICE_ARG(slice_of(json_text(reply, "pem"))));
+}
+
+static int ca_export(const struct args *args)
+{
+    return errand_run(args,
+                      &(struct errand){.method = "GET", .path = "/v1/ca/pem", .show = show_pem});
+}
+
+const struct command ca_export_command = {
+    .name = "ca export",
+    .summary = "Print the certificates that sandboxes must trust.",
+    .options = json_only,
+    .run = ca_export,
+};
+
 const struct command ca_rotate_command = {
     .name = "ca rotate",
     .summary = "Make the next CA, and add it to the trust files. The present one still signs.",

@@ -1,5 +1,6 @@
 #include "cli/completion.h"
 #include "keeper/harden.h"
+#include "vault/vaultctl/remote.h"
 #include "vault/vaultctl/vaultctl.h"
 
 static const struct command *const commands[] = {
@@ -21,6 +22,7 @@ static const struct command *const commands[] = {
     &session_create_command,
     &session_list_command,
     &session_show_command,
+    &session_renew_command,
     &session_revoke_command,
     &budget_reset_command,
     &forensics_keygen_command,
@@ -46,10 +48,14 @@ static const struct command *const commands[] = {
     &backup_command,
     &restore_command,
     &ca_show_command,
+    &ca_export_command,
     &ca_rotate_command,
     &ca_import_command,
     &ca_retire_command,
     &ca_cancel_command,
+    &token_create_command,
+    &token_list_command,
+    &token_revoke_command,
     &completion_command,
     NULL,
 };
@@ -58,6 +64,8 @@ static const struct program vaultctl = {
     .name = "vaultctl",
     .summary = "Manages vaultproxy's credentials, sessions and audit log.",
     .commands = commands,
+    .options = remote_options,
+    .prepare = remote_choose,
 };
 
 int main(int argc, char **argv)

@@ -53,6 +53,13 @@ static bool copy_listen(const struct args *args, json_t *body, struct error *err
            FAIL(error, "give --listen an absolute path, in UTF-8");
 }
 
+static bool copy_key(const struct args *args, json_t *body, struct error *error)
+{
+    const char *key = args_value(args, "idempotency-key");
+    return key == NULL || json_object_set_new(body, "idempotency_key", json_string(key)) == 0 ||
+           FAIL(error, "--idempotency-key must be ASCII");
+}
+
 static int create(const struct args *args)
 {
     if (!args_has(args, "profile") && !args_has(args, "parent"))
@@ -64,7 +71,8 @@ static int create(const struct args *args)
     bool ok = copy_option(args, "profile", body, &error) &&
               copy_option(args, "owner", body, &error) && copy_option(args, "ttl", body, &error) &&
               copy_option(args, "parent", body, &error) &&
-              copy_list(args, "label", body, "labels", &error) && copy_listen(args, body, &error);
+              copy_list(args, "label", body, "labels", &error) && copy_listen(args, body, &error) &&
+              copy_list(args, "source", body, "sources", &error) && copy_key(args, body, &error);
     for (size_t i = 0; ok && args_nth(args, "param", i) != NULL; i++)
         ok = read_param(slice_of(args_nth(args, "param", i)), params, &error);
     struct errand errand = {
@@ -93,6 +101,13 @@ const struct command session_create_command = {
             {.name = "listen",
              .value = "ADDRESS",
              .help = "its own listener, needing no token: IP:PORT or unix:PATH"},
+            {.name = "source",
+             .value = "RANGE",
+             .help = "accept it only from this address or range",
+             .repeats = true},
+            {.name = "idempotency-key",
+             .value = "KEY",
+             .help = "with the same KEY again, print the same session"},
             JSON_OPTION,
             {0},
         },
@@ -185,6 +200,43 @@ const struct command session_show_command = {
     .summary = "Show a session, its labels and its budgets, without its token.",
     .options = json_only,
     .run = show,
+};
+
+static void show_renewed(const json_t *reply)
+{
+    (void)printf("session %s expires at %s\n", json_text(reply, "id"),
+                 json_text(reply, "expires_at"));
+}
+
+static int renew(const struct args *args)
+{
+    struct error error;
+    json_t *body = json_object();
+    struct errand errand = {.method = "POST",
+                            .path = "/v1/sessions/",
+                            .item = args_operand(args, 0),
+                            .suffix = "/renew",
+                            .body = body,
+                            .show = show_renewed};
+    int status = copy_option(args, "ttl", body, &error) ? errand_run(args, &errand)
+                                                        : args_misuse(args, "%s", error.text);
+    json_decref(body);
+    return status;
+}
+
+const struct command session_renew_command = {
+    .name = "session renew",
+    .operands = "ID",
+    .summary = "Let a session last longer, up to its profile's ttl from its start.",
+    .options =
+        (const struct command_option[]){
+            {.name = "ttl",
+             .value = "DURATION",
+             .help = "from now; default: as when it was created"},
+            JSON_OPTION,
+            {0},
+        },
+    .run = renew,
 };
 
 static void show_revoked(const json_t *reply)

@@ -10,7 +10,7 @@ extern const struct command put_command, oauth_command, push_command, source_com
 extern const struct command list_command, refresh_command, rm_command, owner_rm_command;
 extern const struct command client_put_command, client_list_command, client_rm_command;
 extern const struct command session_create_command, session_list_command, session_show_command,
-    session_revoke_command;
+    session_renew_command, session_revoke_command;
 extern const struct command guard_command, budget_reset_command;
 extern const struct command forensics_keygen_command, forensics_list_command,
     forensics_show_command;
@@ -21,8 +21,9 @@ extern const struct command mcp_list_command, mcp_show_command, mcp_accept_comma
 extern const struct command audit_tail_command, audit_verify_command;
 extern const struct command halt_command, resume_command, halts_command, console_command;
 extern const struct command rekey_command, backup_command, restore_command;
-extern const struct command ca_show_command, ca_rotate_command, ca_import_command,
-    ca_retire_command, ca_cancel_command;
+extern const struct command ca_show_command, ca_export_command, ca_rotate_command,
+    ca_import_command, ca_retire_command, ca_cancel_command;
+extern const struct command token_create_command, token_list_command, token_revoke_command;
 
 #define JSON_OPTION {.name = "json", .help = "print JSON"}
 

@@ -1,0 +1,1238 @@
+openapi: 3.1.0
+info:
+  title: vaultproxy control API
+  version: "1"
+  description: >-
+    Served on the Unix socket control.sock in the state directory, where every operation is open and
+    no token is sent, and on the policy's control listener, where an operation needs a token with
+    the scope that its security names. A connection carries one request. In a request, null means
+    absent and an unknown member is an error. Later versions may add members to replies.
+servers:
+  - url: https://{host}:{port}
+    description: The control listener.
+    variables: {host: {default: localhost}, port: {default: "8444"}}
+  - url: http://localhost
+    description: The Unix socket.
+tags:
+  - name: local
+    description: Only on the Unix socket. No token opens these.
+
+paths:
+  /v1/status:
+    get:
+      operationId: getStatus
+      summary: Describe the running proxy
+      tags: [local]
+      security: []
+      responses:
+        "200":
+          description: Its state.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/credentials:
+    get:
+      operationId: listCredentials
+      summary: List credentials and guards
+      security: [{token: [provisioning]}]
+      parameters:
+        - $ref: "#/components/parameters/OwnerFilter"
+      responses:
+        "200":
+          description: Sorted by name and owner.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Credential"}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/credentials/{name}:
+    parameters:
+      - $ref: "#/components/parameters/Name"
+    put:
+      operationId: putCredential
+      summary: Store or replace a credential
+      description: >-
+        With a token, the kinds that read a file or run a command are refused, and so are the
+        proxy's own credentials, client-credentials with a client, and private providers that the
+        policy does not list.
+      security: [{token: [provisioning]}]
+      parameters:
+        - $ref: "#/components/parameters/Owner"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/CredentialRequest"}}}
+      responses:
+        "200":
+          description: It replaced one.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredCredential"}}}
+        "201":
+          description: It is new.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredCredential"}}}
+        "409": {$ref: "#/components/responses/NameConflict"}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: removeCredential
+      summary: Remove a credential or a guard
+      security: [{token: [provisioning]}]
+      parameters:
+        - $ref: "#/components/parameters/Owner"
+        - $ref: "#/components/parameters/Revoke"
+      responses:
+        "200":
+          description: As it was, with the state removed.
+          content: {application/json: {schema: {$ref: "#/components/schemas/RemovedCredential"}}}
+        "404": {$ref: "#/components/responses/NoSuchCredential"}
+        "409": {$ref: "#/components/responses/CredentialCannot"}
+        "502": {$ref: "#/components/responses/ProviderFailed"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/refresh/{name}:
+    parameters:
+      - $ref: "#/components/parameters/Name"
+    post:
+      operationId: refreshCredential
+      summary: Renew a credential's token now
+      security: [{token: [provisioning]}]
+      parameters:
+        - $ref: "#/components/parameters/Owner"
+      responses:
+        "200":
+          description: It has a new token.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Credential"}}}
+        "404": {$ref: "#/components/responses/NoSuchCredential"}
+        "409": {$ref: "#/components/responses/CredentialCannot"}
+        "502": {$ref: "#/components/responses/ProviderFailed"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/guards/{name}:
+    parameters:
+      - $ref: "#/components/parameters/Name"
+    put:
+      operationId: putGuard
+      summary: Store or replace a value that no request may carry
+      security: [{token: [provisioning]}]
+      parameters:
+        - $ref: "#/components/parameters/Owner"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/GuardRequest"}}}
+      responses:
+        "200":
+          description: It replaced one.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredCredential"}}}
+        "201":
+          description: It is new.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredCredential"}}}
+        "409": {$ref: "#/components/responses/NameConflict"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/clients:
+    get:
+      operationId: listClients
+      summary: List client registrations
+      security: [{token: [provisioning]}]
+      responses:
+        "200":
+          description: Sorted by name.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Client"}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/clients/{name}:
+    parameters:
+      - $ref: "#/components/parameters/Name"
+    put:
+      operationId: putClient
+      summary: Store or replace a client registration
+      tags: [local]
+      security: []
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ClientRequest"}}}
+      responses:
+        "200":
+          description: It replaced one.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Client"}}}
+        "201":
+          description: It is new.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Client"}}}
+        "409": {$ref: "#/components/responses/ClientInUse"}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: removeClient
+      summary: Remove a client registration
+      tags: [local]
+      security: []
+      responses:
+        "200":
+          description: As it was, with the state removed.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Client"}}}
+        "404": {$ref: "#/components/responses/NoSuchClient"}
+        "409": {$ref: "#/components/responses/ClientInUse"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/owners/{owner}:
+    parameters:
+      - $ref: "#/components/parameters/OwnerInPath"
+    delete:
+      operationId: removeOwner
+      summary: Remove an owner's credentials and guards, and revoke their sessions
+      security: [{token: [provisioning]}]
+      parameters:
+        - $ref: "#/components/parameters/Revoke"
+      responses:
+        "200":
+          description: What was removed and revoked.
+          content: {application/json: {schema: {$ref: "#/components/schemas/RemovedOwner"}}}
+        "502": {$ref: "#/components/responses/ProviderFailed"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/budget:
+    delete:
+      operationId: resetBudget
+      summary: Let an owner's budget start again
+      security: [{token: [provisioning]}]
+      parameters:
+        - $ref: "#/components/parameters/Owner"
+      responses:
+        "200":
+          description: It starts again.
+          content: {application/json: {schema: {$ref: "#/components/schemas/BudgetReset"}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/sessions:
+    get:
+      operationId: listSessions
+      summary: List sessions
+      security: [{token: [sessions]}]
+      parameters:
+        - $ref: "#/components/parameters/OwnerFilter"
+        - $ref: "#/components/parameters/All"
+      responses:
+        "200":
+          description: Oldest first.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Session"}}
+        default: {$ref: "#/components/responses/Failure"}
+    post:
+      operationId: createSession
+      summary: Start a session
+      security: [{token: [sessions]}]
+      parameters:
+        - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/SessionRequest"}}}
+      responses:
+        "200":
+          description: The idempotency key had made it already.
+          content: {application/json: {schema: {$ref: "#/components/schemas/CreatedSession"}}}
+        "201":
+          description: It is new.
+          content: {application/json: {schema: {$ref: "#/components/schemas/CreatedSession"}}}
+        "409": {$ref: "#/components/responses/SessionConflict"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/sessions/{id}:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      operationId: getSession
+      summary: Show a session and its budgets
+      security: [{token: [sessions]}]
+      responses:
+        "200":
+          description: The session.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ShownSession"}}}
+        "404": {$ref: "#/components/responses/NoSuchSession"}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: revokeSession
+      summary: Revoke a session and its descendants
+      security: [{token: [sessions]}]
+      responses:
+        "200":
+          description: Its streams are cut, or it had ended already.
+          content: {application/json: {schema: {$ref: "#/components/schemas/RevokedSession"}}}
+        "404": {$ref: "#/components/responses/NoSuchSession"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/sessions/{id}/renew:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    post:
+      operationId: renewSession
+      summary: Move a session's end later
+      description: >-
+        The end never moves earlier, and never past renewable_until or the parent's end.
+      security: [{token: [sessions]}]
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/RenewalRequest"}}}
+      responses:
+        "200":
+          description: Every worker knows the new end.
+          content: {application/json: {schema: {$ref: "#/components/schemas/RenewedSession"}}}
+        "404": {$ref: "#/components/responses/NoSuchSession"}
+        "409": {$ref: "#/components/responses/SessionConflict"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/approvals:
+    get:
+      operationId: listApprovals
+      summary: List the requests that wait for a person
+      security: [{token: [approvals]}]
+      parameters:
+        - $ref: "#/components/parameters/OwnerFilter"
+        - $ref: "#/components/parameters/All"
+      responses:
+        "200":
+          description: Oldest first.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Approval"}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/approvals/{id}:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      operationId: getApproval
+      summary: Show an approval and its preview
+      security: [{token: [approvals]}]
+      responses:
+        "200":
+          description: The approval.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}
+        "404": {$ref: "#/components/responses/NoSuchApproval"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/approvals/{id}/approve:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    post:
+      operationId: approve
+      summary: Let the request through
+      security: [{token: [approvals]}]
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/ApproveRequest"}}}
+      responses:
+        "200":
+          description: The decision is stored.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}
+        "404": {$ref: "#/components/responses/NoSuchApproval"}
+        "409": {$ref: "#/components/responses/ApprovalConflict"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/approvals/{id}/deny:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    post:
+      operationId: deny
+      summary: Refuse the request
+      security: [{token: [approvals]}]
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/DenyRequest"}}}
+      responses:
+        "200":
+          description: The decision is stored.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}
+        "404": {$ref: "#/components/responses/NoSuchApproval"}
+        "409": {$ref: "#/components/responses/ApprovalConflict"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/mcp/pins:
+    get:
+      operationId: listPins
+      summary: List the pinned MCP tools
+      security: [{token: [approvals]}]
+      responses:
+        "200":
+          description: The pins.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Pin"}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/mcp/pins/{id}:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      operationId: getPin
+      summary: Show a pin, its definition and any change
+      security: [{token: [approvals]}]
+      responses:
+        "200":
+          description: The pin.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Pin"}}}
+        "404": {$ref: "#/components/responses/NoSuchPin"}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: forgetPin
+      summary: Remove a pin
+      security: [{token: [approvals]}]
+      responses:
+        "200":
+          description: As it was, with the state forgotten.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Pin"}}}
+        "404": {$ref: "#/components/responses/NoSuchPin"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/mcp/pins/{id}/accept:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    post:
+      operationId: acceptPin
+      summary: Pin the changed definition
+      security: [{token: [approvals]}]
+      responses:
+        "200":
+          description: The pin.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Pin"}}}
+        "404": {$ref: "#/components/responses/NoSuchPin"}
+        "409": {$ref: "#/components/responses/NotChanged"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/mcp/pins/{id}/reject:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    post:
+      operationId: rejectPin
+      summary: Drop the changed definition
+      security: [{token: [approvals]}]
+      responses:
+        "200":
+          description: The pin.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Pin"}}}
+        "404": {$ref: "#/components/responses/NoSuchPin"}
+        "409": {$ref: "#/components/responses/NotChanged"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/halt:
+    post:
+      operationId: halt
+      summary: Stop all traffic, or an owner's or a credential's
+      security: [{token: [sessions]}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/HaltRequest"}}}
+      responses:
+        "200":
+          description: It binds every worker.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Halt"}}}
+        "409": {$ref: "#/components/responses/TooManyHalts"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/halts:
+    get:
+      operationId: listHalts
+      summary: List the halts in force
+      security: [{token: [sessions]}]
+      responses:
+        "200":
+          description: The halts.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Halt"}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/resume:
+    post:
+      operationId: resume
+      summary: Lift a halt
+      tags: [local]
+      security: []
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/HaltRequest"}}}
+      responses:
+        "200":
+          description: What was lifted, and what remains.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Resumption"}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/tokens:
+    get:
+      operationId: listTokens
+      summary: List the control listener's tokens
+      tags: [local]
+      security: []
+      responses:
+        "200":
+          description: Sorted by name.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/Token"}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/tokens/{name}:
+    parameters:
+      - $ref: "#/components/parameters/Name"
+    post:
+      operationId: createToken
+      summary: Make a token
+      tags: [local]
+      security: []
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/TokenRequest"}}}
+      responses:
+        "201":
+          description: The only reply that has the token.
+          content: {application/json: {schema: {$ref: "#/components/schemas/CreatedToken"}}}
+        "409": {$ref: "#/components/responses/NameConflict"}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: revokeToken
+      summary: Revoke a token
+      tags: [local]
+      security: []
+      responses:
+        "200":
+          description: As it was, with the state revoked.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Token"}}}
+        "404": {$ref: "#/components/responses/NoSuchToken"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/ca:
+    get:
+      operationId: getAuthority
+      summary: Describe the CA and the next one
+      tags: [local]
+      security: []
+      responses:
+        "200":
+          description: Both.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Authorities"}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/ca/pem:
+    get:
+      operationId: exportAuthority
+      summary: Get the certificates that sandboxes must trust
+      security: [{token: [sessions]}]
+      responses:
+        "200":
+          description: The CA's root and, during a rotation, the next one's.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Pem"}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/ca/next:
+    put:
+      operationId: rotateAuthority
+      summary: Make or import the next CA
+      tags: [local]
+      security: []
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/AuthorityRequest"}}}
+      responses:
+        "200":
+          description: Both.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Authorities"}}}
+        "409": {$ref: "#/components/responses/RotationConflict"}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: cancelRotation
+      summary: Drop the next CA
+      tags: [local]
+      security: []
+      responses:
+        "200":
+          description: Both.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Authorities"}}}
+        "409": {$ref: "#/components/responses/RotationConflict"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/ca/retire:
+    post:
+      operationId: retireAuthority
+      summary: Let the next CA sign
+      tags: [local]
+      security: []
+      responses:
+        "200":
+          description: Both.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Authorities"}}}
+        "409": {$ref: "#/components/responses/RotationConflict"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/rekey:
+    post:
+      operationId: rekey
+      summary: Change the master key; for vaultctl rekey only
+      tags: [local]
+      security: []
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/RekeyRequest"}}}
+      responses:
+        "200":
+          description: The keys' ids.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Rekeyed"}}}
+        "403": {$ref: "#/components/responses/WrongKey"}
+        "409": {$ref: "#/components/responses/SameKey"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/backups:
+    post:
+      operationId: recordBackup
+      summary: Record that vaultctl backup ran
+      tags: [local]
+      security: []
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Backup"}}}
+      responses:
+        "200":
+          description: It is in the audit log.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Backup"}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/console:
+    post:
+      operationId: linkConsole
+      summary: Make a link that logs in to the console
+      tags: [local]
+      security: []
+      responses:
+        "200":
+          description: The link.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ConsoleLink"}}}
+        "409": {$ref: "#/components/responses/ConsoleOff"}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: logOutConsole
+      summary: End every link and login to the console
+      tags: [local]
+      security: []
+      responses:
+        "200":
+          description: They have ended.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Nothing"}}}
+        "409": {$ref: "#/components/responses/ConsoleOff"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/audit/{seq}:
+    parameters:
+      - $ref: "#/components/parameters/Seq"
+    get:
+      operationId: listAuditLines
+      summary: Get up to 500 of the latest audit lines, from memory
+      tags: [local]
+      security: []
+      responses:
+        "200":
+          description: Those after seq.
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: "#/components/schemas/AuditLine"}}
+        default: {$ref: "#/components/responses/Failure"}
+
+components:
+  securitySchemes:
+    token:
+      type: http
+      scheme: bearer
+      description: From vaultctl token create. The scopes are provisioning, sessions and approvals.
+
+  parameters:
+    Name: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
+    Id: {name: id, in: path, required: true, schema: {type: string}}
+    Seq: {name: seq, in: path, required: true, schema: {type: integer, minimum: 0}}
+    OwnerInPath: {name: owner, in: path, required: true, schema: {type: string}}
+    Owner:
+      name: owner
+      in: query
+      description: Whose it is. Without this, it has no owner.
+      schema: {type: string}
+    OwnerFilter:
+      name: owner
+      in: query
+      description: Only this owner's.
+      schema: {type: string}
+    All:
+      name: all
+      in: query
+      description: Also those that have ended or been decided.
+      schema: {type: boolean}
+    Revoke:
+      name: revoke
+      in: query
+      description: First revoke the tokens at the provider, and remove nothing if that fails.
+      schema: {type: boolean}
+    IdempotencyKey:
+      name: Idempotency-Key
+      in: header
+      description: The same as the body's idempotency_key.
+      schema: {$ref: "#/components/schemas/IdempotencyKey"}
+
+  responses:
+    Failure:
+      description: >-
+        400, 413, 414 or 431 bad_request; 401 token_required; 403 wrong_scope or local_only; 404
+        no_such_route; 405 method_not_allowed; 500 store_failed, not_stored, reply_too_large or
+        ca_unavailable; 503 for the rest.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties:
+              error:
+                enum: [bad_request, token_required, wrong_scope, local_only, no_such_route,
+                       method_not_allowed, store_failed, not_stored, reply_too_large,
+                       ca_unavailable, not_ready, not_running, audit_unavailable, halted,
+                       overloaded]
+    NoSuchCredential:
+      description: The owner has no credential of that name.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [no_such_credential]}}
+    NoSuchClient:
+      description: There is no registration of that name.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [no_such_client]}}
+    NoSuchSession:
+      description: There is no such session, or it ended over a day ago.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [no_such_session]}}
+    NoSuchApproval:
+      description: There is no such approval, or it has expired or been voided.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [no_such_approval]}}
+    NoSuchPin:
+      description: There is no such pin.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [no_such_pin]}}
+    NoSuchToken:
+      description: There is no token of that name.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [no_such_token]}}
+    NameConflict:
+      description: The name is in use, or there is no room for another.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [name_taken, already_shared, too_many_guards]}}
+    CredentialCannot:
+      description: The credential has no way to do that.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [not_renewable, not_revocable]}}
+    ProviderFailed:
+      description: The provider failed or refused.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [refresh_failed, needs_login, revoke_failed]}}
+    ClientInUse:
+      description: Credentials use the registration, or its present token_url.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [client_in_use]}}
+    SessionConflict:
+      description: The key served another request, the session has ended, or listen is taken.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [idempotency_conflict, session_ended, cannot_listen]}}
+    ApprovalConflict:
+      description: It is decided already, or cannot be remembered.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [approval_conflict]}}
+    NotChanged:
+      description: The tool has not changed.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [not_changed]}}
+    TooManyHalts:
+      description: Too much is halted by name.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [too_many_halts]}}
+    RotationConflict:
+      description: There is a next CA already, there is none, or it has expired.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [rotating, not_rotating, ca_unavailable]}}
+    WrongKey:
+      description: That is not the vault's master key, or the caller is remote.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [wrong_key, local_only]}}
+    SameKey:
+      description: The new key is the present one.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [same_key]}}
+    ConsoleOff:
+      description: The policy has no console.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [console_off]}}
+
+  schemas:
+    Error:
+      type: object
+      required: [error, message]
+      properties:
+        error: {type: string}
+        message: {type: string, description: "The cause and the fix, for a person."}
+    Name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9_.-]*$"}
+    Text: {type: [string, "null"]}
+    Words: {type: array, items: {type: string}}
+    TextMap: {type: object, additionalProperties: {type: string}}
+    Time: {type: string, format: date-time, pattern: '^\d{4}-\d\d-\d\dT[\d:.]+Z$'}
+    MaybeTime: {anyOf: [{$ref: "#/components/schemas/Time"}, {type: "null"}]}
+    Duration: {type: string, pattern: '^(\d+(ms|s|m|h|d))+$', examples: [90s, 1h30m]}
+    IdempotencyKey: {type: string, pattern: "^[ -~]{1,255}$"}
+    Nothing: {type: object, properties: {}}
+
+    Status:
+      type: object
+      required: [version, listeners, keeper_pid, gateway_pid, workers, audit_writable, files]
+      properties:
+        version: {type: string}
+        listeners: {$ref: "#/components/schemas/Words"}
+        keeper_pid: {type: integer}
+        gateway_pid: {type: [integer, "null"]}
+        workers: {type: integer}
+        audit_writable: {type: boolean}
+        files: {$ref: "#/components/schemas/Words"}
+
+    CredentialRequest:
+      type: object
+      description: Which members each kind needs and takes is in control-api.md.
+      required: [hosts]
+      additionalProperties: false
+      properties:
+        kind:
+          default: static
+          enum: [static, refresh-token, client-credentials, token-exchange, jwt-bearer, github-app,
+                 pushed, aws, aws-web-identity, file, command]
+        hosts: {$ref: "#/components/schemas/Words"}
+        shared: {type: boolean}
+        headers: {$ref: "#/components/schemas/TextMap"}
+        secret_headers: {$ref: "#/components/schemas/TextMap"}
+        expires_in: {type: integer, minimum: 1}
+        expires_at: {type: string, format: date-time}
+        client_auth: {enum: [basic, post]}
+        repositories: {$ref: "#/components/schemas/Words"}
+        permissions: {$ref: "#/components/schemas/TextMap"}
+        command: {$ref: "#/components/schemas/Words"}
+        ttl: {$ref: "#/components/schemas/Duration"}
+        header: {type: string}
+        prefix: {type: string}
+        basic: {type: string}
+        query: {type: string}
+        env: {type: string}
+        client: {type: string}
+        token_url: {type: string}
+        client_id: {type: string}
+        revoke_url: {type: string}
+        webhook_url: {type: string}
+        scope: {type: string}
+        resource: {type: string}
+        audience: {type: string}
+        key_id: {type: string}
+        issuer: {type: string}
+        subject: {type: string}
+        app_id: {type: string}
+        installation_id: {type: string}
+        api_url: {type: string}
+        token_file: {type: string}
+        token_type: {type: string}
+        access_key_id: {type: string}
+        role_arn: {type: string}
+        role_session_name: {type: string}
+        file: {type: string}
+        secret: {type: string, writeOnly: true}
+        refresh_token: {type: string, writeOnly: true}
+        client_secret: {type: string, writeOnly: true}
+        webhook_secret: {type: string, writeOnly: true}
+        private_key: {type: string, writeOnly: true}
+        session_token: {type: string, writeOnly: true}
+    Credential:
+      type: object
+      description: >-
+        A credential or a guard, with those members of its kind that are no secret. A damaged one
+        has only name, owner and state.
+      required: [name, owner, state]
+      properties:
+        name: {type: string}
+        owner: {$ref: "#/components/schemas/Text"}
+        state: {enum: [ok, failing, expired, needs_login, damaged, removed]}
+        kind: {type: string}
+        hosts: {$ref: "#/components/schemas/Words"}
+        shared: {type: boolean}
+        headers: {$ref: "#/components/schemas/TextMap"}
+        secret_headers: {$ref: "#/components/schemas/Words"}
+        repositories: {$ref: "#/components/schemas/Words"}
+        permissions: {$ref: "#/components/schemas/TextMap"}
+        command: {$ref: "#/components/schemas/Words"}
+        updated_at: {$ref: "#/components/schemas/Time"}
+        expires_at: {$ref: "#/components/schemas/MaybeTime"}
+        last_used_at: {$ref: "#/components/schemas/MaybeTime"}
+        last_error: {$ref: "#/components/schemas/Text"}
+        client_auth: {$ref: "#/components/schemas/Text"}
+        ttl: {$ref: "#/components/schemas/Text"}
+        header: {$ref: "#/components/schemas/Text"}
+        prefix: {$ref: "#/components/schemas/Text"}
+        basic: {$ref: "#/components/schemas/Text"}
+        query: {$ref: "#/components/schemas/Text"}
+        env: {$ref: "#/components/schemas/Text"}
+        client: {$ref: "#/components/schemas/Text"}
+        token_url: {$ref: "#/components/schemas/Text"}
+        client_id: {$ref: "#/components/schemas/Text"}
+        revoke_url: {$ref: "#/components/schemas/Text"}
+        webhook_url: {$ref: "#/components/schemas/Text"}
+        scope: {$ref: "#/components/schemas/Text"}
+        resource: {$ref: "#/components/schemas/Text"}
+        audience: {$ref: "#/components/schemas/Text"}
+        key_id: {$ref: "#/components/schemas/Text"}
+        issuer: {$ref: "#/components/schemas/Text"}
+        subject: {$ref: "#/components/schemas/Text"}
+        app_id: {$ref: "#/components/schemas/Text"}
+        installation_id: {$ref: "#/components/schemas/Text"}
+        api_url: {$ref: "#/components/schemas/Text"}
+        token_file: {$ref: "#/components/schemas/Text"}
+        token_type: {$ref: "#/components/schemas/Text"}
+        access_key_id: {$ref: "#/components/schemas/Text"}
+        role_arn: {$ref: "#/components/schemas/Text"}
+        role_session_name: {$ref: "#/components/schemas/Text"}
+        file: {$ref: "#/components/schemas/Text"}
+    StoredCredential:
+      allOf: [{$ref: "#/components/schemas/Credential"}]
+      required: [replaced]
+      properties:
+        replaced: {type: boolean}
+        warnings: {$ref: "#/components/schemas/Words"}
+    RemovedCredential:
+      allOf: [{$ref: "#/components/schemas/Credential"}]
+      properties:
+        revoked: {type: boolean}
+    GuardRequest:
+      type: object
+      required: [value]
+      additionalProperties: false
+      properties:
+        value: {type: string, writeOnly: true}
+        hosts: {$ref: "#/components/schemas/Words"}
+    ClientRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        token_url: {type: string}
+        client_id: {type: string}
+        client_secret: {type: string, writeOnly: true}
+        client_auth: {enum: [basic, post]}
+        revoke_url: {type: string}
+        webhook_url: {type: string}
+        webhook_secret: {type: string, writeOnly: true}
+    Client:
+      type: object
+      required: [name, state]
+      properties:
+        name: {type: string}
+        state: {enum: [ok, damaged, removed]}
+        token_url: {$ref: "#/components/schemas/Text"}
+        client_id: {$ref: "#/components/schemas/Text"}
+        client_auth: {$ref: "#/components/schemas/Text"}
+        revoke_url: {$ref: "#/components/schemas/Text"}
+        webhook_url: {$ref: "#/components/schemas/Text"}
+        replaced: {type: boolean}
+        warnings: {$ref: "#/components/schemas/Words"}
+    RemovedOwner:
+      type: object
+      required: [owner, credentials, guards, sessions]
+      properties:
+        owner: {type: string}
+        credentials: {type: array, items: {$ref: "#/components/schemas/RemovedCredential"}}
+        guards: {type: array, items: {$ref: "#/components/schemas/Credential"}}
+        sessions: {type: array, items: {$ref: "#/components/schemas/Session"}}
+    BudgetReset:
+      type: object
+      required: [owner, was_used]
+      properties:
+        owner: {$ref: "#/components/schemas/Text"}
+        was_used: {type: boolean}
+
+    SessionRequest:
+      type: object
+      description: It needs a profile or a parent.
+      additionalProperties: false
+      properties:
+        profile: {type: string}
+        parent: {type: string}
+        owner: {type: string}
+        labels: {$ref: "#/components/schemas/Words"}
+        params: {$ref: "#/components/schemas/TextMap"}
+        ttl: {$ref: "#/components/schemas/Duration"}
+        sources:
+          type: array
+          description: The addresses and ranges from which it may be used.
+          items: {type: string}
+          minItems: 1
+          maxItems: 16
+        listen: {type: string, description: "IP:PORT or unix:/PATH. Not with a token."}
+        idempotency_key: {$ref: "#/components/schemas/IdempotencyKey"}
+    RenewalRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        ttl: {$ref: "#/components/schemas/Duration"}
+    Session:
+      type: object
+      description: A damaged one may have only id and state.
+      required: [id, state]
+      if: {properties: {state: {const: active}}}
+      then:
+        required: [owner, profile, profile_digest, params, credentials, created_at, expires_at,
+                   renewable_until, revoked_at, listen, sources, parent, family, labels,
+                   label_sources]
+      properties:
+        id: {type: string}
+        state: {enum: [active, expired, revoked, damaged]}
+        owner: {$ref: "#/components/schemas/Text"}
+        profile: {type: string}
+        profile_digest: {type: string}
+        params: {$ref: "#/components/schemas/TextMap"}
+        credentials: {$ref: "#/components/schemas/Words"}
+        created_at: {$ref: "#/components/schemas/Time"}
+        expires_at: {$ref: "#/components/schemas/Time"}
+        renewable_until: {$ref: "#/components/schemas/Time"}
+        revoked_at: {$ref: "#/components/schemas/MaybeTime"}
+        listen: {$ref: "#/components/schemas/Text"}
+        sources: {type: [array, "null"], items: {type: string}}
+        parent: {$ref: "#/components/schemas/Text"}
+        family: {type: string}
+        labels: {$ref: "#/components/schemas/Words"}
+        label_sources: {type: array, items: {$ref: "#/components/schemas/LabelSource"}}
+    LabelSource:
+      type: object
+      required: [label, source, session, at]
+      properties:
+        label: {type: string}
+        source: {enum: [profile, operator, request]}
+        session: {type: string}
+        at: {$ref: "#/components/schemas/Time"}
+        request_id: {$ref: "#/components/schemas/Text"}
+        rule: {$ref: "#/components/schemas/Text"}
+        method: {$ref: "#/components/schemas/Text"}
+        host: {$ref: "#/components/schemas/Text"}
+        path: {$ref: "#/components/schemas/Text"}
+    CreatedSession:
+      allOf: [{$ref: "#/components/schemas/Session"}]
+      required: [proxy_url, ca_bundle, trust_store, env, warnings]
+      properties:
+        proxy_url: {type: string, description: It holds the session's token.}
+        ca_bundle: {type: string, description: A path on the proxy's machine.}
+        trust_store: {type: string, description: A path on the proxy's machine.}
+        env: {$ref: "#/components/schemas/TextMap"}
+        warnings: {$ref: "#/components/schemas/Words"}
+    ShownSession:
+      allOf: [{$ref: "#/components/schemas/Session"}]
+      properties:
+        budgets: {type: array, items: {$ref: "#/components/schemas/Budget"}}
+    RenewedSession:
+      allOf: [{$ref: "#/components/schemas/Session"}]
+      required: [warnings]
+      properties:
+        warnings: {$ref: "#/components/schemas/Words"}
+    RevokedSession:
+      allOf: [{$ref: "#/components/schemas/Session"}]
+      required: [descendants]
+      properties:
+        descendants: {type: array, items: {$ref: "#/components/schemas/Session"}}
+    Budget:
+      type: object
+      required: [level, session, rule, state]
+      properties:
+        level: {enum: [owner, profile, rule]}
+        session: {$ref: "#/components/schemas/Text"}
+        rule: {$ref: "#/components/schemas/Text"}
+        state: {enum: [ok, damaged]}
+        used: {$ref: "#/components/schemas/Amounts"}
+        limits: {$ref: "#/components/schemas/Amounts"}
+        rate: {$ref: "#/components/schemas/Text"}
+        resets_at: {$ref: "#/components/schemas/MaybeTime"}
+    Amounts:
+      type: object
+      properties:
+        requests: {type: integer}
+        upload: {type: integer}
+        download: {type: integer}
+
+    Approval:
+      type: object
+      description: The sandbox wrote much of this. Escape it for wherever you show it.
+      required: [id, state, session, owner, profile, request_id, rule, credential, method, host,
+                 url, operation, name, cause, body_size, may_remember, preview_cut, created_at,
+                 expires_at, decided_at, decided_by]
+      properties:
+        id: {type: string}
+        state: {enum: [pending, approved, remembered, used, denied]}
+        session: {type: string}
+        owner: {$ref: "#/components/schemas/Text"}
+        profile: {type: string}
+        request_id: {type: string}
+        rule: {$ref: "#/components/schemas/Text"}
+        credential: {$ref: "#/components/schemas/Text"}
+        method: {type: string}
+        host: {type: string}
+        url: {type: string}
+        operation: {$ref: "#/components/schemas/Text"}
+        name: {$ref: "#/components/schemas/Text"}
+        cause: {$ref: "#/components/schemas/Text"}
+        body_size: {type: integer}
+        may_remember: {type: boolean}
+        preview: {type: string, description: Only when one approval is shown.}
+        preview_cut: {type: boolean}
+        created_at: {$ref: "#/components/schemas/Time"}
+        expires_at: {$ref: "#/components/schemas/Time"}
+        decided_at: {$ref: "#/components/schemas/MaybeTime"}
+        decided_by: {$ref: "#/components/schemas/Text"}
+    ApproveRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        by: {type: string, maxLength: 128}
+        remember: {type: boolean}
+    DenyRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        by: {type: string, maxLength: 128}
+    Pin:
+      type: object
+      required: [id, state, server, tool, pinned_at, changed_at]
+      properties:
+        id: {type: string}
+        state: {enum: [pinned, changed, damaged, forgotten]}
+        server: {$ref: "#/components/schemas/Text"}
+        tool: {$ref: "#/components/schemas/Text"}
+        pinned_at: {$ref: "#/components/schemas/MaybeTime"}
+        changed_at: {$ref: "#/components/schemas/MaybeTime"}
+        definition: {type: [array, "null"], items: {type: string}}
+        change: {type: [array, "null"], items: {type: string}}
+
+    HaltRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        owner: {type: string}
+        credential: {type: string}
+        by: {type: string}
+    Halt:
+      type: object
+      required: [owner, credential, halted_at, by, unknown, unknown_count]
+      properties:
+        owner: {$ref: "#/components/schemas/Text"}
+        credential: {$ref: "#/components/schemas/Text"}
+        halted_at: {$ref: "#/components/schemas/MaybeTime"}
+        by: {$ref: "#/components/schemas/Text"}
+        unknown:
+          type: array
+          description: The writes that it cut, each with the members of its start line.
+          items: {type: object}
+        unknown_count: {type: integer}
+        warnings: {$ref: "#/components/schemas/Words"}
+    Resumption:
+      type: object
+      required: [resumed, remaining]
+      properties:
+        resumed: {anyOf: [{$ref: "#/components/schemas/Halt"}, {type: "null"}]}
+        remaining: {type: array, items: {$ref: "#/components/schemas/Halt"}}
+
+    Scopes: {type: array, minItems: 1, items: {enum: [provisioning, sessions, approvals]}}
+    TokenRequest:
+      type: object
+      required: [scopes]
+      additionalProperties: false
+      properties:
+        scopes: {$ref: "#/components/schemas/Scopes"}
+        ttl: {$ref: "#/components/schemas/Duration"}
+    Token:
+      type: object
+      required: [name, state]
+      properties:
+        name: {type: string}
+        state: {enum: [active, expired, revoked, damaged]}
+        scopes: {$ref: "#/components/schemas/Scopes"}
+        created_at: {$ref: "#/components/schemas/Time"}
+        expires_at: {$ref: "#/components/schemas/MaybeTime"}
+    CreatedToken:
+      allOf: [{$ref: "#/components/schemas/Token"}]
+      required: [token]
+      properties:
+        token: {type: string}
+
+    Authority:
+      type: [object, "null"]
+      required: [subject, sha256, expires_at]
+      properties:
+        subject: {type: string}
+        sha256: {type: string}
+        expires_at: {$ref: "#/components/schemas/Time"}
+    Authorities:
+      type: object
+      required: [signing, next]
+      properties:
+        signing: {$ref: "#/components/schemas/Authority"}
+        next: {$ref: "#/components/schemas/Authority"}
+        warnings: {$ref: "#/components/schemas/Words"}
+    AuthorityRequest:
+      type: object
+      description: Both in PEM to import a CA, or neither to make one.
+      additionalProperties: false
+      properties:
+        chain: {type: string}
+        key: {type: string, writeOnly: true}
+    Pem:
+      type: object
+      required: [pem]
+      properties:
+        pem: {type: string}
+    RekeyRequest:
+      type: object
+      required: [present, next]
+      properties:
+        present: {type: string, writeOnly: true}
+        next: {type: string, writeOnly: true}
+    Rekeyed:
+      type: object
+      required: [kind, master_key, old_master_key]
+      properties:
+        kind: {enum: [key_file, passphrase]}
+        master_key: {type: string}
+        old_master_key: {type: string}
+    Backup:
+      type: object
+      required: [file, master_key]
+      additionalProperties: false
+      properties:
+        file: {type: string}
+        master_key: {type: string}
+    ConsoleLink:
+      type: object
+      required: [url, expires_at]
+      properties:
+        url: {type: string}
+        expires_at: {$ref: "#/components/schemas/Time"}
+    AuditLine:
+      type: object
+      description: See vaultproxy-audit(5).
+      required: [seq, ts, event]
+      additionalProperties: true
+      properties:
+        seq: {type: integer}
+        ts: {$ref: "#/components/schemas/Time"}
+        event: {type: string}

@@ -1,0 +1,92 @@
+/* Tokens for the control listener. */
+#include "vault/vaultctl/storing.h"
+
+#include <stdlib.h>
+
+static void show_created(const json_t *reply)
+{
+    (void)puts(json_text(reply, "token"));
+    diag_log("keep token %s now: only its hash is stored", json_text(reply, "name"));
+}
+
+static int create(const struct args *args)
+{
+    struct error error;
+    json_t *body = json_object();
+    struct errand errand = {.method = "POST",
+                            .path = "/v1/tokens/",
+                            .item = args_operand(args, 0),
+                            .body = body,
+                            .show = show_created};
+    int status =
+        copy_list(args, "scope", body, "scopes", &error) && copy_option(args, "ttl", body, &error)
+            ? errand_run(args, &errand)
+            : args_misuse(args, "%s", error.text);
+    json_decref(body);
+    return status;
+}
+
+const struct command token_create_command = {
+    .name = "token create",
+    .operands = "NAME",
+    .summary = "Make a token for the control listener, and print it.",
+    .options =
+        (const struct command_option[]){
+            {.name = "scope",
+             .value = "SCOPE",
+             .help = "provisioning, sessions or approvals",
+             .required = true,
+             .repeats = true},
+            {.name = "ttl",
+             .value = "DURATION",
+             .help = "how long it lasts; default: until revoked"},
+            JSON_OPTION,
+            {0},
+        },
+    .run = create,
+};
+
+static const struct command_option json_only[] = {JSON_OPTION, {0}};
+
+static void show_listing(const json_t *reply)
+{
+    static const struct column columns[] = {
+        {"NAME", "name"},          {"STATE", "state"},        {"SCOPES", "scopes"},
+        {"CREATED", "created_at"}, {"EXPIRES", "expires_at"},
+    };
+    print_table(reply, columns, COUNT_OF(columns));
+}
+
+static int list(const struct args *args)
+{
+    return errand_run(
+        args, &(struct errand){.method = "GET", .path = "/v1/tokens", .show = show_listing});
+}
+
+const struct command token_list_command = {
+    .name = "token list",
+    .summary = "List the control listener's tokens, without their values.",
+    .options = json_only,
+    .run = list,
+};
+
+static void show_revoked(const json_t *reply)
+{
+    (void)printf("revoked token %s\n", json_text(reply, "name"));
+}
+
+static int revoke_token(const struct args *args)
+{
+    return errand_run(args, &(struct errand){.method = "DELETE",
+                                             .path = "/v1/tokens/",
+                                             .item = args_operand(args, 0),
+                                             .show = show_revoked});
+}
+
+const struct command token_revoke_command = {
+    .name = "token revoke",
+    .operands = "NAME",
+    .summary = "End a token now. The sessions that it made go on.",
+    .options = json_only,
+    .run = revoke_token,
+};
