@@ -66,7 +66,8 @@ static void renew(struct call *call, json_t *session, const json_t *parent, int6
     if (end < own_end)
         call_warn(call, "it will end with its parent, sooner than was asked: renew that first");
     else if (end < now + ttl)
-        call_warn(call, "it has reached its profile's ttl, and cannot be renewed beyond that");
+        call_warn(call, "it cannot be renewed past %s, which its profile's ttl set at its start",
+                  json_text(call->reply, "renewable_until"));
     if (!moves)
         call_finish(call);
     else if (call_begin_change(call, record_renewal))

@@ -7,9 +7,11 @@
 #include <unistd.h>
 
 /* Those that `run` must hide, beside the state directory. A name that is not UTF-8 is left out. */
-static json_t *list_files(const struct paths *paths)
+static json_t *list_files(const struct keeper *keeper)
 {
-    const char *names[] = {paths->config, paths->key_file, paths->passphrase_file};
+    const struct paths *paths = keeper->paths;
+    const char *names[] = {paths->config, paths->key_file, paths->passphrase_file,
+                           keeper->config->control.listen.key_file};
     json_t *files = json_array();
     for (size_t i = 0; i < COUNT_OF(names); i++)
         (void)json_array_append_new(files, json_string(names[i]));
@@ -37,6 +39,6 @@ void route_status(struct call *call)
     json_put(status, "gateway_pid", gateway != 0 ? json_integer(gateway) : json_null());
     json_put(status, "workers", json_integer((json_int_t)supervisor_workers(keeper->supervisor)));
     json_put(status, "audit_writable", json_boolean(recorder_is_healthy(keeper->recorder)));
-    json_put(status, "files", list_files(keeper->paths));
+    json_put(status, "files", list_files(keeper));
     call_reply(call, 200, status);
 }

@@ -1,6 +1,8 @@
 """Holds the server to docs/openapi.yaml, and the file to the server."""
 
+import base64
 import re
+import secrets
 import urllib.parse
 
 import jsonschema
@@ -237,6 +239,11 @@ def exercise_session(call, proxy, api):
     return session
 
 
+def master_key(digits):
+    """As `vaultctl rekey` sends a key file's: its kind, an empty recipe, and the key."""
+    return base64.b64encode(b"\1" + bytes(32) + bytes.fromhex(digits)).decode()
+
+
 def exercise_upkeep(call, proxy):
     call("GET", "/v1/status", 200)
     call("POST", "/v1/halt", 200, {"owner": "alice", "by": "bob"})
@@ -256,7 +263,11 @@ def exercise_upkeep(call, proxy):
         call(method, path, 200)
     call("GET", "/v1/ca", 200)
     call("POST", "/v1/backups", 200, {"file": "/b", "master_key": "id"})
-    call("POST", "/v1/rekey", 400, {})
+    digits = secrets.token_hex(32)
+    present, fresh = master_key(proxy.key_file.read_text().split(":")[1]), master_key(digits)
+    for status, keys in (403, (fresh, fresh)), (409, (present, present)), (200, (present, fresh)):
+        call("POST", "/v1/rekey", status, dict(zip(["present", "next"], keys)))
+    proxy.key_file.write_text(f"vaultproxy-key-v1:{digits}\n")
     for method in "POST", "DELETE":
         call(method, "/v1/console", 409)
     proxy.reload([], console={"listen": "127.0.0.1:0"})
@@ -287,8 +298,7 @@ def test_real_replies_and_errors_fit_their_schemas(proxy, origin, api):
     assert {each["state"] for each in call("GET", "/v1/sessions?all=true", 200)} == {
         "damaged", "revoked"}
 
-    # Only vaultctl can write a rekey's body, and it takes 4,096 halts to have too many.
+    # It takes 4,096 halts to have too many.
     unseen = {(key, status) for key, operation in OPERATIONS.items()
               for status in operation["responses"] if status != "default"} - call.seen
-    assert unseen == {(("POST", "/v1/halt"), "409"),
-                      *((("POST", "/v1/rekey"), status) for status in ("200", "403", "409"))}
+    assert unseen == {(("POST", "/v1/halt"), "409")}

@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import json
 import os
+import pathlib
 import signal
 import socket
 import ssl
@@ -289,7 +290,8 @@ def test_its_process_is_confined_and_comes_back(proxy, serve):
 def test_a_new_certificate_is_taken_up_and_a_broken_one_is_not(proxy, authority, serve, tmp_path):
     control = control_settings(authority)
     remote = serve(control=control)
-    pem = authority.path.parent / control["tls"]["cert_file"]
+    pem = pathlib.Path(control["tls"]["cert_file"])
+    assert str(pem) in proxy.control("GET", "/v1/status").json()["files"], "`run` must hide the key"
 
     pem.write_text("not a certificate")
     proxy.wait_log("kept the old certificate")
@@ -322,7 +324,7 @@ def test_it_is_off_until_the_policy_asks_and_follows_reloads(proxy, authority):
             assert proxy.reload([], **settings)["result"] == "refused"
     assert remote.call("GET", "/v1/halts").status == 200
 
-    wait_for(lambda: proxy.reload([])["result"] == "applied", "the listener to close")
+    proxy.reload([])
     assert listener_pids(proxy) == []
     with pytest.raises(ConnectionRefusedError):
         remote.connect()

@@ -10,6 +10,7 @@ import pytest
 from harness import Cut, Drip, Session, release_directory, run, wait_for
 from harness.approver import pending_id
 from harness.orchestrator import Orchestrator, control_settings, make_token, refusal
+from harness.provider import SHORT_LIFE
 from harness.store import damage_row, unwritable_store
 
 ORDER = {"profile": "default", "ttl": "1h", "owner": "alice", "idempotency_key": "job 7"}
@@ -17,6 +18,11 @@ ORDER = {"profile": "default", "ttl": "1h", "owner": "alice", "idempotency_key":
 
 def create(proxy, **members):
     return proxy.control("POST", "/v1/sessions", members)
+
+
+def lease(proxy, **members):
+    """It is short enough to wait for, and long enough to use on a loaded machine."""
+    return Session(proxy, create(proxy, profile="default", ttl=f"{SHORT_LIFE}s", **members).json())
 
 
 def renew(proxy, session, **members):
@@ -95,21 +101,23 @@ def test_a_key_is_kept_as_long_as_its_session_and_no_longer(proxy):
     assert anew.id != old["id"] and anew.token not in old["proxy_url"]
 
 
-def test_a_renewal_keeps_streams_listeners_budgets_and_approvals_alive(proxy, api):
+def test_a_renewal_keeps_streams_listeners_budgets_and_approvals_until_its_end(proxy, api):
     api.handler = drip = Drip()
     proxy.start(profiles={"default": {"budget": {"requests": 100}, "rules": [
         api.rule(methods=["GET"]), api.rule(action="ask", remember=True)]}},
         workers=2, approvals={"hold": "0s"})
-    session = proxy.session(ttl="6s", listen="127.0.0.1:0")
-    lapsing = proxy.session(ttl="6s")
+    session = lease(proxy, listen="127.0.0.1:0")
+    lapsing = lease(proxy)
     streams = [drip.begin(session.tunnel(api)) for _ in range(4)]
     lapsing_stream = drip.begin(lapsing.tunnel(api))
     approval = pending_id(session.request("POST", api.url(), body="x"))
     proxy.control("POST", f"/v1/approvals/{approval}/approve", {"remember": True})
 
     assert renew(proxy, session, ttl="1h").json()["warnings"] == []
+    end = seconds(renew(proxy, lapsing, ttl=f"{SHORT_LIFE}s500ms").json()["expires_at"])
     with pytest.raises(Cut):
         next(lapsing_stream)
+    assert time.time() >= end and lapsing.get(api.url()).error == "session_expired"
 
     drip.release()
     assert [b"".join(stream) for stream in streams] == [Drip.LAST] * 4
@@ -118,19 +126,6 @@ def test_a_renewal_keeps_streams_listeners_budgets_and_approvals_alive(proxy, ap
         assert client.connect(api.authority).status == 200
     assert refusal(renew(proxy, lapsing)) == (409, "session_ended")
     assert proxy.restart().control("GET", f"/v1/sessions/{session.id}").json()["state"] == "active"
-
-
-def test_a_renewed_session_still_ends(proxy, api):
-    api.handler = drip = Drip()
-    session = proxy.start([api.rule()]).session(ttl="3s")
-    end = seconds(renew(proxy, session, ttl="4s").json()["expires_at"])
-    rest = drip.begin(session.tunnel(api))
-
-    with pytest.raises(Cut):
-        next(rest)
-
-    assert time.time() >= end and session.get(api.url()).error == "session_expired"
-    drip.release()
 
 
 def test_renewal_stops_at_the_ttl_that_the_profile_had_and_never_shortens(proxy):
