@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -89,6 +90,9 @@ static void admit(struct roots *roots, X509_STORE *store, const X509 *offered)
         }
         const unsigned char *der = root->der;
         X509 *certificate = d2i_X509_AUX(NULL, &der, root->size);
+        /* OpenSSL fills this cache at first use, which would be on several threads at once. */
+        if (certificate != NULL)
+            (void)X509_get_extension_flags(certificate);
         bool added = certificate != NULL && X509_STORE_add_cert(store, certificate) == 1;
         X509_free(certificate);
         if (added) {

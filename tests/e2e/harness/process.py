@@ -6,7 +6,7 @@ import re
 import subprocess
 
 SOURCE = pathlib.Path(__file__).resolve().parents[3]
-SANITIZER_REPORT = re.compile(r"(Address|Leak|UndefinedBehavior)Sanitizer|: runtime error: ")
+SANITIZER_REPORT = re.compile(r"(Address|Leak|Thread|UndefinedBehavior)Sanitizer|: runtime error: ")
 
 
 def build_directory():
