@@ -121,6 +121,20 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/StoredCredential"}}}
         "409": {$ref: "#/components/responses/NameConflict"}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/manifest:
+    put:
+      operationId: applyManifest
+      summary: Apply a manifest of credentials, guards and client registrations, all or nothing
+      tags: [local]
+      security: []
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Manifest"}}}
+      responses:
+        "200":
+          description: What it changed.
+          content: {application/json: {schema: {$ref: "#/components/schemas/AppliedManifest"}}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/clients:
     get:
       operationId: listClients
@@ -950,6 +964,40 @@ components:
         webhook_url: {$ref: "#/components/schemas/Text"}
         replaced: {type: boolean}
         warnings: {$ref: "#/components/schemas/Words"}
+    Manifest:
+      type: object
+      required: [version]
+      additionalProperties: false
+      properties:
+        version: {const: 1}
+        name: {$ref: "#/components/schemas/Name"}
+        credentials: {$ref: "#/components/schemas/ManifestEntries"}
+        guards: {$ref: "#/components/schemas/ManifestEntries"}
+        clients: {$ref: "#/components/schemas/ManifestEntries"}
+    ManifestEntries:
+      type: array
+      items:
+        type: object
+        description: Also has the members of a CredentialRequest, GuardRequest or ClientRequest.
+        required: [name]
+        additionalProperties: true
+        properties:
+          name: {$ref: "#/components/schemas/Name"}
+          owner: {type: string}
+    AppliedManifest:
+      type: object
+      required: [name, unchanged, credentials, guards, clients, warnings]
+      properties:
+        name: {type: string}
+        unchanged: {type: integer}
+        credentials: {type: array, items: {$ref: "#/components/schemas/AppliedCredential"}}
+        guards: {type: array, items: {$ref: "#/components/schemas/AppliedCredential"}}
+        clients: {type: array, items: {$ref: "#/components/schemas/Client"}}
+        warnings: {$ref: "#/components/schemas/Words"}
+    AppliedCredential:
+      allOf: [{$ref: "#/components/schemas/Credential"}]
+      properties:
+        replaced: {type: boolean, description: Absent from one that was removed.}
     RemovedOwner:
       type: object
       required: [owner, credentials, guards, sessions]

@@ -17,6 +17,9 @@ const struct command serve_command = {
         (const struct command_option[]){
             {.name = "init",
              .help = "first make the master key, vault and CA, if they are missing"},
+            {.name = "apply",
+             .value = "FILE",
+             .help = "apply this manifest of credentials, and again when it changes"},
             {.name = "export-trust",
              .value = "DIR",
              .help = "keep the files that sandboxes must trust here"},

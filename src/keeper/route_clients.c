@@ -1,16 +1,6 @@
 /* Client registrations: what many owners' credentials share. */
+#include "keeper/provision.h"
 #include "keeper/routes.h"
-#include "vault/credential_kind.h"
-
-static json_t *describe(const char *name, const json_t *registration)
-{
-    json_t *view = json_object();
-    json_put(view, "name", json_label(name));
-    json_put(view, "state", json_string(registration != NULL ? "ok" : "damaged"));
-    kind_describe(registration, view);
-    (void)json_object_del(view, "kind");
-    return view;
-}
 
 void route_client_list(struct call *call)
 {
@@ -20,17 +10,14 @@ void route_client_list(struct call *call)
     for (const char *name; (name = vault_next(vault, RECORD_CLIENT, &cursor)) != NULL;) {
         json_t *registration = NULL;
         (void)vault_get(vault, RECORD_CLIENT, slice_of(name), &registration);
-        json_push(listing, describe(name, registration));
+        json_push(listing, registration_describe(name, registration));
         json_decref(registration);
     }
     sort_listing(listing, "name", "name");
     call_reply(call, 200, listing);
 }
 
-/*
- * A credential is sealed with its token endpoint, so no new registration can send its refresh token
- * elsewhere. NEXT is NULL for a removal. Refuses the call unless it suits them all.
- */
+/* NEXT is NULL for a removal. Refuses the call unless it suits them all. */
 static bool suits_its_credentials(struct call *call, const json_t *next)
 {
     const struct vault *vault = call->keeper->vault;
@@ -39,10 +26,8 @@ static bool suits_its_credentials(struct call *call, const json_t *next)
     for (const char *key; (key = vault_next(vault, RECORD_CREDENTIAL, &cursor)) != NULL;) {
         json_t *record = NULL;
         (void)vault_get(vault, RECORD_CREDENTIAL, slice_of(key), &record);
-        const char *url = json_text(record, "token_url");
         unsuited += slice_is(slice_of(json_text(record, "client")), call->item) &&
-                    (next == NULL ||
-                     (url != NULL && !slice_is(slice_of(json_text(next, "token_url")), url)));
+                    !registration_suits(next, record);
         json_decref(record);
     }
     if (unsuited == 0)
@@ -54,14 +39,18 @@ static bool suits_its_credentials(struct call *call, const json_t *next)
     return false;
 }
 
-static void record_change(struct call *call)
+void record_client(struct keeper *keeper, const json_t *view, const char *event)
 {
     const struct audit_field fields[] = {
-        AUDIT_TEXT("client", call->item),
-        AUDIT_TEXT("token_url", json_text(call->reply, "token_url")),
+        AUDIT_TEXT("client", json_text(view, "name")),
+        AUDIT_TEXT("token_url", json_text(view, "token_url")),
     };
-    recorder_event(call->keeper->recorder, call->body != NULL ? "client_put" : "client_remove",
-                   fields, COUNT_OF(fields));
+    recorder_event(keeper->recorder, event, fields, COUNT_OF(fields));
+}
+
+static void record_change(struct call *call)
+{
+    record_client(call->keeper, call->reply, call->body != NULL ? "client_put" : "client_remove");
 }
 
 static void on_changed(void *context, const struct error *error)
@@ -71,36 +60,22 @@ static void on_changed(void *context, const struct error *error)
         call_finish(call);
 }
 
-static json_t *make_registration(struct call *call, struct error *error)
-{
-    if (!credential_check_name(call->item, error))
-        return NULL;
-    (void)json_object_set_new(call->body, "kind", json_string("client"));
-    json_t *made = kind_read_request(call->body, call_secret_size(call), error);
-    bool has_url = json_text(made, "token_url") != NULL;
-    if (made == NULL || (has_url == (json_text(made, "client_id") != NULL) &&
-                         (has_url || json_text(made, "webhook_url") != NULL)))
-        return made;
-    error_format(error,
-                 "a client registration needs token_url with client_id, or a webhook, or both");
-    json_decref(made);
-    return NULL;
-}
-
 void route_client_put(struct call *call)
 {
     struct vault *vault = call->keeper->vault;
     struct error error;
-    json_t *registration = make_registration(call, &error);
+    json_t *registration = credential_check_name(call->item, &error)
+                               ? provision_client(call->body, call_secret_size(call), &error)
+                               : NULL;
     if (registration == NULL) {
         call_refuse(call, 400, "bad_request", error.text);
     } else if (suits_its_credentials(call, registration)) {
         bool exists = vault_has(vault, RECORD_CLIENT, slice_of(call->item));
         call->status = exists ? 200 : 201;
-        call->reply = describe(call->item, registration);
+        call->reply = registration_describe(call->item, registration);
         json_put(call->reply, "replaced", json_boolean(exists));
         json_put(call->reply, "warnings", json_array());
-        call_warn_of_plain_urls(call, registration);
+        call_warn_of_risks(call, registration);
         if (call_begin_change(call, record_change))
             vault_commit(vault, &(struct vault_change){RECORD_CLIENT, call->item, registration}, 1,
                          on_changed, call);
@@ -117,7 +92,7 @@ void route_client_remove(struct call *call)
                     "there is no client registration of that name: see `vaultctl client list`");
     } else if (suits_its_credentials(call, NULL)) {
         call->status = 200;
-        call->reply = describe(call->item, registration);
+        call->reply = registration_describe(call->item, registration);
         json_put(call->reply, "state", json_string("removed"));
         if (call_begin_change(call, record_change))
             vault_commit(vault, &(struct vault_change){RECORD_CLIENT, call->item, NULL}, 1,

@@ -1,6 +1,6 @@
-#include "keeper/environment.h"
 #include "keeper/former.h"
 #include "keeper/provider.h"
+#include "keeper/provision.h"
 #include "keeper/renewer.h"
 #include "keeper/routes.h"
 #include "keeper/supervisor.h"
@@ -134,35 +134,17 @@ uint64_t call_secret_size(const struct call *call)
     return config != NULL ? config->limits.secret_size : DEFAULT_SECRET_SIZE;
 }
 
-/* It is checked with its registration's members, and stored without them. */
-static json_t *make_registered(struct call *call, struct error *error)
-{
-    const char *own = json_text(call->body, "token_url") != NULL
-                          ? "token_url"
-                          : kind_drop_registration(call->body);
-    if (own != NULL) {
-        error_format(error, "%s comes from the client registration: leave it out", own);
-        return NULL;
-    }
-    json_t *whole = provider_complete(call->keeper->vault, call->body, error);
-    json_t *record = whole != NULL ? credential_make(whole, call_secret_size(call), error) : NULL;
-    (void)kind_drop_registration(record);
-    json_decref(whole);
-    return record;
-}
-
 static json_t *make_record(struct call *call, struct error *error)
 {
+    json_t *registration = NULL;
     if (!credential_check_name(call->item, error))
         return NULL;
-    const char *variable = json_text(call->body, "env");
-    if (variable != NULL && environment_is_reserved(variable)) {
-        error_format(error, "a sandbox needs %s for something else: choose another env", variable);
-        return NULL;
-    }
-    return json_text(call->body, "client") != NULL
-               ? make_registered(call, error)
-               : credential_make(call->body, call_secret_size(call), error);
+    if (json_text(call->body, "client") != NULL)
+        (void)vault_get(call->keeper->vault, RECORD_CLIENT,
+                        slice_of(json_text(call->body, "client")), &registration);
+    json_t *record = provision_credential(call->body, registration, call_secret_size(call), error);
+    json_decref(registration);
+    return record;
 }
 
 /* With two to choose from, a session's identity would be left to chance. */
@@ -178,7 +160,7 @@ static bool check_sole_lender(const struct call *call, const json_t *record, str
                 call->item, lender[0] != '\0' ? "of owner " : "with no owner", lender);
 }
 
-void call_warn_of_plain_urls(struct call *call, const json_t *record)
+static void warn_of_plain_urls(struct call *call, const json_t *record)
 {
     static const char *const urls[] = {"token_url", "revoke_url"};
     for (size_t i = 0; i < COUNT_OF(urls); i++) {
@@ -187,10 +169,9 @@ void call_warn_of_plain_urls(struct call *call, const json_t *record)
     }
 }
 
-static void warn_of_risks(struct call *call, const json_t *record)
+void call_warn_of_risks(struct call *call, const json_t *record)
 {
     struct slice secret = slice_of(json_text(record, "secret"));
-    json_put(call->reply, "warnings", json_array());
     if (secret.len > 0 && secret.len < SHORTEST_DISTINCT_SECRET)
         call_warn(call,
                   "the secret is shorter than %d bytes, and will be masked wherever those bytes "
@@ -202,7 +183,7 @@ static void warn_of_risks(struct call *call, const json_t *record)
         if (slice_starts(slice_of(host), "http://"))
             call_warn(call, "the secret will travel to %s unencrypted", host);
     }
-    call_warn_of_plain_urls(call, record);
+    warn_of_plain_urls(call, record);
 }
 
 static void store(struct call *call, json_t *record)
@@ -214,7 +195,8 @@ static void store(struct call *call, json_t *record)
     call->status = exists ? 200 : 201;
     call->reply = credential_describe(call->item, call->owner, record, clock_wall());
     json_put(call->reply, "replaced", json_boolean(exists));
-    warn_of_risks(call, record);
+    json_put(call->reply, "warnings", json_array());
+    call_warn_of_risks(call, record);
     if (call_begin_change(call, record_change))
         credential_commit(call->keeper->vault, call->item, call->owner, record, on_committed, call);
 }

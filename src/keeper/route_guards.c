@@ -1,7 +1,6 @@
+#include "keeper/provision.h"
 #include "keeper/routes.h"
 #include "vault/guard.h"
-
-#define MOST_GUARDS 512 /* of one owner */
 
 void call_list_guards(const struct call *call, json_t *listing)
 {

@@ -12,6 +12,7 @@ const struct route routes[] = {
      route_guard_put},
     {"DELETE", "/v1/budget", TAKES_OWNER | RECORDS | NEEDS_IDLE | FOR_PROVISIONING,
      route_budget_reset},
+    {"PUT", "/v1/manifest", TAKES_BODY | RECORDS | NEEDS_IDLE, route_manifest_apply},
     {"GET", "/v1/clients", FOR_PROVISIONING, route_client_list},
     {"PUT", "/v1/clients/", TAKES_BODY | RECORDS | NEEDS_IDLE, route_client_put},
     {"DELETE", "/v1/clients/", RECORDS | NEEDS_IDLE, route_client_remove},

@@ -59,7 +59,8 @@ void call_retry(struct call *call, int64_t ms);
 
 /* Adds to the "warnings" of `reply`. */
 void call_warn(struct call *call, const char *format, ...) PRINTF_LIKE(2, 3);
-void call_warn_of_plain_urls(struct call *call, const json_t *record);
+/* Of a credential or a client registration. RECORD may be NULL. */
+void call_warn_of_risks(struct call *call, const json_t *record);
 
 uint64_t call_secret_size(const struct call *call);
 /* The one that the call names; RECORD is NULL if it is damaged. Refuses the call if there is none.
@@ -92,6 +93,7 @@ json_t *describe_budgets(const struct keeper *keeper, const char *session);
 
 /* These write an audit line. VIEW is the description. */
 void record_credential(struct keeper *keeper, const json_t *view, const char *event);
+void record_client(struct keeper *keeper, const json_t *view, const char *event);
 void record_guard(struct keeper *keeper, const json_t *view, const char *event);
 void record_session(struct keeper *keeper, const json_t *view, const char *event);
 /* After a commit, these tell all who must know. OLD and NEW may be NULL. */
@@ -110,6 +112,7 @@ void route_credential_refresh(struct call *call);
 void route_client_list(struct call *call);
 void route_client_put(struct call *call);
 void route_client_remove(struct call *call);
+void route_manifest_apply(struct call *call);
 void route_guard_put(struct call *call);
 void route_budget_reset(struct call *call);
 void route_owner_remove(struct call *call);

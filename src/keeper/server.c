@@ -3,6 +3,7 @@
 #include "config.h"
 
 #include "keeper/answers.h"
+#include "keeper/applier.h"
 #include "keeper/approvals.h"
 #include "keeper/authority.h"
 #include "keeper/console.h"
@@ -425,7 +426,8 @@ static bool prepare(struct server *server, struct error *error)
     recorder_set_denial_rate(keeper->recorder, keeper->config->limits.denial_rate);
     if (is_new)
         recorder_event(keeper->recorder, "init", NULL, 0);
-    if (!declared_open(keeper, error))
+    /* The credentials come first, since a session notes which its owner has when it starts. */
+    if (!applier_open(keeper, error) || !declared_open(keeper, error))
         return false;
     tied_restore_all(keeper);
     keeper->curator = curator_open(keeper);
@@ -450,6 +452,7 @@ static bool serve(struct server *server, struct error *error)
         ENSURE(event_base_loop(keeper->base, EVLOOP_ONCE) == 0);
     monitor_free(keeper->monitor);
     control_close(server->control);
+    applier_close(keeper);
     console_close(keeper->console);
     remote_close(keeper->remote);
     approvals_close(keeper);
@@ -469,6 +472,7 @@ static void release(struct server *server)
     event_free(server->sweeper);
     buf_free(&server->trust);
     buf_free(&server->authority);
+    applier_close(keeper);
     console_close(keeper->console);
     remote_close(keeper->remote);
     monitor_free(keeper->monitor);

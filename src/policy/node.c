@@ -17,6 +17,7 @@ struct parser {
     const char *file;
     struct arena *arena;
     struct error *error;
+    bool has_secrets;
 };
 
 /* A list or map that is still being read. */
@@ -38,6 +39,12 @@ static bool locate(const struct parser *parser, struct position at)
 }
 
 #define REFUSE_AT(parser, at, ...) (error_format((parser)->error, __VA_ARGS__), locate(parser, at))
+
+/* A slip of a comma or a space makes a secret into a key. */
+static const char *quotable(const struct parser *parser, const struct node *key)
+{
+    return parser->has_secrets ? "..." : key->text.ptr;
+}
 
 static struct position position_after(struct slice text)
 {
@@ -125,13 +132,15 @@ static bool take_text(struct parser *parser, struct node *node, const struct nod
         return REFUSE_AT(parser, key->at,
                          "'%.64s' has no value (a null); give it one, write [] or "
                          "{} for an empty one, or remove the key",
-                         key->text.ptr);
+                         quotable(parser, key));
     if (is_null)
         return REFUSE_AT(parser, node->at,
                          "a value is missing here (a null); give one or remove it");
     if (slice_search(text, SLICE(NO_BREAK_SPACE)) < text.len)
         return REFUSE_AT(parser, node->at, NO_BREAK_HINT);
     for (size_t i = 0; i < text.len; i++) {
+        if (parser->has_secrets && key != NULL && slice_at(text, i) == '\n')
+            continue;
         if (slice_at(text, i) < ' ' || slice_at(text, i) == 0x7f)
             return REFUSE_AT(parser, node->at,
                              "a value cannot hold a line break, NUL or other "
@@ -166,7 +175,7 @@ static bool attach_key(struct parser *parser, struct open_node *map, struct node
         return REFUSE_AT(parser, key->at,
                          "duplicate key '%.64s', first given on line %u; merge the "
                          "two or remove one",
-                         key->text.ptr, twin->at.line);
+                         quotable(parser, key), twin->at.line);
     table_put(&map->keys, key->text, key);
     map->key = key;
     return true;
@@ -218,30 +227,45 @@ static bool take_stream(struct parser *parser, struct open_node stack[DEEPEST + 
             return false;
     } while (parser->event.type == YAML_STREAM_START_EVENT);
     if (parser->event.type == YAML_STREAM_END_EVENT)
-        return REFUSE_AT(parser, position_after(SLICE("")),
-                         "the policy is empty; to deny everything, write `profiles: {}`");
+        return REFUSE_AT(parser, position_after(SLICE("")), "%s",
+                         parser->has_secrets
+                             ? "the file is empty"
+                             : "the policy is empty; to deny everything, write `profiles: {}`");
     if (!take_document(parser, stack) || !advance(parser))
         return false;
     return parser->event.type == YAML_STREAM_END_EVENT ||
            REFUSE_AT(parser, position_of(parser->event.start_mark),
-                     "a second document starts here, and a policy is one; remove the ---");
+                     "a second document starts here, and %s is one; remove the ---",
+                     parser->has_secrets ? "this file" : "a policy");
+}
+
+static struct node *parse(struct parser *parser)
+{
+    struct slice text = parser->text;
+    ENSURE(yaml_parser_initialize(&parser->yaml));
+    yaml_parser_set_input_string(&parser->yaml, (const void *)(text.len > 0 ? text.ptr : ""),
+                                 text.len);
+    struct node holder = {.kind = NODE_LIST};
+    struct open_node stack[DEEPEST + 1] = {{.node = &holder}};
+    bool ok = take_stream(parser, stack);
+    for (size_t i = 0; i < COUNT_OF(stack); i++)
+        table_free(&stack[i].keys, NULL);
+    yaml_event_delete(&parser->event);
+    yaml_parser_delete(&parser->yaml);
+    return ok ? holder.first : NULL;
 }
 
 struct node *node_parse(struct slice text, const char *file, struct arena *arena,
                         struct error *error)
 {
-    struct parser parser = {.text = text, .file = file, .arena = arena, .error = error};
-    ENSURE(yaml_parser_initialize(&parser.yaml));
-    yaml_parser_set_input_string(&parser.yaml, (const void *)(text.len > 0 ? text.ptr : ""),
-                                 text.len);
-    struct node holder = {.kind = NODE_LIST};
-    struct open_node stack[DEEPEST + 1] = {{.node = &holder}};
-    bool ok = take_stream(&parser, stack);
-    for (size_t i = 0; i < COUNT_OF(stack); i++)
-        table_free(&stack[i].keys, NULL);
-    yaml_event_delete(&parser.event);
-    yaml_parser_delete(&parser.yaml);
-    return ok ? holder.first : NULL;
+    return parse(&(struct parser){.text = text, .file = file, .arena = arena, .error = error});
+}
+
+struct node *node_parse_secrets(struct slice text, const char *file, struct arena *arena,
+                                struct error *error)
+{
+    return parse(&(struct parser){
+        .text = text, .file = file, .arena = arena, .error = error, .has_secrets = true});
 }
 
 struct node *node_find(const struct node *map, const char *key)

@@ -30,6 +30,9 @@ struct node {
  */
 struct node *node_parse(struct slice text, const char *file, struct arena *arena,
                         struct error *error);
+/* The same, but no error quotes the text, and a mapping's value can have several lines. */
+struct node *node_parse_secrets(struct slice text, const char *file, struct arena *arena,
+                                struct error *error);
 
 /* The value of KEY, or NULL. */
 struct node *node_find(const struct node *map, const char *key);

@@ -187,6 +187,11 @@ def exercise_credentials(call, api, provider):
     call("PUT", "/v1/guards/static?owner=alice", 409, {"value": make_secret()})
     call("PUT", "/v1/clients/corp", 409, {**client, "token_url": url + "2"})
     call("GET", "/v1/clients", 200)
+    call("PUT", "/v1/manifest", 200, {
+        "version": 1, "credentials": [{"name": "listed", "hosts": hosts, "secret": make_secret()}],
+        "guards": [{"name": "canary", "value": make_secret()}],
+        "clients": [{"name": "listed", **client}]})
+    call("PUT", "/v1/manifest", 200, {"version": 1})
     call("DELETE", "/v1/clients/corp", 409)
 
     call("POST", "/v1/refresh/client-credentials?owner=alice", 200)

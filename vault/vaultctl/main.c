@@ -12,6 +12,7 @@ static const struct command *const commands[] = {
     &source_command,
     &aws_command,
     &guard_command,
+    &apply_command,
     &list_command,
     &refresh_command,
     &rm_command,

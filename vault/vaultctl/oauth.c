@@ -1,4 +1,5 @@
 /* The commands that store a grant, or a client registration that grants share. */
+#include "keeper/shorthand.h"
 #include "vault/credential_kind.h"
 #include "vault/vaultctl/storing.h"
 
@@ -37,22 +38,11 @@ static void rehearse_grant(json_t *body)
 
 static bool read_service_account(json_t *body, struct error *error)
 {
-    static const char *const names[][2] = {
-        {"client_email", "issuer"},
-        {"private_key", "private_key"},
-        {"private_key_id", "key_id"},
-        {"token_uri", "token_url"},
-    };
     json_t *file = read_json_input("a service account's key file, in JSON", error);
-    bool ok =
-        file != NULL &&
-        ((json_text(file, "client_email") != NULL && json_text(file, "private_key") != NULL) ||
-         FAIL(error, "standard input has no client_email and private_key: give it a service "
-                     "account's key file"));
-    for (size_t i = 0; ok && i < COUNT_OF(names); i++) {
-        if (json_text(file, names[i][0]) != NULL && json_text(body, names[i][1]) == NULL)
-            json_put(body, names[i][1], json_incref(json_object_get(file, names[i][0])));
-    }
+    bool ok = file != NULL &&
+              (shorthand_service_account(file, body) ||
+               FAIL(error, "standard input has no client_email and private_key: give it a service "
+                           "account's key file"));
     json_decref(file);
     return ok;
 }

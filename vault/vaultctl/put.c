@@ -1,6 +1,6 @@
 /* The commands that store a secret as it is given, or where to find one. */
 #include "base/clock.h"
-#include "vault/vaultctl/put_preset.h"
+#include "keeper/shorthand.h"
 #include "vault/vaultctl/storing.h"
 
 #include <stdlib.h>
@@ -79,7 +79,7 @@ static bool read_put_options(const struct args *args, json_t *body, struct error
     const char *preset = args_value(args, "preset");
     if (preset == NULL && !args_has(args, "host"))
         return FAIL(error, "--host is missing: " HOST_HELP "; or give a --preset");
-    return (preset == NULL || put_apply_preset(preset, body, error)) &&
+    return (preset == NULL || shorthand_preset(preset, body, error)) &&
            name_secret_headers(args, body, error);
 }
 

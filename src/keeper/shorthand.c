@@ -1,7 +1,6 @@
-#include "vault/vaultctl/put_preset.h"
+#include "keeper/shorthand.h"
 
 #include "policy/preset.h"
-#include "vault/json.h"
 
 /* A provider's presets, such as github-read and github-push, share the provider's credential. */
 static const struct node *find_recipe(struct slice name, struct arena *arena, struct error *error)
@@ -32,7 +31,7 @@ static void set_default(json_t *body, const char *key, const struct node *node)
     json_put(body, key, value);
 }
 
-bool put_apply_preset(const char *name, json_t *body, struct error *error)
+bool shorthand_preset(const char *name, json_t *body, struct error *error)
 {
     static const char *const places[] = {"header", "basic", "query", "headers"};
     struct arena arena = {0};
@@ -47,4 +46,21 @@ bool put_apply_preset(const char *name, json_t *body, struct error *error)
     }
     arena_free(&arena);
     return recipe != NULL;
+}
+
+bool shorthand_service_account(const json_t *file, json_t *body)
+{
+    static const char *const names[][2] = {
+        {"client_email", "issuer"},
+        {"private_key", "private_key"},
+        {"private_key_id", "key_id"},
+        {"token_uri", "token_url"},
+    };
+    if (json_text(file, "client_email") == NULL || json_text(file, "private_key") == NULL)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (json_text(file, names[i][0]) != NULL && json_text(body, names[i][1]) == NULL)
+            json_put(body, names[i][1], json_incref(json_object_get(file, names[i][0])));
+    }
+    return true;
 }
