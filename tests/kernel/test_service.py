@@ -63,7 +63,8 @@ class Machine(Guest):
             mkdir -p /var/tmp /var/log /var/lib/dpkg/info /var/lib/dpkg/updates
             chmod +x /etc/origin; mount -t tmpfs -o mode=755 run /run
             nc -ll -p 8000 -e /etc/origin >/dev/null 2>&1 &
-            container=test unshare -fpm --mount-proc /lib/systemd/systemd >/dev/console 2>&1 &
+            container=test unshare -fpm --mount-proc sh -c \
+                'mount --make-rshared /; exec /lib/systemd/systemd' >/dev/console 2>&1 &
             until [ -S /run/systemd/private ]; do sleep 1; done""")
 
     def root(self, script):
