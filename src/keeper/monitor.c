@@ -85,6 +85,17 @@ static void send_page(struct monitor *monitor, const char *path, unsigned status
     annex_send(monitor->annex, &page);
 }
 
+static void send_metrics(struct monitor *monitor)
+{
+    struct buf text = {0};
+    count_sessions(monitor);
+    write_gauges(monitor, &text);
+    metrics_write(recorder_metrics(monitor->keeper->recorder), &text);
+    ENSURE(!text.failed);
+    send_page(monitor, "/metrics", 200, buf_slice(&text));
+    buf_free(&text);
+}
+
 void monitor_publish(struct monitor *monitor)
 {
     if (monitor == NULL || monitor_address(monitor) == NULL ||
@@ -95,13 +106,10 @@ void monitor_publish(struct monitor *monitor)
     buf_printf(&text, "%s\n", obstacle != NULL ? obstacle : "ready");
     send_page(monitor, "/readyz", obstacle != NULL ? 503 : 200, buf_slice(&text));
     send_page(monitor, "/healthz", 200, SLICE("ok\n"));
-    buf_truncate(&text, 0);
-    count_sessions(monitor);
-    write_gauges(monitor, &text);
-    metrics_write(recorder_metrics(monitor->keeper->recorder), &text);
-    ENSURE(!text.failed);
-    send_page(monitor, "/metrics", 200, buf_slice(&text));
     buf_free(&text);
+    /* The loop also runs while the keeper prepares, when much of it is still missing. */
+    if (monitor->keeper->supervisor != NULL)
+        send_metrics(monitor);
 }
 
 static void on_start(void *context)

@@ -56,6 +56,8 @@ static _Noreturn void become_proxy(const struct paths *paths, const char *log)
     if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0 || dup2(fd, STDERR_FILENO) < 0 || setsid() < 0 ||
         chdir("/") != 0 || close_range(3, ~0U, 0) != 0)
         _exit(EXIT_FAILURE);
+    /* A service that calls `run` must not be taken for stopping when this proxy stops. */
+    (void)unsetenv("NOTIFY_SOCKET");
     char *self = realpath("/proc/self/exe", NULL);
     if (self != NULL)
         execl(self, "vaultproxy", "serve", "--home", paths->home, "--config", paths->config,

@@ -27,7 +27,19 @@ static void note(struct ipc_message message, struct buf *bytes, struct ipc_messa
     assert_true(ipc_decode(buf_slice(bytes), copy));
 }
 
-/* These two take the place of the supervisor's at link time. */
+/* These four take the place of the supervisor's at link time. */
+pid_t supervisor_pid(const struct supervisor *supervisor)
+{
+    (void)supervisor;
+    return 0;
+}
+
+size_t supervisor_workers(const struct supervisor *supervisor)
+{
+    (void)supervisor;
+    return 0;
+}
+
 void supervisor_answer(struct supervisor *supervisor, struct asker asker, struct ipc_message answer)
 {
     (void)supervisor, (void)asker;
