@@ -6,6 +6,7 @@ import resource
 import shutil
 import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -15,9 +16,9 @@ ON = "127.0.0.1:0"
 
 
 class Monitor:
-    def __init__(self, proxy, host="127.0.0.1"):
+    def __init__(self, proxy, log=None):
         self.proxy = proxy
-        self.address = host, int(re.findall(r"monitor on \S+:(\d+)", proxy.log)[-1])
+        self.address = "127.0.0.1", int(re.findall(r"monitor on \S+:(\d+)", log or proxy.log)[-1])
 
     def request(self, method, target):
         with self.proxy.client(self.address) as client:
@@ -132,6 +133,24 @@ def test_readiness_fails_before_a_drain_closes_the_listener(proxy, api):
     drip.release()
     assert b"".join(rest) == drip.LAST
     proxy.wait()
+
+
+def test_it_is_alive_but_not_ready_until_the_first_gateway_serves(proxy):
+    proxy.write_policy([], monitor=ON)
+    log = proxy.root / "log"
+    # The gateway is the first to read from a channel, and is stopped there.
+    with open(log, "w") as file, subprocess.Popen(
+            ["strace", "-f", "-o", "/dev/null", "-e", "trace=recvmsg", "-e",
+             "inject=recvmsg:signal=STOP", proxy.build / "vaultproxy", "serve"],
+            env=proxy.env, stderr=file) as tracer:
+        try:
+            wait_for(lambda: "monitor on" in log.read_text(), "the monitor")
+            monitor = Monitor(proxy, log.read_text())
+            wait_for(lambda: monitor.page("/healthz") == (200, "ok"), "the first pages")
+            assert monitor.page("/readyz") == (503, "starting")
+        finally:
+            for pid in reversed(procfs.descendants(tracer.pid)):
+                os.kill(pid, signal.SIGKILL)
 
 
 def test_it_is_not_ready_while_it_cannot_record(proxy, api):

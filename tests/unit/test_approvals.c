@@ -11,19 +11,6 @@ struct id {
     char text[IPC_APPROVAL_ID_SIZE];
 };
 
-/* The control API's status route needs these two, and the real supervisor is not linked. */
-pid_t supervisor_pid(const struct supervisor *supervisor)
-{
-    (void)supervisor;
-    return 0;
-}
-
-size_t supervisor_workers(const struct supervisor *supervisor)
-{
-    (void)supervisor;
-    return 0;
-}
-
 static struct ipc_message question_of(const char *session, char digest)
 {
     static char bytes[IPC_DIGEST_SIZE];
