@@ -2,7 +2,6 @@
 
 import argparse
 import hashlib
-import json
 import os
 import re
 import signal
@@ -135,12 +134,17 @@ def cover(target: Target, scratch: Path) -> bool:
         return target.complain()
     profile = scratch / "profile"
     subprocess.run(["llvm-profdata", "merge", "-o", profile, scratch / "raw"], check=True)
-    subject = [target.fuzzer, f"-instr-profile={profile}", *map(str, target.sources())]
-    listing = target.work / "coverage"
-    listing.write_bytes(subprocess.check_output(["llvm-cov", "show", *subject]))
-    summary = json.loads(subprocess.check_output(["llvm-cov", "export", "-summary-only", *subject]))
-    lines = summary["data"][0]["totals"]["lines"]
-    print(f"{target.name}: {lines['percent']:.0f}% of {lines['count']} lines; see {listing}")
+    export = subprocess.check_output(["llvm-cov", "export", "-format=lcov", target.fuzzer,
+                                      f"-instr-profile={profile}"], text=True)
+    reports = {Path(report.partition("\n")[0]).resolve(): report
+               for report in export.split("SF:")[1:]}
+    counts = [(path, number, int(count)) for path in target.sources() for number, count
+              in re.findall(r"^DA:(\d+),(\d+)", reports.get(path.resolve(), ""), re.MULTILINE)]
+    missed = [f"{path}:{number}\n" for path, number, count in counts if count == 0]
+    listing = target.work / "missed"
+    listing.write_text("".join(missed))
+    print(f"{target.name}: {1 - len(missed) / len(counts):.0%} of {len(counts)} lines; "
+          f"the rest are listed in {listing}")
     return True
 
 

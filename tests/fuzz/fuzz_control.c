@@ -1,9 +1,11 @@
 /*
  * Calls to the control API, a line each: the method, the target and the body, with a space between
  * them. A line that starts with '?' is the gateway's, so that there are approvals and pins to show.
+ * One that starts with '!' comes from another machine, with a token of every scope.
  */
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/stage.h"
+#include "vault/credential_kind.h"
 #include "vault/json.h"
 
 #define MOST_CALLS 6
@@ -47,16 +49,34 @@ static void add_secrets(struct buf *out, struct slice body)
     json_decref(object);
 }
 
+/* No token lets its bearer read a file or run a command here. */
+static void check_remote(const struct api_request *request, const json_t *reply)
+{
+    enum credential_kind kind = kind_of(reply);
+    ENSURE(!slice_is(request->method, "PUT") ||
+           !(kind_is_source(kind) || json_text(reply, "token_file") != NULL));
+}
+
 static bool call(struct slice line)
 {
-    struct slice method = slice_cut(&line, ' ');
+    static const struct api_request remote = {
+        .bearer = {.name = "t", .scopes = BEARER_PROVISIONING | BEARER_SESSIONS | BEARER_APPROVALS},
+        .idempotency_key = {"key", 3}};
+    struct api_request request = slice_take_prefix(&line, "!") ? remote : (struct api_request){0};
+    request.method = slice_cut(&line, ' ');
     struct buf target = {0};
     struct buf body = {0};
     json_t *reply = NULL;
     fuzz_replace(&target, slice_cut(&line, ' '), "$pin", slice_of(pin));
     add_secrets(&body, line);
-    unsigned status = stage_call(method, buf_slice(&target), buf_slice(&body), &reply);
+    request.target = buf_slice(&target);
+    request.body = buf_slice(&body);
+    if (!slice_is(request.target, "/v1/sessions"))
+        request.idempotency_key = SLICE("");
+    unsigned status = stage_call(&request, &reply);
     check_reply(status, reply);
+    if (bearer_is_remote(&request.bearer))
+        check_remote(&request, reply);
     json_decref(reply);
     buf_free(&target);
     buf_free(&body);

@@ -2,6 +2,7 @@
  * Three digits: the session is a child; it holds a label; it learns. Then an HTTP/1 request, for
  * the rules and for all else that reads a request's head.
  */
+#include "http/coding.h"
 #include "http/sigv4.h"
 #include "http/websocket.h"
 #include "inspect/git/service.h"
@@ -44,6 +45,7 @@ static struct {
     struct scope scopes[3];
     struct arena arena;
     struct mints mints;
+    struct secrets *secrets;
 } world;
 
 static void make_world(void)
@@ -51,6 +53,7 @@ static void make_world(void)
     static const char *const names[] = {"narrow", "learning", "wide"};
     struct error error;
     world.config = fuzz_config(policy);
+    world.secrets = secrets_new(NULL, 0);
     ENSURE(mints_add(&world.mints, SLICE("https://a.test/oauth/token"), SLICE("c")));
     for (size_t i = 0; i < COUNT_OF(names); i++)
         ENSURE(scope_bind(&world.scopes[i], config_find_profile(world.config, slice_of(names[i])),
@@ -114,6 +117,24 @@ static void sign(struct head *head)
     ENSURE(strcmp(plan.region, again.region) == 0 && strcmp(plan.service, again.service) == 0);
 }
 
+/* The same fields, as if an origin had sent them back. */
+static void read_as_reply(const struct head *request)
+{
+    struct head reply = {0};
+    struct reply_filter *filter = NULL;
+    ENSURE(head_borrow(&reply, request));
+    reply.status = 101;
+    ENSURE(ws_check_response(request, &reply) != NULL ||
+           head_find(&reply, "sec-websocket-accept") != NULL);
+    reply.status = 200;
+    reply.has_body = true;
+    reply.has_length = false;
+    if (reply_filter_open(&filter, world.secrets, request, &reply, 1) == REPLY_OK)
+        ENSURE(coding_of_body(&reply) != CODING_UNKNOWN);
+    reply_filter_free(filter);
+    head_free(&reply);
+}
+
 /* None of these may leave a field that would end the head early. */
 static void rewrite(struct head *head)
 {
@@ -149,6 +170,7 @@ bool fuzz_judge(struct slice input)
                                     .head = &head};
         head.authority = head.host;
         accepted = judge(&scope, &question, input);
+        read_as_reply(&head);
         rewrite(&head);
     }
     head_free(&head);

@@ -1,7 +1,6 @@
 #include "tests/fuzz/stage.h"
 
 #include "keeper/answers.h"
-#include "keeper/api.h"
 #include "keeper/authority.h"
 #include "keeper/curator.h"
 #include "tests/fuzz/fuzz.h"
@@ -11,7 +10,6 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #define INPUTS_PER_KEEPER 200
 #define MOST_MISSING 64 /* bytes at a question's end, which are taken as zeros */
@@ -70,10 +68,10 @@ static void on_reply(void *context, unsigned status, json_t *body)
     *outcome = (struct outcome){status, json_incref(body)};
 }
 
-unsigned stage_call(struct slice method, struct slice target, struct slice body, json_t **reply)
+unsigned stage_call(const struct api_request *request, json_t **reply)
 {
     struct outcome outcome = {0};
-    api_call(stage.keeper, getuid(), method, target, body, on_reply, &outcome);
+    api_request(stage.keeper, request, on_reply, &outcome);
     while (outcome.status == 0)
         ENSURE(event_base_loop(stage.keeper->base, EVLOOP_ONCE) == 0);
     settle();
@@ -84,7 +82,9 @@ unsigned stage_call(struct slice method, struct slice target, struct slice body,
 static json_t *must_call(const char *method, const char *target, const char *body)
 {
     json_t *reply = NULL;
-    if (stage_call(slice_of(method), slice_of(target), slice_of(body), &reply) >= 300)
+    const struct api_request request = {
+        .method = slice_of(method), .target = slice_of(target), .body = slice_of(body)};
+    if (stage_call(&request, &reply) >= 300)
         diag_abort(json_text(reply, "message"), __FILE__, __LINE__);
     return reply;
 }

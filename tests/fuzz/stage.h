@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "keeper/keeper.h"
+#include "keeper/api.h"
 #include "keeper/session.h"
 
 #define STAGE_ALICE_SECRET "secret-of-alice"
@@ -26,7 +26,7 @@ struct stage *stage_enter(void);
 void stage_expand(struct buf *out, struct slice script);
 
 /* Calls the control API and returns the status. REPLY gets a reference to the body. */
-unsigned stage_call(struct slice method, struct slice target, struct slice body, json_t **reply);
+unsigned stage_call(const struct api_request *request, json_t **reply);
 
 /*
  * Puts a question as the gateway would, and returns whether the keeper found it sound. LINE has a
