@@ -22,13 +22,25 @@ static struct buf answer_bytes;
 static struct ipc_message heard;
 static struct error error;
 
-/* Takes the place of the supervisor's at link time. */
+/* These four take the place of the supervisor's at link time. */
 void supervisor_answer(struct supervisor *supervisor, struct asker asker, struct ipc_message answer)
 {
     (void)supervisor, (void)asker;
     buf_free(&answer_bytes);
     ipc_encode(&answer_bytes, &answer);
     assert_true(ipc_decode(buf_slice(&answer_bytes), &heard));
+}
+
+pid_t supervisor_pid(const struct supervisor *supervisor)
+{
+    (void)supervisor;
+    return 0;
+}
+
+size_t supervisor_workers(const struct supervisor *supervisor)
+{
+    (void)supervisor;
+    return 0;
 }
 
 void supervisor_broadcast(struct supervisor *supervisor, struct ipc_message notice, int fd,
