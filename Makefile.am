@@ -66,6 +66,7 @@ include vault/login/local.am
 include src/inspect/mcp/local.am
 include ca/local.am
 include conf/local.am
+include conf/container/local.am
 include conf/systemd/local.am
 include tests/local.am
 include tests/fuzz/local.am

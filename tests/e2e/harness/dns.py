@@ -13,25 +13,28 @@ class DnsServer:
     """`queries` lists (name, type). Unknown names get NXDOMAIN, and all get nothing if `silent`.
 
     `pinned` maps the names that bypass this server, through upstream.hosts, to their addresses.
+    In a test's own namespace it can be `at` another address, and give addresses in `networks`.
     """
 
-    def __init__(self):
+    def __init__(self, at=("127.0.0.1", 0), networks=()):
+        self._networks = networks
         self.queries = []
         self.pinned = {}
         self.silent = False
         self._records = {}
         self._closing = False
-        self._sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-        self._sock.bind(("127.0.0.1", 0))
-        self.address = "%s:%d" % self._sock.getsockname()
+        self._sock = socket.socket(socket.AF_INET6 if ":" in at[0] else socket.AF_INET,
+                                   socket.SOCK_DGRAM)
+        self._sock.bind(at)
+        self.address = "%s:%d" % self._sock.getsockname()[:2]
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
     def set(self, name, *addresses, ttl=60):
         parsed = [ipaddress.ip_address(address) for address in addresses]
         for address in parsed:
-            assert (getattr(address, "ipv4_mapped", None) or address).is_loopback, (
-                "test traffic stays on loopback")
+            assert (getattr(address, "ipv4_mapped", None) or address).is_loopback or any(
+                address in network for network in self._networks), "test traffic stays on loopback"
         self._records[name] = parsed, ttl
 
     def count(self, name, kind=A):

@@ -1,0 +1,19 @@
+# The image: vaultproxy, vaultctl and nft with their libraries, and no shell.
+#   docker build -f Containerfile -t vaultproxy .
+FROM docker.io/library/debian:12-slim AS build
+RUN apt-get update && apt-get install -y --no-install-recommends libpq5 nftables
+WORKDIR /src
+COPY . .
+RUN scripts/build && make -s -C build install-strip
+RUN conf/container/make-root /image /usr/local/bin/vaultproxy /usr/local/bin/vaultctl \
+    /usr/local/libexec/vaultproxy/vaultproxy-helper
+
+FROM scratch
+COPY --from=build /image /
+ENV PATH=/usr/local/bin:/usr/sbin \
+    VAULTPROXY_HOME=/var/lib/vaultproxy/state \
+    VAULTPROXY_KEY_FILE=/run/vaultproxy/key/master.key \
+    VAULTPROXY_CONFIG=/etc/vaultproxy/policy/config.yaml
+USER 61337:61337
+ENTRYPOINT ["vaultproxy"]
+CMD ["serve"]

@@ -1,0 +1,132 @@
+"""What the chart renders, and that it works."""
+
+import subprocess
+import urllib.parse
+
+import pytest
+import yaml
+
+from harness import make_secret, respond
+from harness.apiserver import CHART, helm, render, rendered
+from harness.kubelet import example_objects, find, pod_template, secret
+from harness.node_network import ELSEWHERE
+
+pytestmark = pytest.mark.kubernetes
+
+
+def test_the_plain_example_is_what_the_chart_renders(tmp_path):
+    def comparable(objects):
+        data = find(objects, "ConfigMap")["data"]
+        data["config.yaml"] = [line.rstrip() for line in data["config.yaml"].splitlines()]
+        return [item for item in objects if item["kind"] != "Secret"]
+
+    assert comparable(rendered(tmp_path, "sidecar")) == comparable(example_objects())
+
+
+def test_the_chart_has_the_programs_version(proxy):
+    version = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
+
+    assert version in proxy.vaultproxy("--version").stdout.split()
+
+
+@pytest.mark.parametrize("ipv6", [False, True])
+@pytest.mark.parametrize("example", sorted(path.stem for path in (CHART / "examples").iterdir()))
+def test_each_example_lints_and_its_policy_passes_check(make_proxy, authority, example, ipv6):
+    proxy = make_proxy()
+    helm(proxy.root, "lint", "--strict", CHART, "--values", CHART / f"examples/{example}.yaml")
+    objects = rendered(proxy.root, example, {"gateway": {"ipv6": ipv6}})
+    policy = find(objects, "ConfigMap")["data"]["config.yaml"]
+    (proxy.root / "tls").mkdir()
+    pair = authority.issue("gateway.test").read_text()
+    for name in "tls.crt", "tls.key":
+        (proxy.root / "tls" / name).write_text(pair)
+    (proxy.root / "policy.yaml").write_text(policy.replace("/etc/vaultproxy", str(proxy.root)))
+
+    proxy.vaultproxy("check", "--config", proxy.root / "policy.yaml")
+
+
+@pytest.mark.parametrize("example, values, place", [
+    ("sidecar", {"workload": {"user": 61337}}, "/workload/user"),
+    ("sidecar", {"workload": {"user": 0}}, "/workload/user"),
+    ("sidecar", {"workload": {"inboundPorts": [9090]}}, "/workload/inboundPorts"),
+    ("sidecar", {"workload": {"container": {"securityContext": {"runAsUser": 0}}}},
+     "/workload/container/securityContext"),
+    ("sidecar", {"workload": {"container": {"volumeMounts": [{"name": "vaultproxy-key"}]}}},
+     "/workload/container/volumeMounts"),
+    ("sidecar", {"sidecar": {"transparant": False}}, "transparant"),
+    ("sidecar", {"policy": ""}, "/policy"),
+    ("sidecar", {"image": {"repository": ""}}, "/image/repository"),
+    ("sidecar", {"mode": "gateway"}, "/gateway/keySecret"),
+    ("gateway", {"mode": "sidecar"}, "/workload/container"),
+    ("gateway", {"gateway": {"store": {"url": "db.example.com"}}}, "/gateway/store/url"),
+])
+def test_the_schema_refuses_bad_values(tmp_path, example, values, place):
+    assert place in render(tmp_path, example, values, status=1).stderr
+
+
+def test_the_workloads_own_variable_replaces_the_charts(tmp_path):
+    own = {"name": "JAVA_TOOL_OPTIONS", "value": "-Xmx1g"}
+
+    objects = rendered(tmp_path, "sidecar", {"workload": {"container": {"env": [own]}}})
+
+    variables = pod_template(objects)["spec"]["containers"][0]["env"]
+    assert [variable for variable in variables if variable["name"] == own["name"]] == [own]
+
+
+def test_a_gateway_admits_nobody_to_control_unless_told_and_sandboxes_reach_only_it(tmp_path):
+    objects = rendered(tmp_path, "gateway",
+                       {"gateway": {"networkPolicy": {"orchestrators": [], "monitors": []}}})
+
+    gateway, sandboxes = (item["spec"] for item in objects if item["kind"] == "NetworkPolicy")
+    assert gateway["podSelector"]["matchLabels"] == pod_template(objects)["metadata"]["labels"]
+    (coming,), (going,) = gateway["ingress"], sandboxes["egress"]
+    assert coming["ports"] == going["ports"] == [{"port": 8080}]
+    assert [peer["podSelector"] for peer in coming["from"]] == [sandboxes["podSelector"]]
+    assert [peer["podSelector"] for peer in going["to"]] == [gateway["podSelector"]]
+    assert sandboxes["policyTypes"] == ["Ingress", "Egress"] and "ingress" not in sandboxes
+
+
+@pytest.fixture
+def identity_pod(cluster, tmp_path):
+    """examples/identity.yaml, with the manifest that its comment shows."""
+    comment = (CHART / "examples/identity.yaml").read_text().splitlines()
+    manifest = "\n".join(line[4:] for line in comment if line.startswith("#   "))
+    objects = rendered(tmp_path, "identity")
+    objects.append(secret("agent-credentials", {"credentials.yaml": manifest}))
+    return cluster.pod(objects).start()
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("family", [4, 6])
+def test_workload_identity_is_the_sidecars_alone(cluster, identity_pod):
+    pod, access = identity_pod, make_secret()
+    api = cluster.origin("api.example.com")
+    provider = cluster.origin("auth.example.com", address=ELSEWHERE)
+    provider.handler = respond(f'{{"access_token": "{access}", "token_type": "Bearer"}}',
+                               headers={"Content-Type": "application/json"})
+
+    assert pod.run("workload", "curl", "-s", "https://api.example.com").stdout == "ok"
+
+    form = urllib.parse.parse_qs(provider.requests[0].body.decode())
+    assert form["subject_token"] == [pod.token]
+    assert api.requests[0].headers.get("Authorization") == f"Bearer {access}"
+    pod.run("workload", "test", "-e", "/var/run/secrets", status=1)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("family", [4, 6])
+def test_an_inbound_port_answers_the_kubelet_and_is_no_way_to_dial_out(cluster, identity_pod):
+    pod, api = identity_pod, cluster.origin("api.example.com")
+
+    for host, complaint in (api.host, "not resolve"), (api.address_as_host, "Failed to connect"):
+        assert complaint in pod.run("workload", "curl", "--noproxy", "*", "--local-port", "8000",
+                                    f"https://{host}", status=None).stderr
+    assert api.connections == cluster.dns.queries == []
+
+    with pod.spawn("workload", "python3", "-um", "http.server", "--bind", "::",
+                   stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout.readline()
+            assert pod.probe("readinessProbe", "workload")
+        finally:
+            server.kill()
