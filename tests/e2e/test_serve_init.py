@@ -60,7 +60,8 @@ def test_it_uses_a_key_from_a_volume_and_writes_only_to_the_state(bare, api):
 def test_a_vault_whose_key_is_lost_is_left_alone(bare, key):
     bare.launch("--init").stop()
     vault = (bare.home / "vault.db").read_bytes()
-    text = {"another": "vaultproxy-key-v1:" + secrets.token_hex(32), "malformed": "hunter2"}.get(key)
+    text = {"another": "vaultproxy-key-v1:" + secrets.token_hex(32),
+            "malformed": secrets.token_hex(8)}.get(key)
     bare.key_file.write_text(text) if text else bare.key_file.unlink()
 
     stderr = bare.vaultproxy("serve", "--init", status=1).stderr

@@ -58,7 +58,7 @@ bool fuzz_dns(struct slice input)
 {
     static const struct address stand_in = {.family = AF_INET, .bytes = {127, 0, 0, 9}};
     struct buf answer = {0};
-    stub_answer(the_names(), &stand_in, input, &answer);
+    stub_answer(&(struct stub){the_names(), &stand_in, 1}, input, &answer);
     bool accepted = buf_len(&answer) > 0 && check_answer(input, buf_slice(&answer), &stand_in);
     buf_free(&answer);
     return accepted;

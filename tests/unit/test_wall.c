@@ -74,7 +74,7 @@ static struct buf query_for(const char *name, unsigned type)
 static int answer_to(struct slice query, unsigned addresses)
 {
     struct buf out = {0};
-    stub_answer(&names, &stand_in, query, &out);
+    stub_answer(&(struct stub){&names, &stand_in, 1}, query, &out);
     struct slice answer = buf_slice(&out);
     int code = answer.len > 0 ? slice_at(answer, 3) & 0xf : -1;
     if (code >= 0) {
@@ -147,7 +147,7 @@ static void an_answer_adds_one_record_at_most(void **state)
         struct buf answer = {0};
         for (size_t changes = 1 + roll(3); changes > 0; changes--)
             *buf_at(&query, roll(buf_len(&query))) = (char)roll(256);
-        stub_answer(&names, &stand_in, buf_slice(&query), &answer);
+        stub_answer(&(struct stub){&names, &stand_in, 1}, buf_slice(&query), &answer);
         assert_true(buf_len(&answer) <= buf_len(&query) + 16);
         buf_free(&query);
         buf_free(&answer);

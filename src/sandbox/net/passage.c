@@ -185,7 +185,7 @@ static bool step_answering(struct passage *passage)
     struct slice rest = buf_slice(stream_input(client));
     for (struct slice query; stream_has_room(client) && slice_take_sized(&rest, 2, &query);) {
         struct buf answer = {0};
-        stub_reply(&passage->all->stub, query, &answer);
+        stub_answer(&passage->all->stub, query, &answer);
         bool is_query = buf_len(&answer) > 0 && !answer.failed;
         buf_add_sized(stream_output(client), 2, buf_slice(&answer));
         buf_free(&answer);

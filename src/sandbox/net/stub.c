@@ -82,7 +82,7 @@ static void write_address(struct buf *out, const struct address *address)
         slice_make(address->bytes, address->family == AF_INET ? NS_INADDRSZ : NS_IN6ADDRSZ));
 }
 
-void stub_reply(const struct stub *stub, struct slice query, struct buf *out)
+void stub_answer(const struct stub *stub, struct slice query, struct buf *out)
 {
     struct slice rest = query;
     uint64_t id = 0;

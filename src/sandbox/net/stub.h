@@ -16,11 +16,4 @@ struct stub {
  * Appends the answer to QUERY, or nothing if it is no query. An allowed name has the stand-ins as
  * its addresses, and no other record. No other name exists.
  */
-void stub_reply(const struct stub *stub, struct slice query, struct buf *out);
-
-/* The same, with one stand-in. */
-static inline void stub_answer(const struct names *names, const struct address *stand_in,
-                               struct slice query, struct buf *out)
-{
-    stub_reply(&(struct stub){names, stand_in, 1}, query, out);
-}
+void stub_answer(const struct stub *stub, struct slice query, struct buf *out);
