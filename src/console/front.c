@@ -140,7 +140,7 @@ static void visit_read(struct visit *visit, struct slice *input)
     enum h1_event event = h1_parse(visit->parser, input, &visit->request);
     if (event == H1_HEAD && front->token_of == NULL)
         event = h1_parse(visit->parser, input, &visit->request);
-    if (event == H1_HEAD)
+    if (event == H1_HEAD && front->token_of != NULL)
         visit_call(visit,
                    (struct console_frame){.status = CONSOLE_CONTINUE,
                                           .token = front->token_of(&visit->request.head)},
