@@ -66,13 +66,21 @@ static void renew(struct call *call, json_t *session, const json_t *parent, int6
     if (end < own_end)
         call_warn(call, "it will end with its parent, sooner than was asked: renew that first");
     else if (end < now + ttl)
-        call_warn(call, "it cannot be renewed past %s, which its profile's ttl set at its start",
+        call_warn(call, "it cannot be renewed past %s: a lease ends within its profile's ttl",
                   json_text(call->reply, "renewable_until"));
     if (!moves)
         call_finish(call);
     else if (call_begin_change(call, record_renewal))
         vault_commit(vault, &(struct vault_change){RECORD_SESSION, call->item, session}, 1,
                      on_renewed, call);
+}
+
+/* A record with no `lease` cannot be renewed, which the reply then says. */
+static int64_t usual_ttl(const json_t *session)
+{
+    int64_t lease = session_time(session, "lease");
+    return lease != 0 ? lease
+                      : session_time(session, "expires_at") - session_time(session, "created_at");
 }
 
 void route_session_renew(struct call *call)
@@ -83,7 +91,7 @@ void route_session_renew(struct call *call)
         return;
     struct family family = {0};
     struct error error;
-    int64_t ttl = session_time(session, "lease");
+    int64_t ttl = usual_ttl(session);
     if (!json_check(call->body, members, COUNT_OF(members), &error) ||
         !session_read_ttl(json_text(call->body, "ttl"), &ttl, &error))
         call_refuse(call, 400, "bad_request", error.text);
