@@ -7,7 +7,7 @@
 #ifdef __SANITIZE_ADDRESS__
 #define BLOCK_SIZE 0
 #else
-#define BLOCK_SIZE 2000
+#define BLOCK_SIZE 1000 /* With its header, the most that glibc caches for each thread. */
 #endif
 
 struct arena_block {

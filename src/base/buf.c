@@ -6,14 +6,11 @@
 
 #define SMALLEST_BLOCK 512
 
-static size_t limit_of(const struct buf *buf)
-{
-    return buf->limit != 0 ? buf->limit : BUF_DEFAULT_LIMIT;
-}
-
 static void release(struct buf *buf)
 {
-    if (buf->secret && buf->data != NULL)
+    if (buf->data == NULL)
+        return;
+    if (buf->secret)
         explicit_bzero(buf->data, buf->size);
     free(buf->data);
     buf->data = NULL;
@@ -21,14 +18,14 @@ static void release(struct buf *buf)
 }
 
 /* Blocks have one byte beyond `size`, for buf_text's terminator. */
-static bool make_room(struct buf *buf, size_t count)
+static bool move_bytes(struct buf *buf, size_t count)
 {
     size_t length = buf_len(buf);
     size_t needed = length + count;
     if (buf->data != NULL && needed <= buf->size && length <= buf->start) {
         memcpy(buf->data, buf->data + buf->start, length);
     } else {
-        size_t size = size_min(needed + length, limit_of(buf));
+        size_t size = size_min(needed + length, buf_limit(buf));
         size = size < SMALLEST_BLOCK ? SMALLEST_BLOCK : size;
         char *data = malloc(size + 1);
         if (data == NULL)
@@ -44,10 +41,10 @@ static bool make_room(struct buf *buf, size_t count)
     return true;
 }
 
-char *buf_reserve(struct buf *buf, size_t count)
+char *buf_make_room(struct buf *buf, size_t count)
 {
     bool fits = buf->data != NULL && count <= buf->size - buf->end;
-    if (buf->failed || count > limit_of(buf) - buf_len(buf) || !(fits || make_room(buf, count))) {
+    if (buf->failed || count > buf_limit(buf) - buf_len(buf) || !(fits || move_bytes(buf, count))) {
         buf->failed = true;
         return NULL;
     }
@@ -74,51 +71,10 @@ const char *buf_text(struct buf *buf)
     return buf->data + buf->start;
 }
 
-void buf_add(struct buf *buf, struct slice bytes)
-{
-    char *room = bytes.len > 0 ? buf_reserve(buf, bytes.len) : NULL;
-    if (room != NULL) {
-        memcpy(room, bytes.ptr, bytes.len);
-        buf->end += bytes.len;
-    }
-}
-
-void buf_add_text(struct buf *buf, const char *text)
-{
-    buf_add(buf, slice_of(text));
-}
-
-void buf_add_byte(struct buf *buf, uint8_t byte)
-{
-    buf_add(buf, slice_make(&byte, 1));
-}
-
 void buf_add_decimal(struct buf *buf, uint64_t number)
 {
-    char digits[20];
-    size_t at = sizeof digits;
-    do {
-        digits[--at] = (char)('0' + number % 10);
-        number /= 10;
-    } while (number != 0);
-    buf_add(buf, slice_make(&digits[at], sizeof digits - at));
-}
-
-void buf_add_number(struct buf *buf, size_t width, uint64_t number)
-{
-    uint8_t bytes[8];
-    ENSURE(width <= sizeof bytes);
-    for (size_t i = width; i > 0; i--, number >>= 8)
-        bytes[i - 1] = (uint8_t)number;
-    if (number != 0)
-        buf->failed = true;
-    buf_add(buf, slice_make(bytes, width));
-}
-
-void buf_add_sized(struct buf *buf, size_t width, struct slice bytes)
-{
-    buf_add_number(buf, width, bytes.len);
-    buf_add(buf, bytes);
+    char room[DECIMAL_SIZE];
+    buf_add(buf, slice_of_number(number, room));
 }
 
 void buf_printf(struct buf *buf, const char *format, ...)
@@ -141,7 +97,7 @@ void buf_printf(struct buf *buf, const char *format, ...)
 void buf_move(struct buf *to, struct buf *from)
 {
     bool can_steal = buf_len(to) == 0 && !to->failed && (to->secret || !from->secret) &&
-                     buf_len(from) <= limit_of(to);
+                     buf_len(from) <= buf_limit(to);
     if (can_steal) {
         release(to);
         to->data = from->data;
@@ -149,6 +105,7 @@ void buf_move(struct buf *to, struct buf *from)
         to->end = from->end;
         to->size = from->size;
         from->data = NULL;
+        from->start = from->end = from->size = 0;
     } else {
         buf_add(to, buf_slice(from));
     }

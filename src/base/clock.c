@@ -34,12 +34,19 @@ struct timeval clock_timeval(int64_t ms)
 
 void clock_format(int64_t wall, char out[CLOCK_TEXT_SIZE])
 {
-    time_t seconds = wall / SECOND_MS;
-    struct tm utc = {0};
-    (void)gmtime_r(&seconds, &utc);
-    text_format(out, CLOCK_TEXT_SIZE, "%04d-%02d-%02dT%02d:%02d:%02d.%03dZ", utc.tm_year + 1900,
-                utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
-                (int)(wall % SECOND_MS));
+    /* The audit log asks for the same millisecond many times over. */
+    static _Thread_local int64_t last;
+    static _Thread_local char text[CLOCK_TEXT_SIZE];
+    if (wall != last || text[0] == '\0') {
+        time_t seconds = wall / SECOND_MS;
+        struct tm utc = {0};
+        (void)gmtime_r(&seconds, &utc);
+        text_format(text, sizeof text, "%04d-%02d-%02dT%02d:%02d:%02d.%03dZ", utc.tm_year + 1900,
+                    utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
+                    (int)(wall % SECOND_MS));
+        last = wall;
+    }
+    memcpy(out, text, sizeof text);
 }
 
 /* Takes the leading digits, or the leading run of anything else. */

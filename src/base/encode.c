@@ -125,8 +125,9 @@ void json_quote(struct buf *out, struct slice bytes)
 void random_hex(char *out, size_t size)
 {
     ENSURE(size > 0);
-    randombytes_buf(out, size - 1);
-    for (size_t i = 0; i + 1 < size; i++)
-        out[i] = lower_digits[out[i] & 15];
+    randombytes_buf(out, size / 2);
+    /* Each byte gives two digits. Going backwards, none is overwritten before it is read. */
+    for (size_t i = size - 1; i-- > 0;)
+        out[i] = lower_digits[((uint8_t)out[i / 2] >> (i % 2 * 4)) & 15];
     out[size - 1] = '\0';
 }

@@ -11,38 +11,6 @@ int ascii_hex_value(int c)
     return -1;
 }
 
-bool slice_equal(struct slice a, struct slice b)
-{
-    return a.len == b.len && (a.len == 0 || memcmp(a.ptr, b.ptr, a.len) == 0);
-}
-
-bool slice_equal_nocase(struct slice a, struct slice b)
-{
-    if (a.len != b.len)
-        return false;
-    for (size_t i = 0; i < a.len; i++) {
-        if (ascii_lower(a.ptr[i]) != ascii_lower(b.ptr[i]))
-            return false;
-    }
-    return true;
-}
-
-bool slice_starts(struct slice s, const char *prefix)
-{
-    return slice_is(slice_head(s, strlen(prefix)), prefix);
-}
-
-bool slice_starts_nocase(struct slice s, const char *prefix)
-{
-    return slice_is_nocase(slice_head(s, strlen(prefix)), prefix);
-}
-
-bool slice_ends(struct slice s, const char *suffix)
-{
-    size_t length = strlen(suffix);
-    return s.len >= length && slice_is(slice_skip(s, s.len - length), suffix);
-}
-
 size_t slice_find(struct slice s, char c)
 {
     const char *found = s.len > 0 ? memchr(s.ptr, c, s.len) : NULL;
@@ -85,41 +53,11 @@ struct slice slice_cut(struct slice *rest, char separator)
     return before;
 }
 
-bool slice_take(struct slice *rest, size_t count, struct slice *taken)
-{
-    if (rest->len < count)
-        return false;
-    *taken = slice_head(*rest, count);
-    *rest = slice_skip(*rest, count);
-    return true;
-}
-
 bool slice_take_prefix(struct slice *rest, const char *prefix)
 {
     if (!slice_starts(*rest, prefix))
         return false;
     *rest = slice_skip(*rest, strlen(prefix));
-    return true;
-}
-
-bool slice_take_number(struct slice *rest, size_t width, uint64_t *number)
-{
-    struct slice bytes;
-    if (!slice_take(rest, width, &bytes))
-        return false;
-    *number = 0;
-    for (size_t i = 0; i < bytes.len; i++)
-        *number = *number << 8 | slice_at(bytes, i);
-    return true;
-}
-
-bool slice_take_sized(struct slice *rest, size_t width, struct slice *taken)
-{
-    struct slice after = *rest;
-    uint64_t length = 0;
-    if (!slice_take_number(&after, width, &length) || !slice_take(&after, length, taken))
-        return false;
-    *rest = after;
     return true;
 }
 
@@ -135,6 +73,16 @@ bool slice_to_number(struct slice s, uint64_t max, uint64_t *number)
         return false;
     *number = value;
     return true;
+}
+
+struct slice slice_of_number(uint64_t number, char room[DECIMAL_SIZE])
+{
+    size_t at = DECIMAL_SIZE;
+    do {
+        room[--at] = (char)('0' + number % 10);
+        number /= 10;
+    } while (number != 0);
+    return slice_make(&room[at], DECIMAL_SIZE - at);
 }
 
 bool slice_to_text(struct slice s, char *out, size_t size)

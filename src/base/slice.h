@@ -3,6 +3,7 @@
 
 #include "base/diag.h"
 
+#include <endian.h>
 #include <string.h>
 
 struct slice {
@@ -63,8 +64,23 @@ static inline bool ascii_is_alnum(int c)
 /* The value of a hexadecimal digit, or -1. */
 int ascii_hex_value(int c);
 
-bool slice_equal(struct slice a, struct slice b);
-bool slice_equal_nocase(struct slice a, struct slice b);
+/* What is inline here is mostly called with constants, which the compiler then folds. */
+
+static inline bool slice_equal(struct slice a, struct slice b)
+{
+    return a.len == b.len && (a.len == 0 || memcmp(a.ptr, b.ptr, a.len) == 0);
+}
+
+static inline bool slice_equal_nocase(struct slice a, struct slice b)
+{
+    if (a.len != b.len)
+        return false;
+    for (size_t i = 0; i < a.len; i++) {
+        if (ascii_lower(a.ptr[i]) != ascii_lower(b.ptr[i]))
+            return false;
+    }
+    return true;
+}
 
 static inline bool slice_is(struct slice s, const char *text)
 {
@@ -73,13 +89,24 @@ static inline bool slice_is(struct slice s, const char *text)
 
 static inline bool slice_is_nocase(struct slice s, const char *text)
 {
-    size_t length = strlen(text);
-    return s.len == length && slice_equal_nocase(s, slice_make(text, length));
+    return slice_equal_nocase(s, slice_of(text));
 }
 
-bool slice_starts(struct slice s, const char *prefix);
-bool slice_starts_nocase(struct slice s, const char *prefix);
-bool slice_ends(struct slice s, const char *suffix);
+static inline bool slice_starts(struct slice s, const char *prefix)
+{
+    return slice_is(slice_head(s, strlen(prefix)), prefix);
+}
+
+static inline bool slice_starts_nocase(struct slice s, const char *prefix)
+{
+    return slice_is_nocase(slice_head(s, strlen(prefix)), prefix);
+}
+
+static inline bool slice_ends(struct slice s, const char *suffix)
+{
+    size_t length = strlen(suffix);
+    return s.len >= length && slice_is(slice_skip(s, s.len - length), suffix);
+}
 
 /* The index of the first match, or s.len if there is none. */
 size_t slice_find(struct slice s, char c);
@@ -98,15 +125,49 @@ struct slice slice_trim(struct slice s);
 struct slice slice_cut(struct slice *rest, char separator);
 
 /* These move REST past what they take, and leave it alone if they fail. */
-MUST_USE bool slice_take(struct slice *rest, size_t count, struct slice *taken);
+MUST_USE static inline bool slice_take(struct slice *rest, size_t count, struct slice *taken)
+{
+    if (rest->len < count)
+        return false;
+    *taken = slice_head(*rest, count);
+    *rest = slice_skip(*rest, count);
+    return true;
+}
+
 MUST_USE bool slice_take_prefix(struct slice *rest, const char *prefix);
+
 /* A big-endian number of WIDTH bytes. */
-MUST_USE bool slice_take_number(struct slice *rest, size_t width, uint64_t *number);
+MUST_USE static inline bool slice_take_number(struct slice *rest, size_t width, uint64_t *number)
+{
+    char wide[sizeof *number] = {0};
+    struct slice bytes;
+    ENSURE(width <= sizeof wide);
+    if (!slice_take(rest, width, &bytes))
+        return false;
+    if (width > 0)
+        memcpy(&wide[sizeof wide - width], bytes.ptr, width);
+    memcpy(number, wide, sizeof wide);
+    *number = be64toh(*number);
+    return true;
+}
+
 /* Bytes that follow their own length, a big-endian number of WIDTH bytes. */
-MUST_USE bool slice_take_sized(struct slice *rest, size_t width, struct slice *taken);
+MUST_USE static inline bool slice_take_sized(struct slice *rest, size_t width, struct slice *taken)
+{
+    struct slice after = *rest;
+    uint64_t length = 0;
+    if (!slice_take_number(&after, width, &length) || !slice_take(&after, length, taken))
+        return false;
+    *rest = after;
+    return true;
+}
 
 /* Decimal digits and nothing else, up to MAX. */
 MUST_USE bool slice_to_number(struct slice s, uint64_t max, uint64_t *number);
+
+#define DECIMAL_SIZE 20
+/* NUMBER's decimal digits, which are put at the end of ROOM. */
+struct slice slice_of_number(uint64_t number, char room[DECIMAL_SIZE]);
 
 /* Copies S as a C string. Fails if it does not fit or holds a NUL. */
 MUST_USE bool slice_to_text(struct slice s, char *out, size_t size);
