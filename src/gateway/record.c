@@ -26,7 +26,7 @@ void record_new_id(struct worker *worker, char id[REQUEST_ID_SIZE])
 
 static struct slice mask(const struct secrets *secrets, struct buf *copy, struct slice text)
 {
-    if (secrets == NULL)
+    if (secrets == NULL || !secrets_occur(secrets, text))
         return text;
     buf_add(copy, text);
     (void)secrets_mask(secrets, copy);
@@ -135,12 +135,16 @@ void record_labels(struct exchange *exchange, struct slice labels)
     masked_free(&masked);
 }
 
-enum step stage_record_start(struct exchange *exchange)
+static bool only_reads(const struct exchange *exchange)
 {
     const struct head *request = exchange_request(exchange);
-    bool only_reads = exchange->kind == EXCHANGE_REQUEST && http_method_is_safe(request->method) &&
-                      !request->has_body;
-    if (exchange->answered || only_reads)
+    return exchange->kind == EXCHANGE_REQUEST && http_method_is_safe(request->method) &&
+           !request->has_body;
+}
+
+enum step stage_record_start(struct exchange *exchange)
+{
+    if (exchange->answered || only_reads(exchange))
         return STEP_NEXT;
     if (exchange->inquiry.id == 0) {
         struct masked masked = {0};
@@ -178,7 +182,11 @@ void record_finish(struct exchange *exchange)
     record.bytes_down = exchange->down.bytes;
     record.duration_ms = (uint64_t)(clock_steady() - exchange->started);
     record.outcome = outcome_of(exchange);
-    send_line(exchange->worker, record);
+    /* Should the gateway die, neither a refusal nor the outcome of a write is left waiting. */
+    bool is_routine = exchange->reason == REASON_NONE && only_reads(exchange);
+    (is_routine ? channel_send_batched : channel_send)(
+        exchange->worker->channel,
+        &(struct ipc_message){.type = IPC_RECORD_REQUEST, .record = record});
     masked_free(&masked);
 }
 

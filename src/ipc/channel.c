@@ -1,5 +1,7 @@
 #include "ipc/channel.h"
 
+#include "base/clock.h"
+
 #include <errno.h>
 #include <event2/event.h>
 #include <fcntl.h>
@@ -11,6 +13,7 @@
 #define CHANNEL_TAG 0x6368616e
 #define LENGTH_WIDTH 4
 #define READ_SIZE 16384
+#define BATCH_MS 10
 #define FLUSH_PATIENCE_MS 2000
 #define LARGEST_QUESTION ((size_t)2 << 20)
 #define LARGEST_BACKLOG ((size_t)256 << 20)
@@ -27,10 +30,11 @@ struct channel {
     const struct channel_handler *handler;
     void *context;
     struct event *readable, *writable;
+    struct event *batch_end;
     struct buf in, out;
     struct buf fds_in, fds_out; /* queues of struct parcel */
     uint64_t written;
-    bool dispatching, doomed, closed;
+    bool batching, dispatching, doomed, closed;
 };
 
 union control {
@@ -77,6 +81,7 @@ static void shut(struct channel *channel)
     channel->closed = true;
     event_del(channel->readable);
     event_del(channel->writable);
+    event_del(channel->batch_end);
     channel->handler->on_close(channel->context);
 }
 
@@ -126,6 +131,28 @@ static void on_writable(evutil_socket_t fd, short what, void *argument)
         shut(channel);
     else if (buf_len(&channel->out) > 0)
         event_add(channel->writable, NULL);
+}
+
+static void write_soon(struct channel *channel)
+{
+    if (channel->out.failed || !event_pending(channel->writable, EV_WRITE, NULL))
+        event_active(channel->writable, EV_WRITE, 0);
+}
+
+static void start_batch(struct channel *channel)
+{
+    const struct timeval length = clock_timeval(BATCH_MS);
+    channel->batching = evtimer_add(channel->batch_end, &length) == 0;
+    write_soon(channel);
+}
+
+static void on_batch_end(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct channel *channel = tag_check(argument, CHANNEL_TAG);
+    channel->batching = false;
+    if (buf_len(&channel->out) > 0)
+        start_batch(channel);
 }
 
 static bool read_in(struct channel *channel)
@@ -190,10 +217,11 @@ struct channel *channel_new(struct event_base *base, int fd, const struct channe
         .context = context,
         .readable = event_new(base, fd, EV_READ | EV_PERSIST, on_readable, channel),
         .writable = event_new(base, fd, EV_WRITE, on_writable, channel),
+        .batch_end = evtimer_new(base, on_batch_end, channel),
         .in = {.secret = true, .limit = handler->trusts_peer ? LARGEST_BACKLOG : LARGEST_QUESTION},
         .out = {.secret = true, .limit = LARGEST_BACKLOG},
     };
-    ENSURE(channel->readable != NULL && channel->writable != NULL);
+    ENSURE(channel->readable != NULL && channel->writable != NULL && channel->batch_end != NULL);
     ENSURE(evutil_make_socket_nonblocking(fd) == 0 && event_add(channel->readable, NULL) == 0);
     return channel;
 }
@@ -208,6 +236,7 @@ void channel_free(struct channel *channel)
     }
     event_free(channel->readable);
     event_free(channel->writable);
+    event_free(channel->batch_end);
     close(channel->fd);
     parcels_close(&channel->fds_in);
     parcels_close(&channel->fds_out);
@@ -217,18 +246,31 @@ void channel_free(struct channel *channel)
     free(channel);
 }
 
+static void enqueue(struct buf *out, const struct ipc_message *message)
+{
+    size_t start = buf_len(out);
+    buf_add_number(out, LENGTH_WIDTH, 0);
+    ipc_encode(out, message);
+    const uint32_t length = htobe32((uint32_t)(buf_len(out) - start - LENGTH_WIDTH));
+    if (!out->failed)
+        memcpy(buf_at(out, start), &length, LENGTH_WIDTH);
+}
+
 void channel_send(struct channel *channel, const struct ipc_message *message)
 {
     if (channel->closed)
         return;
-    struct buf bytes = {.secret = true, .limit = LARGEST_BACKLOG};
-    ipc_encode(&bytes, message);
-    bool was_idle = buf_len(&channel->out) == 0;
-    channel->out.failed |= bytes.failed;
-    buf_add_sized(&channel->out, LENGTH_WIDTH, buf_slice(&bytes));
-    buf_free(&bytes);
-    if (was_idle || channel->out.failed)
-        event_active(channel->writable, EV_WRITE, 0);
+    enqueue(&channel->out, message);
+    write_soon(channel);
+}
+
+void channel_send_batched(struct channel *channel, const struct ipc_message *message)
+{
+    if (channel->closed)
+        return;
+    enqueue(&channel->out, message);
+    if (!channel->batching || channel->out.failed)
+        start_batch(channel);
 }
 
 void channel_send_fd(struct channel *channel, const struct ipc_message *message, int fd)

@@ -23,7 +23,12 @@ void channel_free(struct channel *channel);
 
 /* Queues a message to go out at the end of the loop's turn. A failure arrives as on_close. */
 void channel_send(struct channel *channel, const struct ipc_message *message);
-/* The same, with a duplicate of FD. */
+/*
+ * The same after a quiet spell. Otherwise it waits up to 10 ms, or for the next channel_send, so
+ * that a busy sender wakes its peer once for many messages.
+ */
+void channel_send_batched(struct channel *channel, const struct ipc_message *message);
+/* channel_send, with a duplicate of FD. */
 void channel_send_fd(struct channel *channel, const struct ipc_message *message, int fd);
 
 /* Bytes that the peer has yet to take. */
