@@ -80,14 +80,6 @@ enum step exchange_refuse(struct exchange *exchange, enum reason reason, const c
 {
     struct slice copy;
     ENSURE(reason != REASON_NONE);
-    char detector[160];
-    char found[sizeof detector + 32];
-    const char *place = NULL;
-    if ((reason == REASON_SECRET_IN_REQUEST || reason == REASON_PATTERN_IN_REQUEST) &&
-        exchange_describe_finding(exchange, detector, sizeof detector, &place)) {
-        text_format(found, sizeof found, "%s, in the %s", detector, place);
-        detail = found;
-    }
     if (exchange->reason == REASON_NONE) {
         exchange->reason = reason;
         exchange->detail = arena_copy(&exchange->arena, slice_of(detail), &copy) ? copy.ptr : NULL;
@@ -217,16 +209,24 @@ void exchanges_wake(struct session *session)
         exchange_wake(exchange);
 }
 
-void exchanges_cut_where(struct worker *worker, enum reason (*reason_for)(struct exchange *))
+/* Among SESSION's exchanges or, if that is NULL, among all of WORKER's. */
+static void cut_where(struct worker *worker, struct session *session,
+                      enum reason (*reason_for)(struct exchange *))
 {
-    struct exchange *next = LIST_FIRST(&worker->exchanges);
+    struct exchange *next =
+        session != NULL ? LIST_FIRST(&session->exchanges) : LIST_FIRST(&worker->exchanges);
     while (next != NULL) {
         struct exchange *exchange = next;
-        next = LIST_NEXT(exchange, in_worker);
+        next = session != NULL ? LIST_NEXT(exchange, in_session) : LIST_NEXT(exchange, in_worker);
         enum reason reason = reason_for(exchange);
         if (reason != REASON_NONE)
             exchange_cut(exchange, reason);
     }
+}
+
+void exchanges_cut_where(struct worker *worker, enum reason (*reason_for)(struct exchange *))
+{
+    cut_where(worker, NULL, reason_for);
 }
 
 static enum reason shutting_down(struct exchange *exchange)
@@ -247,12 +247,5 @@ void exchanges_judge_again(struct worker *worker)
 
 void exchanges_judge_labels(struct session *session)
 {
-    struct exchange *next = LIST_FIRST(&session->exchanges);
-    while (next != NULL) {
-        struct exchange *exchange = next;
-        next = LIST_NEXT(exchange, in_session);
-        enum reason reason = exchange_judge_again(exchange);
-        if (reason != REASON_NONE)
-            exchange_cut(exchange, reason);
-    }
+    cut_where(session->worker, session, exchange_judge_again);
 }

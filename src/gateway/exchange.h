@@ -90,6 +90,7 @@ struct exchange {
         unsigned questions;
         bool renewed;
     } token;
+    bool needs_payload_hash;            /* it is for AWS, and does not declare one */
     char payload_hash[SIGV4_HASH_SIZE]; /* if the body was held to be signed */
     struct rewrite rewrite;
     struct tls_identity *identity;

@@ -81,6 +81,9 @@ static bool plan_rewrite(struct exchange *exchange)
     const struct credential *injected = exchange_credential(exchange);
     struct rewrite *rewrite = &exchange->rewrite;
     const struct credential *other = NULL;
+    uint64_t revision = keyring_revision(exchange->session->keyring);
+    if (rewrite->revision == revision)
+        return true;
     rewrite_free(rewrite);
     for (size_t i = 0; (other = keyring_at(exchange->session->keyring, i)) != NULL; i++) {
         bool reserved = other == injected || (exchange->verdict.drop_client_auth &&
@@ -88,6 +91,7 @@ static bool plan_rewrite(struct exchange *exchange)
         if (reserved && !rewrite_reserve(rewrite, other))
             return false;
     }
+    rewrite->revision = revision;
     return true;
 }
 

@@ -9,7 +9,7 @@
 struct field_list {
     nghttp2_nv *items;
     size_t count;
-    char status[8], length[24];
+    char status[DECIMAL_SIZE], length[DECIMAL_SIZE];
 };
 
 static struct h2_leg *h2_leg_of(const struct leg *leg)
@@ -27,7 +27,7 @@ static void list_add(struct field_list *list, struct slice name, struct slice va
 
 static bool list_fill(struct field_list *list, const struct head *head)
 {
-    list->items = calloc(head->count + MOST_ADDED_FIELDS, sizeof *list->items);
+    list->items = malloc((head->count + MOST_ADDED_FIELDS) * sizeof *list->items);
     if (list->items == NULL)
         return false;
     if (head->method.len > 0) {
@@ -36,15 +36,12 @@ static bool list_fill(struct field_list *list, const struct head *head)
         list_add(list, SLICE(":authority"), head->authority, false);
         list_add(list, SLICE(":path"), head->target, true); /* it may hold a credential */
     } else if (head->status != 0) {
-        text_format(list->status, sizeof list->status, "%u", head->status);
-        list_add(list, SLICE(":status"), slice_of(list->status), false);
+        list_add(list, SLICE(":status"), slice_of_number(head->status, list->status), false);
     }
     for (size_t i = 0; i < head->count; i++)
         list_add(list, head->fields[i].name, head->fields[i].value, head->fields[i].secret);
-    if (head->has_length && head->status != 204) {
-        text_format(list->length, sizeof list->length, "%llu", (unsigned long long)head->length);
-        list_add(list, SLICE("content-length"), slice_of(list->length), false);
-    }
+    if (head->has_length && head->status != 204)
+        list_add(list, SLICE("content-length"), slice_of_number(head->length, list->length), false);
     return true;
 }
 

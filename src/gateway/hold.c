@@ -23,7 +23,7 @@ enum step exchange_hold_some(struct exchange *exchange, uint64_t most)
     while (up->seen_total <= most && flow_can_pull(up, exchange->inner)) {
         enum reason reason = flow_pull(exchange, up, exchange->inner);
         if (reason != REASON_NONE)
-            return exchange_refuse(exchange, reason, NULL);
+            return exchange_refuse_scanned(exchange, reason);
     }
     if (!claim_raise(&exchange->held, CLAIM_HELD, exchange->session->id, up->seen_total,
                      worker_limits(exchange->worker)))

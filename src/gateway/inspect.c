@@ -85,7 +85,7 @@ enum step stage_scan(struct exchange *exchange)
     enum reason reason = open_scan(exchange);
     if (reason == REASON_NONE && exchange->scan != NULL)
         reason = flow_reason(exchange, &exchange->up, outbound_status(scan_request(exchange)));
-    return reason == REASON_NONE ? STEP_NEXT : exchange_refuse(exchange, reason, NULL);
+    return reason == REASON_NONE ? STEP_NEXT : exchange_refuse_scanned(exchange, reason);
 }
 
 /* A small body that is refused leaves no trace at the origin. A conversation cannot wait so. */
@@ -110,6 +110,18 @@ bool exchange_describe_finding(const struct exchange *exchange, char *detector, 
     text_format(detector, size, "%s:%s", scan_kind_name(finding->kind), finding->detector);
     *place = scan_place_name(finding->place);
     return true;
+}
+
+enum step exchange_refuse_scanned(struct exchange *exchange, enum reason reason)
+{
+    char detector[160];
+    const char *place = NULL;
+    struct error detail;
+    if ((reason != REASON_SECRET_IN_REQUEST && reason != REASON_PATTERN_IN_REQUEST) ||
+        !exchange_describe_finding(exchange, detector, sizeof detector, &place))
+        return exchange_refuse(exchange, reason, NULL);
+    error_format(&detail, "%s, in the %s", detector, place);
+    return exchange_refuse(exchange, reason, detail.text);
 }
 
 bool exchange_would_leak(const struct exchange *exchange, enum scan_place place, struct slice text)

@@ -163,12 +163,10 @@ static struct h1_leg *leg_new(struct h1_link *link)
 {
     static const struct leg_ops ops = {send_head, send_data, send_end, has_room,
                                        taken,     go_raw,    release};
-    struct h1_leg *leg = calloc(1, sizeof *leg);
+    struct h1_leg *leg = malloc(sizeof *leg);
     if (leg == NULL)
         return NULL;
-    leg->leg.ops = &ops;
-    leg->leg.fault = REASON_NONE;
-    leg->link = link;
+    *leg = (struct h1_leg){.leg = {.ops = &ops, .fault = REASON_NONE}, .link = link};
     link->current = leg;
     link->link.served++;
     return leg;
@@ -196,6 +194,7 @@ static void on_head(struct h1_leg *leg)
 
 static void parse(struct h1_leg *leg, struct buf *input)
 {
+    h1_take_body(leg->parser, input, &leg->leg.in);
     struct slice rest = buf_slice(input);
     enum h1_event event = H1_HEAD;
     leg->heard = true;

@@ -51,6 +51,8 @@ MUST_USE bool exchange_afford(struct exchange *exchange, struct flow *flow, uint
 /* inspect.c */
 enum step stage_scan(struct exchange *exchange);
 enum step stage_hold_start(struct exchange *exchange);
+/* Refuses for a REASON that the scanner may have given, and says what it found. */
+enum step exchange_refuse_scanned(struct exchange *exchange, enum reason reason);
 /* Whether TEXT, the request's host or path, holds something that must not be logged. */
 bool exchange_would_leak(const struct exchange *exchange, enum scan_place place, struct slice text);
 /* False if the scanner has found nothing. */

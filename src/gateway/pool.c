@@ -83,7 +83,8 @@ struct leg *pool_reuse(struct pool *pool, const struct endpoint *to, enum protoc
 {
     struct origin *origin = NULL;
     LIST_FOREACH (origin, &pool->origins, in_pool) {
-        if (origin->to_parent != to_parent || origin->public_only != public_only ||
+        bool is_taken = origin->link->state == LINK_BUSY && origin->link->protocol != PROTOCOL_H2;
+        if (is_taken || origin->to_parent != to_parent || origin->public_only != public_only ||
             !origin_serves(origin, to, protocol) ||
             (careful && origin->idle && stream_has_news(origin->stream)))
             continue;

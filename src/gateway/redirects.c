@@ -79,11 +79,20 @@ void redirects_note(const char *session, const struct endpoint *from, const stru
     pthread_mutex_unlock(&lock);
 }
 
+static bool is_any_remembered(void)
+{
+    pthread_mutex_lock(&lock);
+    bool any = recent.count + older.count > 0;
+    pthread_mutex_unlock(&lock);
+    return any;
+}
+
 bool redirects_have(const char *session, const struct endpoint *to, struct slice target)
 {
     struct fingerprint print = {{0}};
     struct slice key = slice_make(&print, sizeof print);
-    if (!slice_has(target, '?') || !take_fingerprint(session, to, target, &print))
+    if (!slice_has(target, '?') || !is_any_remembered() ||
+        !take_fingerprint(session, to, target, &print))
         return false;
     pthread_mutex_lock(&lock);
     grow_old();

@@ -127,7 +127,7 @@ enum step stage_relay(struct exchange *exchange)
     if (reason == REASON_NONE)
         reason = move(exchange, down, outer, exchange->inner);
     if (reason != REASON_NONE)
-        return exchange_refuse(exchange, reason, NULL);
+        return exchange_refuse_scanned(exchange, reason);
     if (exchange->inner->holding)
         return STEP_WAIT;
     if (down->whole)

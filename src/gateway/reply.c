@@ -16,10 +16,17 @@ static bool may_retry(const struct exchange *exchange)
     return exchange->can_replay && (outer->unseen || (outer->stale && idempotent));
 }
 
+static enum step hear_parent(struct exchange *exchange)
+{
+    struct error problem;
+    return parent_has_refused(&exchange->outer->in.head, &problem)
+               ? exchange_refuse(exchange, REASON_PARENT_FAILED, problem.text)
+               : STEP_NEXT;
+}
+
 enum step stage_await_reply(struct exchange *exchange)
 {
     const struct leg *outer = exchange->outer;
-    struct error problem;
     if (outer->fault != REASON_NONE && may_retry(exchange))
         return exchange_retry(exchange);
     /* A reply that is already known to be malformed gets an answer of ours, not half of itself. */
@@ -27,12 +34,10 @@ enum step stage_await_reply(struct exchange *exchange)
         return exchange_refuse(exchange, outer->fault, outer->fault_text);
     enum reason reason = exchange_upload(exchange);
     if (reason != REASON_NONE)
-        return exchange_refuse(exchange, reason, NULL);
+        return exchange_refuse_scanned(exchange, reason);
     if (!outer->has_head)
         return STEP_WAIT;
-    if (exchange->to_parent && parent_has_refused(&outer->in.head, &problem))
-        return exchange_refuse(exchange, REASON_PARENT_FAILED, problem.text);
-    return STEP_NEXT;
+    return exchange->to_parent ? hear_parent(exchange) : STEP_NEXT;
 }
 
 static bool mask_head(const struct exchange *exchange, struct head *head)

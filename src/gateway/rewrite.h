@@ -9,6 +9,7 @@ struct rewrite {
     bool for_approval; /* drop what the digest leaves out, so that it can carry nothing */
     /* The names of the places where credentials go, which the client may not fill. */
     struct head reserved_fields, reserved_keys;
+    uint64_t revision; /* of the keyring that those came from; 0 before they are filled */
 };
 
 /* Whether clients usually put their own authentication in this field, or under this query key. */

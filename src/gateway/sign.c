@@ -11,33 +11,23 @@ static const char *plan_signature(const struct exchange *exchange, struct sigv4_
     return fault;
 }
 
-/* Sets NEEDS_BODY if the request is for AWS and does not say what its payload hashes to. */
-static enum step check_signature(struct exchange *exchange, bool *needs_body)
-{
-    enum step step =
-        exchange->verdict.credential != NULL ? stage_check_credential(exchange) : STEP_NEXT;
-    const struct credential *credential = step == STEP_NEXT ? exchange_credential(exchange) : NULL;
-    if (credential == NULL || credential->aws.id.len == 0)
-        return step;
-    struct sigv4_plan plan;
-    const char *fault = plan_signature(exchange, &plan);
-    *needs_body = plan.payload[0] == '\0';
-    return fault == NULL ? STEP_NEXT : exchange_refuse(exchange, REASON_CANNOT_SIGN, fault);
-}
-
+/* This follows stage_check_credential at once, so the credential is at hand. */
 enum step stage_check_signature(struct exchange *exchange)
 {
-    bool needs_body = false;
-    return check_signature(exchange, &needs_body);
+    const struct credential *credential = exchange_credential(exchange);
+    if (credential == NULL || credential->aws.id.len == 0)
+        return STEP_NEXT;
+    struct sigv4_plan plan;
+    const char *fault = plan_signature(exchange, &plan);
+    exchange->needs_payload_hash = plan.payload[0] == '\0';
+    return fault == NULL ? STEP_NEXT : exchange_refuse(exchange, REASON_CANNOT_SIGN, fault);
 }
 
 enum step stage_hash_payload(struct exchange *exchange)
 {
-    bool needs_body = false;
-    enum step step = check_signature(exchange, &needs_body);
-    if (step != STEP_NEXT || !needs_body)
-        return step;
-    step = exchange_hold_whole(exchange);
+    if (!exchange->needs_payload_hash)
+        return STEP_NEXT;
+    enum step step = exchange_hold_whole(exchange);
     if (step == STEP_NEXT)
         sigv4_hash(buf_slice(&exchange->up.ready), exchange->payload_hash);
     return step;

@@ -88,11 +88,13 @@ bool endpoint_equal(const struct endpoint *a, const struct endpoint *b)
 
 void endpoint_authority(const struct endpoint *endpoint, char out[ENDPOINT_TEXT_SIZE])
 {
-    char port[8] = "";
+    const char *name = endpoint->host.name;
+    bool bracket = strchr(name, ':') != NULL;
+    char *end = stpcpy(stpcpy(stpcpy(out, bracket ? "[" : ""), name), bracket ? "]" : "");
+    char room[DECIMAL_SIZE];
     if (endpoint->port != scheme_port(endpoint->plain))
-        text_format(port, sizeof port, ":%u", endpoint->port);
-    bool bracket = strchr(endpoint->host.name, ':') != NULL;
-    text_format(out, ENDPOINT_TEXT_SIZE, bracket ? "[%s]%s" : "%s%s", endpoint->host.name, port);
+        ENSURE(
+            slice_to_text(slice_of_number(endpoint->port, room), stpcpy(end, ":"), sizeof "65535"));
 }
 
 void endpoint_format(const struct endpoint *endpoint, char out[ENDPOINT_TEXT_SIZE])

@@ -41,6 +41,8 @@ void h1_parser_free(struct h1_parser *parser);
 /* Moves INPUT past what it reads, up to the next event. Call it again after H1_HEAD. */
 MUST_USE enum h1_event h1_parse(struct h1_parser *parser, struct slice *input,
                                 struct message *message);
+/* If all of INPUT is body, moves it there without the copy that h1_parse would make. */
+void h1_take_body(struct h1_parser *parser, struct buf *input, struct message *message);
 /* The input has ended: true if that is how this message's body ends. */
 MUST_USE bool h1_parse_eof(const struct h1_parser *parser);
 

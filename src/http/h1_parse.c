@@ -152,13 +152,13 @@ static const llhttp_settings_t callbacks = {
 
 static struct h1_parser *parser_new(const struct head_limits *limits, llhttp_type_t type)
 {
-    struct h1_parser *parser = calloc(1, sizeof *parser);
+    struct h1_parser *parser = malloc(sizeof *parser);
     if (parser == NULL)
         return NULL;
-    parser->tag = PARSER_TAG;
-    parser->limits = *limits;
-    parser->is_response = type == HTTP_RESPONSE;
-    parser->section.secret = true;
+    *parser = (struct h1_parser){.tag = PARSER_TAG,
+                                 .limits = *limits,
+                                 .is_response = type == HTTP_RESPONSE,
+                                 .section.secret = true};
     llhttp_init(&parser->llhttp, type, &callbacks);
     parser->llhttp.data = parser;
     return parser;
@@ -361,6 +361,15 @@ static void parse_plain_body(struct h1_parser *parser, struct slice *input)
     }
     buf_add(&parser->message->body, data);
     *input = slice_skip(*input, data.len);
+}
+
+void h1_take_body(struct h1_parser *parser, struct buf *input, struct message *message)
+{
+    if (parser->phase == PHASE_SIZED && buf_len(input) <= parser->remaining)
+        parser->remaining -= buf_len(input);
+    else if (parser->phase != PHASE_UNTIL_EOF)
+        return;
+    buf_move(&message->body, input);
 }
 
 enum h1_event h1_parse(struct h1_parser *parser, struct slice *input, struct message *message)

@@ -62,28 +62,6 @@ static void compute_mac(const struct audit_key *key, struct slice bytes,
     (void)sodium_bin2hex(out, AUDIT_MAC_DIGITS + 1, mac, sizeof mac);
 }
 
-void audit_add_name(struct buf *members, const char *name)
-{
-    buf_add_text(members, ",\"");
-    buf_add_text(members, name);
-    buf_add_text(members, "\":");
-}
-
-void audit_add_text(struct buf *members, const char *name, struct slice text)
-{
-    audit_add_name(members, name);
-    if (text.len > 0)
-        json_quote(members, text);
-    else
-        buf_add_text(members, "null");
-}
-
-void audit_add_number(struct buf *members, const char *name, uint64_t number)
-{
-    audit_add_name(members, name);
-    buf_add_decimal(members, number);
-}
-
 bool audit_line_write(struct buf *out, const struct audit_key *key, struct audit_link *link,
                       const char *event, struct slice members)
 {

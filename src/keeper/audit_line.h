@@ -1,6 +1,7 @@
 /* One line of the audit log: how it begins and ends, and how its MAC ties it to the one before. */
 #pragma once
 
+#include "base/encode.h"
 #include "keeper/audit.h"
 
 /* With the newline. No line that we write comes near it. */
@@ -44,6 +45,25 @@ bool audit_line_is_authentic(const struct audit_line *line, const struct audit_k
 struct slice audit_cut_last(struct slice *text);
 
 /* These append a member, after a comma. Empty text is null. */
-void audit_add_name(struct buf *members, const char *name);
-void audit_add_text(struct buf *members, const char *name, struct slice text);
-void audit_add_number(struct buf *members, const char *name, uint64_t number);
+
+static inline void audit_add_name(struct buf *members, const char *name)
+{
+    buf_add_text(members, ",\"");
+    buf_add_text(members, name);
+    buf_add_text(members, "\":");
+}
+
+static inline void audit_add_text(struct buf *members, const char *name, struct slice text)
+{
+    audit_add_name(members, name);
+    if (text.len > 0)
+        json_quote(members, text);
+    else
+        buf_add_text(members, "null");
+}
+
+static inline void audit_add_number(struct buf *members, const char *name, uint64_t number)
+{
+    audit_add_name(members, name);
+    buf_add_decimal(members, number);
+}

@@ -48,10 +48,27 @@ static void arrange_process(posix_spawnattr_t *attributes)
     ENSURE(posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK) == 0);
 }
 
+/*
+ * One turn of a worker's loop frees the same few blocks for dozens of requests. By default glibc
+ * keeps only seven of a size for the thread, and no call can change that once a program runs.
+ */
+static const char **make_environment(void)
+{
+    const char **bare = child_bare_environment();
+    size_t count = 0;
+    while (bare[count] != NULL)
+        count++;
+    const char **environment = must_alloc((count + 2) * sizeof *environment);
+    memcpy((void *)environment, (const void *)bare, count * sizeof *bare);
+    environment[count] = "GLIBC_TUNABLES=glibc.malloc.tcache_count=128";
+    free((void *)bare);
+    return environment;
+}
+
 /* Returns 0 or an error number. */
 static int launch(char *const *argv, int log, const int *theirs, size_t count, pid_t *pid)
 {
-    const char **environment = child_bare_environment();
+    const char **environment = make_environment();
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
     arrange_files(&actions, log, theirs, (int)count);

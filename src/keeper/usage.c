@@ -128,9 +128,10 @@ void usage_note(struct usage *usage, struct slice session, struct slice credenti
         table_free(&usage->recent, NULL);
         usage->recent_since = clock_steady();
     }
-    struct credential_key pair = credential_key(id, name);
-    if (table_get(&usage->recent, slice_of(pair.text)) == NULL && note(usage, session, name))
-        table_put(&usage->recent, slice_of(pair.text), usage);
+    char pair[sizeof id + sizeof name];
+    (void)stpcpy(stpcpy(stpcpy(pair, id), "/"), name);
+    if (table_get(&usage->recent, slice_of(pair)) == NULL && note(usage, session, name))
+        table_put(&usage->recent, slice_of(pair), usage);
 }
 
 int64_t usage_last(const struct usage *usage, const char *name, const char *owner)

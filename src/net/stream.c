@@ -51,13 +51,20 @@ static bool is_established(const struct stream *stream, size_t layer)
     return layer + 1 < stream->depth || stream->secure;
 }
 
+/* An old error would be taken for the next call's. Looking costs far less than clearing. */
+static void forget_errors(void)
+{
+    if (ERR_peek_error() != 0)
+        ERR_clear_error();
+}
+
 static void decrypt(struct stream *stream, size_t layer)
 {
     SSL *ssl = stream->layers[layer];
     struct buf *cipher = &stream->levels[layer].in;
     struct buf *plain = &stream->levels[layer + 1].in;
     int result = 1;
-    ERR_clear_error();
+    forget_errors();
     if (!is_established(stream, layer))
         result = SSL_do_handshake(ssl);
     stream->secure |= result == 1 && layer + 1 == stream->depth;
@@ -86,7 +93,7 @@ static void decrypt(struct stream *stream, size_t layer)
 static void receive(struct stream *stream)
 {
     struct buf *raw = &stream->levels[0].in;
-    size_t size = stream->window - size_min(buf_len(stream_input(stream)), stream->window - 1);
+    size_t size = stream->window - buf_len(stream_input(stream));
     char *room = buf_reserve(raw, size);
     ssize_t count = room != NULL ? recv(stream->fd, room, size, 0) : -1;
     int error = room != NULL ? errno : ENOMEM;
@@ -115,7 +122,7 @@ static void encrypt(struct stream *stream, size_t layer)
         return;
     size_t size = bytes.len + (bytes.len / RECORD_SIZE + 1) * RECORD_OVERHEAD;
     size_t count = 0;
-    ERR_clear_error();
+    forget_errors();
     if (buf_reserve(&stream->levels[layer].out, size) == NULL ||
         SSL_write_ex(ssl, bytes.ptr, bytes.len, &count) != 1) {
         stream->output_lost = true;
@@ -145,6 +152,11 @@ static void transmit(struct stream *stream)
     }
 }
 
+static bool wants_input(struct stream *stream)
+{
+    return stream->end == STREAM_OPEN && buf_len(stream_input(stream)) < stream->window;
+}
+
 void stream_flush(struct stream *stream)
 {
     for (size_t level = 0; level <= stream->depth; level++) {
@@ -158,17 +170,18 @@ void stream_flush(struct stream *stream)
         encrypt(stream, layer - 1);
     transmit(stream);
 
-    bool read = stream->end == STREAM_OPEN && buf_len(stream_input(stream)) < stream->window;
-    if (read != stream->reading)
-        (void)(read ? event_add(stream->readable, NULL) : event_del(stream->readable));
-    stream->reading = read;
+    if (!stream->reading && wants_input(stream))
+        stream->reading = event_add(stream->readable, NULL) == 0;
 }
 
 static void on_event(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd;
     struct stream *stream = tag_check(argument, STREAM_TAG);
-    if ((what & EV_READ) != 0)
+    /* A full window is usually emptied within the turn, so only now is it worth a system call. */
+    if ((what & EV_READ) != 0 && !wants_input(stream))
+        stream->reading = event_del(stream->readable) != 0;
+    else if ((what & EV_READ) != 0)
         receive(stream);
     stream_flush(stream);
     stream->on_change(stream->owner);

@@ -18,9 +18,14 @@ static enum h1_event reparse(const char *method, struct slice wire, size_t step,
     struct message message = {0};
     enum h1_event event = H1_MORE;
     while (event == H1_HEAD || (event == H1_MORE && wire.len > 0)) {
-        struct slice piece = slice_head(wire, step);
-        size_t offered = piece.len;
+        struct buf input = {0};
+        buf_add(&input, slice_head(wire, step));
+        size_t offered = buf_len(&input);
+        if (step % 2 == 1) /* It is a short cut, which must change nothing. */
+            h1_take_body(parser, &input, &message);
+        struct slice piece = buf_slice(&input);
         event = h1_parse(parser, &piece, &message);
+        buf_free(&input);
         wire = slice_skip(wire, offered - piece.len);
     }
     if (event == H1_END) {

@@ -52,9 +52,11 @@ def is_listening(port: int) -> bool:
 def server(command: Sequence[object], port: int, log: pathlib.Path,
            env: Mapping[str, str] = ENVIRONMENT) -> Iterator[int]:
     """Runs COMMAND, and gives its process id once it listens on PORT."""
+    # In a session of its own, as a service is: the scheduler shares time out by session.
     with log.open("a") as output, subprocess.Popen(
             [str(word) for word in command], env={"HOME": str(log.parent), **env}, cwd=log.parent,
-            stdin=subprocess.DEVNULL, stdout=output, stderr=output) as process:
+            stdin=subprocess.DEVNULL, stdout=output, stderr=output,
+            start_new_session=True) as process:
         try:
             wait_for(lambda: process.poll() is not None or is_listening(port), str(command[0]),
                      pause=0.001)
