@@ -17,6 +17,13 @@ PKG_CHECK_MODULES([DEPS], [openssl >= 3.0 libevent_core >= 2.1 libcares >= 1.18
                            zlib libbrotlidec libzstd libhs >= 5.4 libseccomp >= 2.5])
 # Apart from the rest, so that vaultproxy itself is not linked with it.
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.85])
+# Only its header is used here: it is loaded at run time, by a keeper whose policy names a store.
+AC_ARG_WITH([libpq],
+    [AS_HELP_STRING([--without-libpq], [leave out replicas on PostgreSQL @<:@default: if found@:>@])])
+have_libpq=no
+AS_IF([test "$with_libpq" != no], [PKG_CHECK_MODULES([LIBPQ], [libpq >= 12], [have_libpq=yes], [
+    AS_IF([test "$with_libpq" = yes], [AC_MSG_ERROR([libpq was not found: install libpq-dev])])])])
+AM_CONDITIONAL([HAVE_LIBPQ], [test "$have_libpq" = yes])
 PKG_CHECK_MODULES([TEST_DEPS], [cmocka libbrotlienc], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 # Distributions add this to older versions.

@@ -104,3 +104,8 @@ bool credential_needs_login(const json_t *record, int64_t now)
            (kind_of(record) == KIND_REFRESH_TOKEN && !credential_can_renew(record) &&
             !credential_is_usable(record, now));
 }
+
+bool credential_is_same_grant(const json_t *a, const json_t *b)
+{
+    return json_equal(json_object_get(a, "updated_at"), json_object_get(b, "updated_at"));
+}

@@ -24,3 +24,7 @@ bool credential_is_usable(const json_t *record, int64_t now);
 /* Whether there is a way to ask for a new secret. */
 bool credential_can_renew(const json_t *record);
 bool credential_needs_login(const json_t *record, int64_t now);
+
+/* Whether both come from one `put` or login, and so differ at most by renewals. Both may be NULL.
+ */
+bool credential_is_same_grant(const json_t *a, const json_t *b);

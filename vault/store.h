@@ -22,6 +22,7 @@ typedef void store_done(void *context, const struct error *error);
 
 struct store {
     const struct store_backend *backend;
+    const struct store_sharing *sharing; /* NULL if it has one writer */
 };
 
 struct store_backend {
@@ -36,6 +37,51 @@ struct store_backend {
     void (*close)(struct store *store);
 };
 
+/* Who is told what others commit. The rows are valid only during the call. */
+struct store_follower {
+    /*
+     * An empty value is a removal. If IS_WHOLE, every row that is not among ROWS is gone too.
+     * Returns false if the store can no longer be used.
+     */
+    bool (*on_rows)(void *context, const struct store_row *rows, size_t count, bool is_whole,
+                    struct error *error);
+    /* A commit of ours is about to fail, and yet may have been made. */
+    void (*on_doubt)(void *context, const struct store_row *rows, size_t count);
+};
+
+/* Each commit to a shared store takes the next revision. Times are clock_steady's. */
+struct store_pulse {
+    uint64_t revision;         /* the follower has had all up to this */
+    int64_t until;             /* what obeys that revision may serve until then */
+    const struct error *error; /* why the lease was not renewed, or NULL */
+    bool is_final;             /* it never will be */
+};
+typedef void store_beat(void *context, const struct store_pulse *pulse);
+
+#define STORE_MEMBER_SIZE 17
+
+/*
+ * With several writers, a commit fails if another has changed one of its rows since the follower
+ * last heard. A commit that is started while a turn is given cannot fail so.
+ */
+struct store_sharing {
+    void (*follow)(struct store *store, const struct store_follower *follower, void *context);
+    /*
+     * An operation. While DONE runs, the follower is up to date and nobody else can write. If it is
+     * given an error, the commits that it starts fail.
+     */
+    void (*take_turn)(struct store *store, store_done *done, void *context);
+    /* Keeps a lease from now until the store is closed. ON_BEAT may be NULL, or be replaced. */
+    void (*join)(struct store *store, store_beat *on_beat, void *context);
+    /* Says that this member obeys REVISION. */
+    void (*confirm)(struct store *store, uint64_t revision);
+    /* Calls DONE, from the loop, once each other member obeys our revision or has no lease. */
+    void (*await_all)(struct store *store, void (*done)(void *context), void *context);
+    /* This opening's random name, and those of the others with a lease, with spaces between. */
+    const char *(*name)(struct store *store);
+    const char *(*peers)(struct store *store);
+};
+
 enum store_mode {
     STORE_READ, /* needs no lock */
     STORE_WRITE,
@@ -44,3 +90,13 @@ enum store_mode {
 
 struct store *store_open_sqlite(struct event_base *base, const char *path, enum store_mode mode,
                                 struct error *error);
+
+struct database {
+    const char *url;           /* it holds no password */
+    const char *password_file; /* may be NULL */
+    int64_t lease;
+};
+
+/* DATABASE is copied. The first operation must be `load`, which makes the connection. */
+struct store *store_open_postgres(struct event_base *base, const struct database *database,
+                                  enum store_mode mode, struct error *error);

@@ -1,14 +1,12 @@
 #include "vault/vault.h"
 
 #include "base/arena.h"
+#include "vault/vault_parts.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
-#include <sys/queue.h>
 
-#define VAULT_TAG 0x7661756c
 #define COMMIT_TAG 0x636f6d6d
-#define KEYSET_KIND "keyset"
 
 static const char *const kind_names[RECORD_KIND_COUNT] = {
     [RECORD_META] = "meta",         [RECORD_CREDENTIAL] = "credential",
@@ -17,32 +15,8 @@ static const char *const kind_names[RECORD_KIND_COUNT] = {
     [RECORD_USAGE] = "usage",       [RECORD_PIN] = "pin",
     [RECORD_APPROVAL] = "approval", [RECORD_FAMILY] = "family",
     [RECORD_ACCOUNT] = "account",   [RECORD_GUARD] = "guard",
-    [RECORD_HALT] = "halt",         [RECORD_TOKEN] = "token",
-    [RECORD_RECEIPT] = "receipt",
-};
-
-struct row {
-    char *name;
-    char *sealed;
-    size_t size;
-};
-
-struct vault {
-    uint32_t tag;
-    struct event_base *base;
-    struct store *store;
-    struct keyset *keyset;
-    struct buf wrapped_keyset;
-    struct table rows[RECORD_KIND_COUNT];
-    size_t rows_loaded;
-    bool has_unknown_rows;
-    struct keyset *next_keyset; /* while a rekey is being stored */
-    struct buf next_wrapped;
-    STAILQ_HEAD(, commit) held; /* until it is known which keyset they must be sealed with */
-    size_t under_way;
-    struct commit *overdue; /* failed commits, for their withdrawals */
-    bool failed; /* with `failure`, the outcome of the operation that is being waited for */
-    struct error failure;
+    [RECORD_HALT] = "halt",         [RECORD_CLAIM] = "claim",
+    [RECORD_TOKEN] = "token",       [RECORD_RECEIPT] = "receipt",
 };
 
 struct commit {
@@ -68,7 +42,7 @@ static void commits_free(struct commit *commit)
     }
 }
 
-static void row_free(void *pointer)
+void row_free(void *pointer)
 {
     struct row *row = pointer;
     if (row == NULL)
@@ -78,13 +52,12 @@ static void row_free(void *pointer)
     free(row);
 }
 
-static struct table *rows_of_kind(struct vault *vault, const char *kind)
+enum record_kind record_kind_find(const char *name)
 {
-    for (size_t i = 0; i < RECORD_KIND_COUNT; i++) {
-        if (strcmp(kind, kind_names[i]) == 0)
-            return &vault->rows[i];
-    }
-    return NULL;
+    enum record_kind kind = 0;
+    while (kind < RECORD_KIND_COUNT && strcmp(name, kind_names[kind]) != 0)
+        kind++;
+    return kind;
 }
 
 static void row_keep(struct table *rows, const struct store_row *stored)
@@ -94,23 +67,33 @@ static void row_keep(struct table *rows, const struct store_row *stored)
         (struct row){must_strdup(stored->name), must_alloc(stored->value.len), stored->value.len};
     if (row->size > 0)
         memcpy(row->sealed, stored->value.ptr, row->size);
-    row_free(table_remove(rows, slice_of(row->name)));
     table_put(rows, slice_of(row->name), row);
+}
+
+struct row *vault_swap_row(struct vault *vault, const struct store_row *row)
+{
+    struct table *rows = &vault->rows[record_kind_find(row->kind)];
+    struct row *old = table_remove(rows, slice_of(row->name));
+    if (row->value.len > 0)
+        row_keep(rows, row);
+    return old;
 }
 
 static void on_row(void *context, const struct store_row *row)
 {
     struct vault *vault = tag_check(context, VAULT_TAG);
-    struct table *rows = rows_of_kind(vault, row->kind);
+    enum record_kind kind = record_kind_find(row->kind);
     vault->rows_loaded++;
-    vault->has_unknown_rows |= rows == NULL && strcmp(row->kind, KEYSET_KIND) != 0;
-    if (rows != NULL)
-        row_keep(rows, row);
-    else if (strcmp(row->kind, KEYSET_KIND) == 0)
+    vault->has_unknown_rows |= kind == RECORD_KIND_COUNT && strcmp(row->kind, KEYSET_KIND) != 0;
+    if (kind != RECORD_KIND_COUNT) {
+        row_free(table_remove(&vault->rows[kind], slice_of(row->name)));
+        row_keep(&vault->rows[kind], row);
+    } else if (strcmp(row->kind, KEYSET_KIND) == 0) {
         buf_add(&vault->wrapped_keyset, row->value);
-    else
+    } else {
         diag_log("warning: the vault has a record of an unknown kind, which is damaged or was "
                  "written by a newer version");
+    }
 }
 
 static void on_awaited(void *context, const struct error *error)
@@ -124,7 +107,7 @@ static void on_awaited(void *context, const struct error *error)
 
 static void settle(struct vault *vault)
 {
-    while (vault->under_way > 0)
+    while (vault->under_way > 0 || vault->wants_turn)
         ENSURE(event_base_loop(vault->base, EVLOOP_ONCE) == 0);
 }
 
@@ -138,40 +121,56 @@ static bool await(struct vault *vault, struct error *error)
     return !vault->failed;
 }
 
+static bool unwrap_keyset(struct vault *vault, const struct vault_options *options,
+                          struct error *error)
+{
+    keyset_free(vault->keyset);
+    vault->keyset =
+        keyset_unwrap(buf_slice(&vault->wrapped_keyset), &options->source, options->master, error);
+    return vault->keyset != NULL;
+}
+
 static bool create_keyset(struct vault *vault, const struct vault_options *options,
                           struct error *error)
 {
+    const char *place = options->database != NULL ? "in the database" : options->path;
     if (vault->rows_loaded > 0)
         return FAIL(error, "the vault %s is damaged (it has no keys): restore it from a backup",
-                    options->path);
+                    place);
     if (options->mode != STORE_CREATE)
-        return FAIL(error, "the vault %s is empty: run `vaultctl init`", options->path);
+        return FAIL(error, "the vault %s is empty: run `vaultctl init`", place);
     const struct master *known = options->source.known;
     struct master_recipe recipe =
         known != NULL ? known->recipe : master_recipe_new(options->new_master);
     struct master *master = master_obtain(&recipe, &options->source, true, error);
     if (master == NULL)
         return false;
-    vault->keyset = keyset_create(master, options->ancestor, &vault->wrapped_keyset);
+    struct buf wrapped = {0};
+    vault->keyset = keyset_create(master, options->ancestor, &wrapped);
     master_free(master);
-    struct store_row row = {KEYSET_KIND, "", buf_slice(&vault->wrapped_keyset)};
+    struct store_row row = {KEYSET_KIND, "", buf_slice(&wrapped)};
     vault->store->backend->commit(vault->store, &row, 1, on_awaited, vault);
-    return await(vault, error);
+    bool ok = await(vault, error);
+    if (ok)
+        buf_move(&vault->wrapped_keyset, &wrapped);
+    buf_free(&wrapped);
+    /* Another replica may have been quicker. */
+    return ok || (buf_len(&vault->wrapped_keyset) > 0 && unwrap_keyset(vault, options, error));
 }
 
 static bool load(struct vault *vault, const struct vault_options *options, struct error *error)
 {
-    vault->store = store_open_sqlite(vault->base, options->path, options->mode, error);
+    vault->store = options->database != NULL
+                       ? store_open_postgres(vault->base, options->database, options->mode, error)
+                       : store_open_sqlite(vault->base, options->path, options->mode, error);
     if (vault->store == NULL)
         return false;
     vault->store->backend->load(vault->store, on_row, on_awaited, vault);
     if (!await(vault, error))
         return false;
-    if (buf_len(&vault->wrapped_keyset) == 0)
-        return create_keyset(vault, options, error);
-    vault->keyset =
-        keyset_unwrap(buf_slice(&vault->wrapped_keyset), &options->source, options->master, error);
-    return vault->keyset != NULL;
+    vault_follow(vault);
+    return buf_len(&vault->wrapped_keyset) == 0 ? create_keyset(vault, options, error)
+                                                : unwrap_keyset(vault, options, error);
 }
 
 struct vault *vault_open(struct event_base *base, const struct vault_options *options,
@@ -181,6 +180,9 @@ struct vault *vault_open(struct event_base *base, const struct vault_options *op
     vault->tag = VAULT_TAG;
     vault->base = base;
     STAILQ_INIT(&vault->held);
+    TAILQ_INIT(&vault->takers);
+    if (options->replica != NULL)
+        vault->replica = must_strdup(options->replica);
     if (load(vault, options, error))
         return vault;
     vault_close(vault);
@@ -199,6 +201,7 @@ void vault_close(struct vault *vault)
         table_free(&vault->rows[i], row_free);
     keyset_free(vault->keyset);
     buf_free(&vault->wrapped_keyset);
+    free(vault->replica);
     vault->tag = 0;
     free(vault);
 }
@@ -213,19 +216,25 @@ bool vault_has(const struct vault *vault, enum record_kind kind, struct slice na
     return table_get(&vault->rows[kind], name) != NULL;
 }
 
+json_t *vault_open_row(const struct vault *vault, enum record_kind kind, const struct row *row)
+{
+    struct buf plain = {.secret = true};
+    struct error ignored;
+    json_t *record = NULL;
+    if (row != NULL && keyset_unseal(vault->keyset, kind_names[kind], row->name,
+                                     slice_make(row->sealed, row->size), &plain))
+        record = json_read(buf_slice(&plain), &ignored);
+    buf_free(&plain);
+    return record;
+}
+
 enum record_state vault_get(const struct vault *vault, enum record_kind kind, struct slice name,
                             json_t **record)
 {
     const struct row *row = table_get(&vault->rows[kind], name);
-    *record = NULL;
+    *record = vault_open_row(vault, kind, row);
     if (row == NULL)
         return RECORD_MISSING;
-    struct buf plain = {.secret = true};
-    struct error ignored;
-    if (keyset_unseal(vault->keyset, kind_names[kind], row->name,
-                      slice_make(row->sealed, row->size), &plain))
-        *record = json_read(buf_slice(&plain), &ignored);
-    buf_free(&plain);
     return *record != NULL ? RECORD_FOUND : RECORD_DAMAGED;
 }
 
@@ -257,24 +266,20 @@ static struct store_row seal(const struct vault *vault, const struct vault_chang
 static void on_committed(void *context, const struct error *error)
 {
     struct commit *commit = tag_check(context, COMMIT_TAG);
+    struct vault *vault = commit->vault;
     for (size_t i = 0; i < (error == NULL ? commit->count : commit->withdrawals); i++) {
-        const struct store_row *row = &commit->rows[i];
-        struct table *rows = rows_of_kind(commit->vault, row->kind);
-        if (rows == NULL)
-            continue;
-        if (row->value.len > 0)
-            row_keep(rows, row);
-        else
-            row_free(table_remove(rows, slice_of(row->name)));
+        if (record_kind_find(commit->rows[i].kind) != RECORD_KIND_COUNT)
+            row_free(vault_swap_row(vault, &commit->rows[i]));
     }
-    struct commit **last = &commit->vault->overdue;
+    struct commit **last = &vault->overdue;
     bool is_overdue = error != NULL && commit->withdrawals > 0;
     while (*last != NULL)
         last = &(*last)->next;
     *last = is_overdue ? commit : NULL;
-    commit->vault->under_way--;
+    vault->under_way--;
     commit->done(commit->context, error);
     commits_free(is_overdue ? NULL : commit);
+    vault_offer_turn(vault);
 }
 
 /* Starts with copies of the overdue rows, and has room for COUNT more. */
@@ -329,7 +334,8 @@ void vault_withdraw(struct vault *vault, const struct vault_change *changes, siz
                     store_done *done, void *context)
 {
     struct commit *commit = commit_start(vault, changes, count, done, context);
-    commit->withdrawals = commit->count;
+    if (!vault_is_shared(vault))
+        commit->withdrawals = commit->count;
 }
 
 bool vault_commit_now(struct vault *vault, const struct vault_change *changes, size_t count,

@@ -28,11 +28,12 @@ enum record_kind {
     RECORD_PIN,        /* see pin_id: an MCP tool's definition */
     RECORD_TOKEN,      /* NAME: a token for the control listener */
     RECORD_RECEIPT,    /* see keeper/receipt.h: what an idempotency key has made */
+    RECORD_CLAIM,      /* NAME/OWNER: which replica renews that credential */
     RECORD_KIND_COUNT
 };
 
-#define META_CHECKPOINT "checkpoint"
-#define META_DECLARED "declared/" /* and a name; see keeper/declared.h */
+#define META_CHECKPOINT "checkpoint" /* a replica's is followed by a slash and its name */
+#define META_DECLARED "declared/"    /* and a name; see keeper/declared.h */
 
 enum record_state {
     RECORD_MISSING,
@@ -41,7 +42,9 @@ enum record_state {
 };
 
 struct vault_options {
-    const char *path;
+    const char *path;                /* of the file, unless there is a database */
+    const struct database *database; /* may be NULL */
+    const char *replica;             /* with a database: which state directory this is */
     enum store_mode mode;
     enum master_kind new_master;   /* for STORE_CREATE, if there is no keyset yet */
     const struct keyset *ancestor; /* likewise: whose audit keys to take; may be NULL */
@@ -81,6 +84,7 @@ void vault_commit(struct vault *vault, const struct vault_change *changes, size_
 /*
  * The same, for changes that take authority away. If they cannot be stored, they show in the vault
  * nonetheless, and go along with each later commit until one succeeds. The vault must be idle.
+ * With a shared store this is vault_commit: what replicas show must not differ.
  */
 void vault_withdraw(struct vault *vault, const struct vault_change *changes, size_t count,
                     store_done *done, void *context);
@@ -88,7 +92,14 @@ void vault_withdraw(struct vault *vault, const struct vault_change *changes, siz
 MUST_USE bool vault_commit_now(struct vault *vault, const struct vault_change *changes,
                                size_t count, struct error *error);
 
-/* Whether no commit is under way, so that what is read now is what the next commit changes. */
+/*
+ * Whether what is read now is what the next commit changes: none is under way, here or at another
+ * replica. If not, RETRY is called when that is so, in the order of asking, and asks again. A
+ * CONTEXT has one place in the queue, which it must forgo before it is freed.
+ */
+MUST_USE bool vault_take_turn(struct vault *vault, void (*retry)(void *context), void *context);
+void vault_forgo_turn(struct vault *vault, const void *context);
+/* Whether none of our own commits is under way. */
 bool vault_is_idle(const struct vault *vault);
 
 /* Whether MASTER opens the vault. */

@@ -3,15 +3,16 @@
 #include "base/encode.h"
 #include "keeper/receipt.h"
 #include "keeper/remote_rules.h"
+#include "keeper/replica.h"
 #include "keeper/route_table.h"
 #include "keeper/supervisor.h"
 #include "keeper/watch.h"
+#include "vault/sharing.h"
 
 #include <event2/event.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
-#define RETRY_MS 2
 #define POLICY_RETRY_MS 25
 #define POLICY_PATIENCE_MS (2 * SECOND_MS)
 
@@ -37,8 +38,9 @@ static void set_reply(struct call *call, unsigned status, json_t *body)
     call->status = status;
 }
 
-void call_finish(struct call *call)
+static void deliver(void *context)
 {
+    struct call *call = tag_check(context, CALL_TAG);
     if (call->refusal != NULL)
         set_reply(call, 500, call->refusal);
     call->done(call->context, call->status, call->reply);
@@ -50,6 +52,15 @@ void call_finish(struct call *call)
     json_decref(call->decision);
     call->tag = 0;
     free(call);
+}
+
+/* What a caller has changed holds at every replica by the time that it hears so. */
+void call_finish(struct call *call)
+{
+    if (call->status < 300 && strcmp(call->route->method, "GET") != 0)
+        replicas_await(call->keeper, deliver, call);
+    else
+        deliver(call);
 }
 
 void call_reply(struct call *call, unsigned status, json_t *body)
@@ -106,7 +117,7 @@ bool call_store_failed(struct call *call, const struct error *error)
 
 bool call_withdrawal_failed(struct call *call, const struct error *error)
 {
-    if (error == NULL || call->keeper->supervisor == NULL)
+    if (error == NULL || call->keeper->supervisor == NULL || vault_is_shared(call->keeper->vault))
         return call_store_failed(call, error);
     struct error message;
     error_format(&message,
@@ -293,10 +304,9 @@ static bool policy_is_changing(const struct call *call)
            watch_is_stale(watch);
 }
 
-static void on_turn(evutil_socket_t fd, short what, void *argument)
+static void dispatch(void *context)
 {
-    (void)fd, (void)what;
-    struct call *call = tag_check(argument, CALL_TAG);
+    struct call *call = tag_check(context, CALL_TAG);
     struct keeper *keeper = call->keeper;
     struct error error;
     if (call->reply != NULL)
@@ -304,14 +314,25 @@ static void on_turn(evutil_socket_t fd, short what, void *argument)
     else if ((call->route->flags & RECORDS) != 0 && keeper->recorder == NULL &&
              !keeper_start_recording(keeper, false, &error))
         call_refuse(call, 503, "audit_unavailable", error.text);
-    else if ((call->route->flags & NEEDS_IDLE) != 0 && !vault_is_idle(keeper->vault))
-        call_retry(call, RETRY_MS);
     else if ((call->route->flags & NEEDS_POLICY) != 0 && policy_is_changing(call))
         call_retry(call, POLICY_RETRY_MS);
+    else if ((call->route->flags & NEEDS_IDLE) != 0 && !call_take_turn(call))
+        return;
     else if (bearer_is_remote(&call->bearer) && !remote_may(call, call->route->handle, &error))
         call_refuse(call, 403, "local_only", error.text);
     else
         call->route->handle(call);
+}
+
+bool call_take_turn(struct call *call)
+{
+    return vault_take_turn(call->keeper->vault, dispatch, call);
+}
+
+static void on_turn(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    dispatch(argument);
 }
 
 void api_request(struct keeper *keeper, const struct api_request *request, api_done *done,

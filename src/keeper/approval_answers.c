@@ -2,6 +2,7 @@
 
 #include "keeper/approvals.h"
 #include "keeper/herald.h"
+#include "keeper/session.h"
 
 #include <stdlib.h>
 
@@ -12,6 +13,10 @@ struct question {
     struct keeper *keeper;
     struct asker asker;
     json_t *draft; /* the approval that it would make; NULL for a use */
+    bool may_classify;
+    enum classification
+        classification; /* CLASSIFIED_ASK unless the classifier has said otherwise */
+    char session[SESSION_ID_SIZE], id[IPC_APPROVAL_ID_SIZE]; /* of a use */
 };
 
 /* What the session's approvals have to say on a draft. */
@@ -23,7 +28,11 @@ struct precedent {
 static struct question *question_new(struct keeper *keeper, struct asker asker, json_t *draft)
 {
     struct question *question = must_alloc(sizeof *question);
-    *question = (struct question){QUESTION_TAG, keeper, asker, draft};
+    *question = (struct question){.tag = QUESTION_TAG,
+                                  .keeper = keeper,
+                                  .asker = asker,
+                                  .draft = draft,
+                                  .classification = CLASSIFIED_ASK};
     return question;
 }
 
@@ -72,7 +81,7 @@ static bool follow_precedent(const struct question *question, struct precedent p
     } else if (same != NULL) {
         /* A label or a reload may since have given a cause that no remembered rule answers. */
         if (!approval_flag(question->draft, "may_remember"))
-            json_put(same->record, "may_remember", json_false());
+            approvals_forbid_remembering(question->keeper, same);
         holds_add(&same->holds, question->asker);
     }
     return same != NULL || precedent.grant != NULL;
@@ -87,32 +96,44 @@ static void ask_person(const struct question *question, size_t pending)
         holds_add(&approvals_add(keeper, json_incref(question->draft))->holds, question->asker);
 }
 
-static void follow_classifier(const struct question *question, enum classification classification,
-                              size_t pending)
+static void follow_classification(const struct question *question, size_t pending)
 {
-    bool allows = classification == CLASSIFIED_ALLOW;
-    if (classification == CLASSIFIED_ASK)
+    bool allows = question->classification == CLASSIFIED_ALLOW;
+    if (question->classification == CLASSIFIED_ASK)
         ask_person(question, pending);
     else
         hold_answer(question->keeper, question->asker, json_text(question->draft, "id"),
                     allows ? REASON_NONE : REASON_APPROVAL_DENIED, allows);
 }
 
-/* The session may have ended meanwhile, or a person been asked about the same request. */
-static void on_classified(void *context, enum classification classification)
+static void on_classified(void *context, enum classification classification);
+
+/* The session may have ended while it waited, or a person been asked about the same request. */
+static void consider(void *context)
 {
     struct question *question = tag_check(context, QUESTION_TAG);
     struct keeper *keeper = question->keeper;
-    const json_t *draft = question->draft;
+    json_t *draft = question->draft;
     enum reason standing = approvals_session(keeper, slice_of(json_text(draft, "session")), NULL);
     struct precedent precedent = find_precedent(keeper, draft);
-    if (standing != REASON_NONE)
+    if (standing != REASON_NONE) {
         refuse(keeper, question->asker, standing);
-    else if (approvals_are_halted(keeper, draft))
+    } else if (approvals_are_halted(keeper, draft)) {
         refuse(keeper, question->asker, REASON_HALTED);
-    else if (!follow_precedent(question, precedent))
-        follow_classifier(question, classification, precedent.pending);
+    } else if (!follow_precedent(question, precedent)) {
+        if (question->may_classify && herald_classify(keeper, draft, on_classified, question))
+            return;
+        follow_classification(question, precedent.pending);
+    }
     question_free(question);
+}
+
+static void on_classified(void *context, enum classification classification)
+{
+    struct question *question = tag_check(context, QUESTION_TAG);
+    question->may_classify = false;
+    question->classification = classification;
+    approvals_when_current(question->keeper, consider, question);
 }
 
 bool approvals_ask(struct keeper *keeper, struct asker asker, const struct ipc_ask_approval *ask)
@@ -121,24 +142,16 @@ bool approvals_ask(struct keeper *keeper, struct asker asker, const struct ipc_a
         return false;
     json_t *session = NULL;
     enum reason standing = approvals_session(keeper, ask->session, &session);
-    json_t *draft =
-        standing == REASON_NONE ? approval_make(ask, session, keeper->config->approvals.ttl) : NULL;
-    json_decref(session);
-    if (draft == NULL || approvals_are_halted(keeper, draft)) {
-        refuse(keeper, asker, draft == NULL ? standing : REASON_HALTED);
-        json_decref(draft);
-        return true;
-    }
-    struct question *question = question_new(keeper, asker, draft);
-    struct precedent precedent = find_precedent(keeper, draft);
-    if (!follow_precedent(question, precedent)) {
+    if (standing == REASON_NONE) {
+        json_t *draft = approval_make(ask, session, keeper->config->approvals.ttl);
+        struct question *question = question_new(keeper, asker, draft);
         /* What the classifier could not see whole is not for it to allow. */
-        if (ask->by_auto != 0 && !approval_flag(draft, "preview_cut") &&
-            herald_classify(keeper, draft, on_classified, question))
-            return true;
-        ask_person(question, precedent.pending);
+        question->may_classify = ask->by_auto != 0 && !approval_flag(draft, "preview_cut");
+        approvals_when_current(keeper, consider, question);
+    } else {
+        refuse(keeper, asker, standing);
     }
-    question_free(question);
+    json_decref(session);
     return true;
 }
 
@@ -166,20 +179,32 @@ static enum reason check_use(const struct approval *approval, struct slice sessi
     return state == APPROVAL_REMEMBERED ? REASON_APPROVAL_VOID : approval_answer(state);
 }
 
-bool approvals_use(struct keeper *keeper, struct asker asker, const struct ipc_ask *use)
+static void claim(void *context)
 {
-    struct approval *approval = approvals_find(keeper, use->name);
-    enum reason reason = approvals_session(keeper, use->session, NULL);
+    struct question *question = tag_check(context, QUESTION_TAG);
+    struct keeper *keeper = question->keeper;
+    struct approval *approval = approvals_find(keeper, slice_of(question->id));
+    enum reason reason = approvals_session(keeper, slice_of(question->session), NULL);
     if (reason == REASON_NONE)
-        reason = check_use(approval, use->session);
+        reason = check_use(approval, slice_of(question->session));
     if (reason == REASON_NONE && approvals_are_halted(keeper, approval->record))
         reason = REASON_HALTED;
     if (reason != REASON_NONE) {
-        refuse(keeper, asker, reason);
-        return true;
+        refuse(keeper, question->asker, reason);
+        question_free(question);
+        return;
     }
     int64_t until = clock_wall() + keeper->config->approvals.ttl;
     approvals_replace(keeper, approval, approval_advance(approval->record, APPROVAL_USED, until),
-                      on_used, question_new(keeper, asker, NULL));
+                      on_used, question);
+}
+
+bool approvals_use(struct keeper *keeper, struct asker asker, const struct ipc_ask *use)
+{
+    struct question *question = question_new(keeper, asker, NULL);
+    /* What does not fit stays empty, and so names nothing. */
+    (void)!slice_to_text(use->session, question->session, sizeof question->session);
+    (void)!slice_to_text(use->name, question->id, sizeof question->id);
+    approvals_when_current(keeper, claim, question);
     return true;
 }

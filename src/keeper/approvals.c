@@ -3,6 +3,7 @@
 #include "keeper/family.h"
 #include "keeper/halts.h"
 #include "keeper/herald.h"
+#include "vault/sharing.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
@@ -16,7 +17,7 @@ struct approvals {
     TAILQ_HEAD(approval_list, approval) all;
     struct table by_id;
     json_t *unstored; /* its keys are the ids whose rows are out of date */
-    size_t commits;
+    size_t commits;   /* under way, with the questions that wait for a turn */
     struct event *sweeper;
 };
 
@@ -26,6 +27,7 @@ struct change {
     json_t *ids; /* of a flush */
     char id[IPC_APPROVAL_ID_SIZE];
     approval_stored *done;
+    void (*proceed)(void *context); /* of a question */
     void *context;
 };
 
@@ -186,7 +188,8 @@ static void flush(struct approvals *approvals)
     struct vault_change *rows = must_alloc(json_object_size(ids) * sizeof *rows);
     size_t count = 0;
     for (void *at = json_object_iter(ids); at != NULL; at = json_object_iter_next(ids, at)) {
-        /* One that still exists was denied, so nothing else is changing it. */
+        /* One that still exists was denied, or changed in this turn: nothing else is changing it.
+         */
         const char *id = json_object_iter_key(at);
         const struct approval *approval = table_get(&approvals->by_id, slice_of(id));
         rows[count++] =
@@ -310,19 +313,80 @@ void approvals_end_holds(struct keeper *keeper)
         holds_answer(&at->holds, at->id, REASON_APPROVAL_PENDING, false);
 }
 
+static const char *cause_to_end(const struct approvals *approvals, const struct approval *approval)
+{
+    if (standing_of(approvals->keeper, approval) != REASON_NONE)
+        return "session_ended";
+    return has_expired(approval) ? "expired" : NULL;
+}
+
+/* Among replicas it takes a turn, so that only one of them ends each, and on what is current. */
+static void sweep(void *context)
+{
+    struct approvals *approvals = tag_check(context, APPROVALS_TAG);
+    struct vault *vault = approvals->keeper->vault;
+    for (struct approval *approval = TAILQ_FIRST(&approvals->all), *next; approval != NULL;
+         approval = next) {
+        const char *cause = cause_to_end(approvals, approval);
+        next = TAILQ_NEXT(approval, link);
+        if (cause != NULL && vault_is_shared(vault) && !vault_take_turn(vault, sweep, approvals))
+            return;
+        if (cause != NULL)
+            end(approvals, approval, cause);
+    }
+    flush(approvals);
+}
+
 static void on_sweep_time(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd, (void)what;
-    struct approvals *approvals = tag_check(argument, APPROVALS_TAG);
-    for (struct approval *approval = TAILQ_FIRST(&approvals->all), *next; approval != NULL;
-         approval = next) {
-        next = TAILQ_NEXT(approval, link);
-        if (standing_of(approvals->keeper, approval) != REASON_NONE)
-            end(approvals, approval, "session_ended");
-        else if (has_expired(approval))
-            end(approvals, approval, "expired");
+    sweep(argument);
+}
+
+void approvals_follow(struct keeper *keeper, const char *id, json_t *record)
+{
+    struct approvals *approvals = keeper->approvals;
+    if (approvals == NULL)
+        return;
+    struct approval *approval = table_get(&approvals->by_id, slice_of(id));
+    (void)json_object_del(approvals->unstored, id);
+    if (approval_state_of(record) == APPROVAL_STATE_COUNT) {
+        if (approval != NULL)
+            forget(approvals, approval, REASON_APPROVAL_VOID);
+    } else if (approval == NULL) {
+        insert(approvals, json_incref(record));
+    } else {
+        json_decref(approval->record);
+        approval->record = json_incref(record);
+        release(approvals, approval);
     }
-    flush(approvals);
+}
+
+void approvals_forbid_remembering(struct keeper *keeper, struct approval *approval)
+{
+    if (!approval_flag(approval->record, "may_remember"))
+        return;
+    json_put(approval->record, "may_remember", json_false());
+    if (vault_is_shared(keeper->vault)) {
+        json_put(keeper->approvals->unstored, approval->id, json_true());
+        flush(keeper->approvals);
+    }
+}
+
+static void on_question_turn(void *context)
+{
+    struct change *change = tag_check(context, CHANGE_TAG);
+    change->proceed(change->context);
+    change_free(change);
+}
+
+void approvals_when_current(struct keeper *keeper, void (*proceed)(void *context), void *context)
+{
+    struct change *change = change_new(approvals_of(keeper));
+    change->proceed = proceed;
+    change->context = context;
+    if (!vault_is_shared(keeper->vault) || vault_take_turn(keeper->vault, on_question_turn, change))
+        on_question_turn(change);
 }
 
 void approvals_start(struct keeper *keeper)
@@ -340,6 +404,7 @@ void approvals_close(struct keeper *keeper)
         return;
     if (approvals->sweeper != NULL)
         event_free(approvals->sweeper);
+    vault_forgo_turn(keeper->vault, approvals);
     while (herald_dismiss(keeper) || approvals->commits > 0)
         ENSURE(event_base_loop(keeper->base, EVLOOP_ONCE) == 0);
     for (struct approval *approval = TAILQ_FIRST(&approvals->all), *next; approval != NULL;

@@ -40,6 +40,13 @@ void approvals_replace(struct keeper *keeper, struct approval *approval, json_t 
 /* Takes RECORD, which is pending. Once it is stored, it is audited and announced. */
 struct approval *approvals_add(struct keeper *keeper, json_t *record);
 
+/* Takes up another replica's change. RECORD is NULL for a removal. */
+void approvals_follow(struct keeper *keeper, const char *id, json_t *record);
+/* Calls PROCEED when no other replica can change an approval; for a lone keeper, at once. */
+void approvals_when_current(struct keeper *keeper, void (*proceed)(void *context), void *context);
+/* APPROVAL is pending. */
+void approvals_forbid_remembering(struct keeper *keeper, struct approval *approval);
+
 /*
  * Voids all that a halt covers and that could still let a request through. The removal is committed
  * before any later change. The recorder must be started.

@@ -34,7 +34,8 @@ bool authority_create(struct vault *vault, struct error *error)
     struct vault_change change = {RECORD_META, AUTHORITY_RECORD, record};
     bool ok = record != NULL && vault_commit_now(vault, &change, 1, error);
     json_decref(record);
-    return ok;
+    /* Another replica may have been quicker. */
+    return ok || authority_exists(vault);
 }
 
 json_t *authority_read(const struct vault *vault, struct error *error)

@@ -6,11 +6,13 @@
 #include "keeper/order.h"
 #include "keeper/routes.h"
 #include "keeper/supervisor.h"
+#include "vault/sharing.h"
 
 #include <sodium.h>
 #include <stdlib.h>
 
 #define RECORD_VERSION 1
+#define SHARED_TRIES 3
 /* 9999-12-31T23:59:59Z, the last second that RFC 3339 can name. */
 #define END_OF_TIME INT64_C(253402300799000)
 
@@ -91,8 +93,11 @@ static bool load(struct keeper *keeper, struct declared *declared,
 {
     char *key = must_format(META_DECLARED "%s", declaration->name);
     json_t *record = NULL;
-    bool ok = vault_has(keeper->vault, RECORD_META, slice_of(key)) ||
-              create(keeper, key, declaration, error);
+    bool ok = vault_has(keeper->vault, RECORD_META, slice_of(key));
+    /* A replica that starts at the same time may store it, or its profile, first. */
+    for (int tries = vault_is_shared(keeper->vault) ? SHARED_TRIES : 1; !ok && tries > 0; tries--)
+        ok = create(keeper, key, declaration, error) ||
+             vault_has(keeper->vault, RECORD_META, slice_of(key));
     (void)vault_get(keeper->vault, RECORD_META, slice_of(key), &record);
     if (ok && (json_integer_value(json_object_get(record, "version")) != RECORD_VERSION ||
                !slice_to_text(slice_of(json_text(record, "session")), declared->secret.id,

@@ -7,6 +7,7 @@
 #include "keeper/ledger.h"
 #include "keeper/pinner.h"
 #include "keeper/renewer.h"
+#include "keeper/replica.h"
 #include "keeper/usage.h"
 
 #include <event2/event.h>
@@ -16,20 +17,29 @@
 
 #define COMPLAINTS_A_SECOND 2
 
+static struct vault *open_vault(struct keeper *keeper, struct vault_options options,
+                                struct error *error)
+{
+    struct vault_place *place = &keeper->place;
+    if (!vault_place_find(place, keeper->paths, options.mode, error))
+        return NULL;
+    options.path = place->file;
+    options.database = place->database.url != NULL ? &place->database : NULL;
+    options.replica = options.replica != NULL ? options.replica : place->replica;
+    options.source.key_file = keeper->paths->key_file;
+    options.source.passphrase_file = keeper->paths->passphrase_file;
+    return vault_open(keeper->base, &options, error);
+}
+
 struct keeper *keeper_open(const struct paths *paths, int lock, struct vault_options options,
                            struct error *error)
 {
     struct keeper *keeper = must_alloc(sizeof *keeper);
     *keeper = (struct keeper){.paths = paths, .lock = lock, .base = event_base_new()};
-    char *store = paths_in_home(paths, HOME_STORE);
-    options.path = store;
-    options.source.key_file = paths->key_file;
-    options.source.passphrase_file = paths->passphrase_file;
     if (keeper->base != NULL)
-        keeper->vault = vault_open(keeper->base, &options, error);
+        keeper->vault = open_vault(keeper, options, error);
     else
         error_format(error, "cannot make an event loop: check the limit on open files");
-    free(store);
     if (keeper->vault == NULL) {
         keeper_close(keeper);
         return NULL;
@@ -40,6 +50,7 @@ struct keeper *keeper_open(const struct paths *paths, int lock, struct vault_opt
     keeper->labeller = labeller_new(keeper);
     keeper->pinner = pinner_new(keeper);
     keeper->ledger = ledger_new(keeper);
+    keeper->replica = replica_new(keeper);
     return keeper;
 }
 
@@ -51,6 +62,7 @@ void keeper_settle(struct keeper *keeper)
     keeper->pinner = NULL;
     ledger_close(keeper->ledger);
     keeper->ledger = NULL;
+    replica_close(keeper);
 }
 
 void keeper_close(struct keeper *keeper)
@@ -65,6 +77,7 @@ void keeper_close(struct keeper *keeper)
     table_free(&keeper->token_endpoints, NULL);
     recorder_close(keeper->recorder);
     vault_close(keeper->vault);
+    vault_place_free(&keeper->place);
     halts_free(keeper->halts);
     config_free(keeper->config);
     if (keeper->base != NULL)

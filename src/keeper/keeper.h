@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "keeper/paths.h"
+#include "keeper/place.h"
 #include "keeper/recorder.h"
 #include "policy/config.h"
 
@@ -10,7 +11,10 @@ struct keeper {
     const struct paths *paths;
     int lock;
     struct event_base *base;
+    struct vault_place place;
     struct vault *vault;
+    struct replica *replica; /* these two are NULL unless the store is shared */
+    struct claims *claims;
     struct recorder *recorder; /* NULL until keeper_start_recording */
     struct config *config;     /* NULL until it has been read */
     struct renewer *renewer;
@@ -47,7 +51,7 @@ struct keeper {
     struct pace complaints; /* in the log, about what a sandbox can cause */
 };
 
-/* Owns LOCK, which is -1 for STORE_READ. OPTIONS' paths are filled in from PATHS. */
+/* Owns LOCK, which is -1 for STORE_READ. OPTIONS' paths and database are filled in from PATHS. */
 struct keeper *keeper_open(const struct paths *paths, int lock, struct vault_options options,
                            struct error *error);
 /* Ends the work on labels and budgets. That may still answer, so the supervisor must be there. */

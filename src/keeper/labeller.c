@@ -1,6 +1,7 @@
 #include "keeper/labeller.h"
 
 #include "keeper/family.h"
+#include "keeper/replica.h"
 #include "keeper/session.h"
 
 #include <event2/event.h>
@@ -9,7 +10,6 @@
 
 #define LABELLER_TAG 0x6c61626c
 #define ADDITION_TAG 0x6164646e
-#define RETRY_MS 2
 #define MOST_WAITING 16384
 #define LONGEST_DETAIL 256
 
@@ -28,10 +28,10 @@ struct addition {
 struct labeller {
     uint32_t tag;
     struct keeper *keeper;
-    struct event *timer;
-    /* A record is read, changed and written, so each waits until no commit is under way. */
+    /* A record is read, changed and written, so each waits for its turn. */
     STAILQ_HEAD(, addition) waiting;
     size_t waiting_count;
+    size_t binding_count; /* those that wait for the other replicas */
     bool is_writing, is_closing;
 };
 
@@ -66,9 +66,23 @@ void announce_labels(struct keeper *keeper, const char *family, notice_done *don
     json_decref(record);
 }
 
+static void on_binding(void *context)
+{
+    struct addition *addition = tag_check(context, ADDITION_TAG);
+    addition->labeller->binding_count--;
+    finish(addition, REASON_NONE, "");
+}
+
+/* Also if the label was there already: whoever stored it may still be waiting. */
 static void on_announced(void *context, bool confirmed)
 {
-    finish(tag_check(context, ADDITION_TAG), confirmed ? REASON_NONE : REASON_INTERNAL_ERROR, "");
+    struct addition *addition = tag_check(context, ADDITION_TAG);
+    if (!confirmed) {
+        finish(addition, REASON_INTERNAL_ERROR, "");
+        return;
+    }
+    addition->labeller->binding_count++;
+    replicas_await(addition->labeller->keeper, on_binding, addition);
 }
 
 static void record_labels(const struct addition *addition)
@@ -157,19 +171,12 @@ static struct addition *take_next(struct labeller *labeller)
     return addition;
 }
 
-static void advance(struct labeller *labeller)
+static void advance(void *context)
 {
-    while (labeller->waiting_count > 0 && vault_is_idle(labeller->keeper->vault))
+    struct labeller *labeller = tag_check(context, LABELLER_TAG);
+    while (labeller->waiting_count > 0 &&
+           vault_take_turn(labeller->keeper->vault, advance, labeller))
         carry_out(take_next(labeller));
-    struct timeval delay = clock_timeval(RETRY_MS);
-    ENSURE(labeller->waiting_count == 0 || evtimer_pending(labeller->timer, NULL) ||
-           event_add(labeller->timer, &delay) == 0);
-}
-
-static void on_timer(evutil_socket_t fd, short what, void *argument)
-{
-    (void)fd, (void)what;
-    advance(tag_check(argument, LABELLER_TAG));
 }
 
 static void put_detail(json_t *source, const char *key, struct slice bytes)
@@ -225,10 +232,7 @@ bool labeller_add(struct labeller *labeller, struct asker asker,
 struct labeller *labeller_new(struct keeper *keeper)
 {
     struct labeller *labeller = must_alloc(sizeof *labeller);
-    *labeller = (struct labeller){.tag = LABELLER_TAG,
-                                  .keeper = keeper,
-                                  .timer = evtimer_new(keeper->base, on_timer, labeller)};
-    ENSURE(labeller->timer != NULL);
+    *labeller = (struct labeller){.tag = LABELLER_TAG, .keeper = keeper};
     STAILQ_INIT(&labeller->waiting);
     return labeller;
 }
@@ -238,10 +242,10 @@ void labeller_close(struct labeller *labeller)
     if (labeller == NULL)
         return;
     labeller->is_closing = true;
-    event_free(labeller->timer);
+    vault_forgo_turn(labeller->keeper->vault, labeller);
     while (labeller->waiting_count > 0)
         addition_free(take_next(labeller));
-    while (labeller->is_writing)
+    while (labeller->is_writing || labeller->binding_count > 0)
         ENSURE(event_base_loop(labeller->keeper->base, EVLOOP_ONCE) == 0);
     labeller->tag = 0;
     free(labeller);

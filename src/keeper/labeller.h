@@ -1,4 +1,5 @@
-/* Answers IPC_ADD_LABELS: stores the labels, has every worker take them, and only then confirms. */
+/* Answers IPC_ADD_LABELS: stores the labels, has every worker of every replica take them, and only
+ * then confirms. */
 #pragma once
 
 #include "keeper/keeper.h"

@@ -1,5 +1,6 @@
 #include "keeper/lease.h"
 
+#include "keeper/claims.h"
 #include "keeper/halts.h"
 #include "keeper/provider.h"
 #include "keeper/supervisor.h"
@@ -14,7 +15,6 @@
 #define MOST_CHILDREN 16
 #define MOST_WAITERS 65536
 #define QUEUE_RETRY_MS 25
-#define VAULT_RETRY_MS 2
 #define SAVE_RETRY_MS SECOND_MS
 #define PUSH_PATIENCE_MS (10 * SECOND_MS)
 #define NEVER (-1)
@@ -28,6 +28,9 @@ struct waiter {
 static void set_state(struct lease *lease, enum lease_state state, int64_t timer_ms)
 {
     struct timeval delay = clock_timeval(timer_ms);
+    struct credential_key key = credential_key(lease->name, lease->owner);
+    if (state == LEASE_IDLE && lease->state != LEASE_IDLE)
+        claims_drop(lease->keeper->claims, key.text);
     lease->state = state;
     ENSURE((timer_ms == NEVER ? event_del(lease->timer) : event_add(lease->timer, &delay)) == 0);
 }
@@ -111,11 +114,26 @@ static void put_in_use(struct lease *lease, json_t *record)
     rest(lease);
 }
 
+static void lease_free(struct lease *lease)
+{
+    LIST_REMOVE(lease, link);
+    event_free(lease->timer);
+    free(lease->failure);
+    free(lease->save_failure);
+    lease->tag = 0;
+    free(lease);
+}
+
 /* Only a refresh token can't be had again. Anything else may be used without being durable. */
 static void on_saved(void *context, const struct error *error)
 {
     struct lease *lease = tag_check(context, LEASE_TAG);
     json_t *next = lease->unsaved;
+    lease->is_writing = false;
+    if (lease->record == NULL) {
+        lease_free(lease);
+        return;
+    }
     if (error == NULL || json_text(next, "refresh_token") == NULL ||
         json_equal(json_object_get(next, "refresh_token"),
                    json_object_get(lease->record, "refresh_token"))) {
@@ -134,13 +152,15 @@ static void on_saved(void *context, const struct error *error)
 }
 
 /* A commit under way may be one that replaces this credential, and so ends the lease. */
-static void save(struct lease *lease)
+static void save(void *context)
 {
+    struct lease *lease = tag_check(context, LEASE_TAG);
     struct vault *vault = lease->keeper->vault;
     struct credential_key key = credential_key(lease->name, lease->owner);
-    set_state(lease, LEASE_SAVING, vault_is_idle(vault) ? NEVER : VAULT_RETRY_MS);
-    if (!vault_is_idle(vault))
+    set_state(lease, LEASE_SAVING, NEVER);
+    if (!vault_take_turn(vault, save, lease))
         return;
+    lease->is_writing = true;
     vault_commit(vault, &(struct vault_change){RECORD_CREDENTIAL, key.text, lease->unsaved}, 1,
                  on_saved, lease);
 }
@@ -214,16 +234,6 @@ static void take_token(struct lease *lease, const json_t *token)
     advance(lease, next);
 }
 
-static void lease_free(struct lease *lease)
-{
-    LIST_REMOVE(lease, link);
-    event_free(lease->timer);
-    free(lease->failure);
-    free(lease->save_failure);
-    lease->tag = 0;
-    free(lease);
-}
-
 static void on_result(void *context, const json_t *token, const struct token_fault *fault)
 {
     struct lease *lease = tag_check(context, LEASE_TAG);
@@ -237,6 +247,21 @@ static void on_result(void *context, const json_t *token, const struct token_fau
         set_state(lease, LEASE_AWAITING_PUSH, PUSH_PATIENCE_MS);
     else
         take_token(lease, token);
+}
+
+/* A file or a command gives each replica a secret of its own. Anything else has one renewer. */
+static bool holds_claim(struct lease *lease)
+{
+    struct credential_key key = credential_key(lease->name, lease->owner);
+    struct error error;
+    if (kind_is_source(kind_of(lease->record)))
+        return true;
+    enum claim_state claim = claims_seek(lease->keeper->claims, key.text, &error);
+    if (claim != CLAIM_HELD)
+        set_state(lease, LEASE_QUEUED, QUEUE_RETRY_MS);
+    if (claim == CLAIM_REFUSED)
+        fail_with(lease, error.text);
+    return claim == CLAIM_HELD;
 }
 
 static void launch(struct lease *lease)
@@ -253,6 +278,8 @@ static void launch(struct lease *lease)
         set_state(lease, LEASE_QUEUED, QUEUE_RETRY_MS);
         return;
     }
+    if (!holds_claim(lease))
+        return;
     if (lease->watch != NULL)
         watch_accept(lease->watch);
     set_state(lease, LEASE_RUNNING, NEVER);
@@ -317,13 +344,14 @@ struct lease *lease_new(struct keeper *keeper, const char *name, const char *own
 void lease_end(struct lease *lease)
 {
     set_state(lease, LEASE_IDLE, NEVER);
+    vault_forgo_turn(lease->keeper->vault, lease);
     watch_free(lease->watch);
     free(lease->watched_path);
     json_decref(lease->record);
     json_decref(lease->unsaved);
     lease->record = lease->unsaved = NULL;
     wake_waiters(lease, true);
-    if (lease->child == NULL)
+    if (lease->child == NULL && !lease->is_writing)
         lease_free(lease);
 }
 

@@ -11,7 +11,7 @@
 
 enum lease_state {
     LEASE_IDLE,
-    LEASE_QUEUED,  /* behind other leases' children */
+    LEASE_QUEUED,  /* behind other leases' children, or another replica */
     LEASE_RUNNING, /* its child */
     LEASE_AWAITING_PUSH,
     LEASE_SAVING,  /* `unsaved` waits for the vault, or is being written */
@@ -26,6 +26,7 @@ struct lease {
     enum lease_state state;
     json_t *record;  /* what is in use; NULL once the credential was replaced or removed */
     json_t *unsaved; /* what takes its place once it is durable */
+    bool is_writing; /* that, right now */
     const char *why; /* of the renewal under way */
     struct schedule schedule;
     char *failure;      /* of the last renewal, or NULL */

@@ -2,6 +2,7 @@
 
 #include "keeper/account.h"
 #include "keeper/payer.h"
+#include "vault/sharing.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
@@ -27,6 +28,7 @@ struct bill {
     STAILQ_ENTRY(bill) link;
     struct asker asker;
     struct amounts cost;
+    bool is_paid; /* in the commit under way, of a shared store */
     size_t count;
     struct item {
         struct account *account;
@@ -41,9 +43,10 @@ struct ledger {
     struct event *tick;
     struct table accounts; /* those in recent use, by key */
     struct table payers;   /* by session, since the last tick; loading one opens several records */
-    /* Bills wait, in order, only while one of the ledger's commits is under way. */
+    /* Bills wait, in order, only for one of the ledger's commits, or for its turn. */
     STAILQ_HEAD(, bill) bills;
     size_t bill_count;
+    size_t bills_in_commit; /* of a shared store: the first so many */
     bool is_writing, is_closing;
     char reset_key[ACCOUNT_KEY_SIZE];
     store_done *reset_done;
@@ -196,8 +199,85 @@ static void pay(struct ledger *ledger, struct bill *bill)
                       (struct ipc_message){.type = IPC_DONE});
 }
 
+static void on_paid_jointly(void *context, const struct error *error)
+{
+    struct ledger *ledger = tag_check(context, LEDGER_TAG);
+    ledger->is_writing = false;
+    if (error != NULL)
+        keeper_complain(ledger->keeper, "a budget was not stored, so a request is refused: %s",
+                        error->text);
+    for (; ledger->bills_in_commit > 0; ledger->bills_in_commit--) {
+        const struct bill *bill = STAILQ_FIRST(&ledger->bills);
+        if (bill->is_paid && error != NULL)
+            refuse(ledger, bill->asker, REASON_STORE_UNAVAILABLE);
+        else if (bill->is_paid)
+            supervisor_answer(ledger->keeper->supervisor, bill->asker,
+                              (struct ipc_message){.type = IPC_DONE});
+        drop_first_bill(ledger);
+    }
+    settle_bills(ledger);
+}
+
+/* Reads the bill's accounts anew, but for those that have been CHARGED in this turn. */
+static bool reread_accounts(const struct ledger *ledger, const struct bill *bill,
+                            const struct table *charged)
+{
+    for (const struct item *item = bill->items; item < &bill->items[bill->count]; item++) {
+        struct slice key = slice_of(item->account->key);
+        json_t *record = NULL;
+        if (table_get(charged, key) != NULL)
+            continue;
+        if (vault_get(ledger->keeper->vault, RECORD_ACCOUNT, key, &record) == RECORD_DAMAGED)
+            return false;
+        item->account->exact = account_balance(record);
+        json_decref(record);
+    }
+    return true;
+}
+
+static void charge(struct ledger *ledger, struct bill *bill, struct table *charged)
+{
+    if (!reread_accounts(ledger, bill, charged)) {
+        refuse(ledger, bill->asker, REASON_STORE_UNAVAILABLE);
+        return;
+    }
+    bill->is_paid = work_out(ledger, bill);
+    for (struct item *item = bill->items; bill->is_paid && item < &bill->items[bill->count];
+         item++) {
+        item->account->limits = item->limits;
+        item->account->exact = item->after;
+        table_put(charged, slice_of(item->account->key), item->account);
+    }
+}
+
+/* Replicas keep nothing back: all the bills that wait are paid exactly, in one turn and commit. */
+static void pay_jointly(void *context)
+{
+    struct ledger *ledger = tag_check(context, LEDGER_TAG);
+    if (ledger->is_writing || ledger->is_closing || ledger->bill_count == 0 ||
+        !vault_take_turn(ledger->keeper->vault, pay_jointly, ledger))
+        return;
+    struct table charged = {0};
+    for (struct bill *bill = STAILQ_FIRST(&ledger->bills); bill != NULL;
+         bill = STAILQ_NEXT(bill, link))
+        charge(ledger, bill, &charged);
+    struct batch batch = batch_new(charged.count);
+    struct table_cursor cursor = {0};
+    for (const struct account *account; (account = table_next(&charged, &cursor)) != NULL;)
+        batch_add(&batch, account, &account->exact);
+    table_free(&charged, NULL);
+    ledger->bills_in_commit = ledger->bill_count;
+    ledger->is_writing = batch_commit(&batch, ledger->keeper->vault, on_paid_jointly, ledger);
+    if (!ledger->is_writing)
+        on_paid_jointly(ledger, NULL);
+}
+
 static void settle_bills(struct ledger *ledger)
 {
+    if (vault_is_shared(ledger->keeper->vault)) {
+        pay_jointly(ledger);
+        return;
+    }
     while (!ledger->is_writing && !ledger->is_closing && ledger->bill_count > 0) {
         if (work_out(ledger, STAILQ_FIRST(&ledger->bills)))
             pay(ledger, STAILQ_FIRST(&ledger->bills));
@@ -242,7 +322,7 @@ static void on_tick(evutil_socket_t fd, short what, void *argument)
     (void)fd, (void)what;
     struct ledger *ledger = tag_check(argument, LEDGER_TAG);
     table_free(&ledger->payers, free);
-    if (!ledger->is_writing)
+    if (!ledger->is_writing && ledger->bill_count == 0)
         ledger->is_writing = store_exact(ledger, on_exact_stored, ledger);
     if (ledger->accounts.count == 0)
         event_del(ledger->tick);
@@ -412,6 +492,7 @@ void ledger_close(struct ledger *ledger)
         return;
     ledger->is_closing = true;
     event_free(ledger->tick);
+    vault_forgo_turn(ledger->keeper->vault, ledger);
     while (ledger->is_writing)
         ENSURE(event_base_loop(ledger->keeper->base, EVLOOP_ONCE) == 0);
     while (ledger->bill_count > 0)

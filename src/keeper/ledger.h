@@ -2,6 +2,7 @@
  * Answers IPC_SPEND. The exact balances are in memory. Nothing is granted that the vault's copy
  * does not show as spent already, and that copy is written a little ahead, so most spends need no
  * commit and a crash can only lose allowance. An account that falls idle is written exactly.
+ * With a shared store the balances are in the vault alone, and every spend waits for a commit.
  */
 #pragma once
 

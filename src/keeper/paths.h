@@ -25,6 +25,7 @@ MUST_USE bool paths_resolve(struct paths *paths, const struct path_flags *flags,
 void paths_free(struct paths *paths);
 
 #define HOME_STORE "vault.db"
+#define HOME_REPLICA "replica"
 #define HOME_LOCK "lock"
 #define HOME_SOCKET "control.sock"
 #define HOME_CA "ca.pem"

@@ -1,14 +1,15 @@
 #include "keeper/pinner.h"
 
 #include "keeper/pin.h"
+#include "keeper/replica.h"
 #include "keeper/session.h"
+#include "vault/sharing.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 
 #define PINNER_TAG 0x70696e72
-#define RETRY_MS 2
 #define LONGEST_NAME 512
 #define MOST_ASKED 64
 #define MOST_WAITING_BYTES ((size_t)64 << 20)
@@ -30,8 +31,7 @@ struct sighting {
 struct pinner {
     uint32_t tag;
     struct keeper *keeper;
-    struct event *timer;
-    /* A pin is read, changed and written, so each waits until no commit is under way. */
+    /* A pin is read, changed and written, so each waits for its turn. */
     STAILQ_HEAD(, sighting) waiting;
     size_t waiting_bytes;
     struct sighting *writing;
@@ -114,11 +114,27 @@ static void finish(struct pinner *pinner, struct sighting *sighting, const struc
     sighting_free(sighting);
 }
 
+static void advance(void *context);
+
+static void end_writing(struct pinner *pinner, const struct error *error)
+{
+    struct sighting *sighting = pinner->writing;
+    pinner->writing = NULL;
+    finish(pinner, sighting, error);
+    advance(pinner);
+}
+
+static void on_binding(void *context)
+{
+    end_writing(tag_check(context, PINNER_TAG), NULL);
+}
+
 static void on_stored(void *context, const struct error *error)
 {
     struct pinner *pinner = tag_check(context, PINNER_TAG);
     struct sighting *sighting = pinner->writing;
-    for (void *at = json_object_iter(sighting->records); at != NULL;
+    bool is_in_force = error == NULL || !vault_is_shared(pinner->keeper->vault);
+    for (void *at = json_object_iter(sighting->records); is_in_force && at != NULL;
          at = json_object_iter_next(sighting->records, at)) {
         const json_t *pin = json_object_iter_value(at);
         json_t *view = pin_describe(json_object_iter_key(at), pin);
@@ -126,8 +142,10 @@ static void on_stored(void *context, const struct error *error)
                    sighting->session);
         json_decref(view);
     }
-    pinner->writing = NULL;
-    finish(pinner, sighting, error);
+    if (error == NULL)
+        replicas_await(pinner->keeper, on_binding, pinner);
+    else
+        end_writing(pinner, error);
 }
 
 static void measure(const struct vault *vault, struct sighting *sighting)
@@ -218,15 +236,12 @@ static struct sighting *take_next(struct pinner *pinner)
     return sighting;
 }
 
-static void on_timer(evutil_socket_t fd, short what, void *argument)
+static void advance(void *context)
 {
-    (void)fd, (void)what;
-    struct pinner *pinner = tag_check(argument, PINNER_TAG);
+    struct pinner *pinner = tag_check(context, PINNER_TAG);
     while (pinner->waiting_bytes > 0 && pinner->writing == NULL &&
-           vault_is_idle(pinner->keeper->vault))
+           vault_take_turn(pinner->keeper->vault, advance, pinner))
         carry_out(pinner, take_next(pinner));
-    struct timeval delay = clock_timeval(RETRY_MS);
-    ENSURE(pinner->waiting_bytes == 0 || event_add(pinner->timer, &delay) == 0);
 }
 
 static void enqueue(struct pinner *pinner, struct asker asker, const struct ipc_tools *question)
@@ -243,7 +258,7 @@ static void enqueue(struct pinner *pinner, struct asker asker, const struct ipc_
     }
     STAILQ_INSERT_TAIL(&pinner->waiting, sighting, link);
     pinner->waiting_bytes += sizeof *sighting + buf_len(&sighting->tools);
-    event_active(pinner->timer, EV_TIMEOUT, 0);
+    advance(pinner);
 }
 
 static bool is_name(struct slice text)
@@ -289,9 +304,7 @@ bool pinner_answer(struct pinner *pinner, struct asker asker, const struct ipc_m
 struct pinner *pinner_new(struct keeper *keeper)
 {
     struct pinner *pinner = must_alloc(sizeof *pinner);
-    *pinner = (struct pinner){
-        .tag = PINNER_TAG, .keeper = keeper, .timer = evtimer_new(keeper->base, on_timer, pinner)};
-    ENSURE(pinner->timer != NULL);
+    *pinner = (struct pinner){.tag = PINNER_TAG, .keeper = keeper};
     STAILQ_INIT(&pinner->waiting);
     return pinner;
 }
@@ -301,7 +314,7 @@ void pinner_close(struct pinner *pinner)
     if (pinner == NULL)
         return;
     pinner->is_closing = true;
-    event_free(pinner->timer);
+    vault_forgo_turn(pinner->keeper->vault, pinner);
     while (pinner->waiting_bytes > 0)
         sighting_free(take_next(pinner));
     while (pinner->writing != NULL)

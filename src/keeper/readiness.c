@@ -1,5 +1,7 @@
 #include "keeper/readiness.h"
 
+#include "keeper/replica.h"
+
 static bool is_draining(const struct keeper *keeper)
 {
     return keeper->draining;
@@ -20,6 +22,11 @@ static bool cannot_record(const struct keeper *keeper)
     return !recorder_is_healthy(keeper->recorder);
 }
 
+static bool lacks_lease(const struct keeper *keeper)
+{
+    return !replica_has_lease(keeper);
+}
+
 /* A halt is not among them: an operator wants its refusals delivered, and the proxy kept up. */
 static const struct {
     const char *word;
@@ -28,6 +35,7 @@ static const struct {
     {"draining", is_draining},
     {"starting", is_starting},
     {"no_gateway", lacks_gateway},
+    {"store_unavailable", lacks_lease},
     {"audit_unavailable", cannot_record},
 };
 

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "keeper/audit_writes.h"
 #include "keeper/metrics.h"
+#include "keeper/place.h"
+#include "vault/sharing.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
@@ -36,11 +38,31 @@ static struct audit_key key_of(const struct vault *vault)
     return key;
 }
 
+struct checkpoint_name {
+    char text[sizeof META_CHECKPOINT + 256];
+};
+
+/* Each replica has a chain of its own, and the first carries on the one from before the move. */
+static struct checkpoint_name checkpoint_name(const struct vault *vault)
+{
+    struct checkpoint_name name = {META_CHECKPOINT};
+    const char *replica = vault_replica(vault);
+    if (replica != NULL && strcmp(replica, REPLICA_FIRST) != 0)
+        text_format(name.text, sizeof name.text, META_CHECKPOINT "/%s", replica);
+    return name;
+}
+
+static enum record_state checkpoint_get(const struct vault *vault, json_t **record)
+{
+    struct checkpoint_name name = checkpoint_name(vault);
+    return vault_get(vault, RECORD_META, slice_of(name.text), record);
+}
+
 /* Returns false if it is damaged. */
 static bool checkpoint_read(const struct vault *vault, struct buf *out)
 {
     json_t *record = NULL;
-    enum record_state state = vault_get(vault, RECORD_META, SLICE(META_CHECKPOINT), &record);
+    enum record_state state = checkpoint_get(vault, &record);
     buf_add_text(out, json_text(record, "text"));
     json_decref(record);
     return state != RECORD_DAMAGED;
@@ -49,7 +71,7 @@ static bool checkpoint_read(const struct vault *vault, struct buf *out)
 static bool checkpoint_has_open_writes(const struct vault *vault)
 {
     json_t *record = NULL;
-    (void)vault_get(vault, RECORD_META, SLICE(META_CHECKPOINT), &record);
+    (void)checkpoint_get(vault, &record);
     bool has = json_is_true(json_object_get(record, "open_writes"));
     json_decref(record);
     return has;
@@ -69,7 +91,8 @@ static void checkpoint_write(struct recorder *recorder)
         json_t *record = json_object();
         json_put(record, "text", json_string(buf_text(&text)));
         json_put(record, "open_writes", json_boolean(audit_has_open_writes(recorder->audit)));
-        struct vault_change change = {RECORD_META, META_CHECKPOINT, record};
+        struct checkpoint_name name = checkpoint_name(recorder->vault);
+        struct vault_change change = {RECORD_META, name.text, record};
         vault_commit(recorder->vault, &change, 1, on_checkpoint_stored, NULL);
         json_decref(record);
     }
@@ -246,6 +269,11 @@ bool recorder_verify(const struct vault *vault, const char *const *paths, size_t
 {
     struct audit_key key = key_of(vault);
     struct buf checkpoint = {0};
+    struct checkpoint_name name = checkpoint_name(vault);
+    if (is_whole && (vault_is_shared(vault) || vault_replica(vault) != NULL) &&
+        (vault_replica(vault) == NULL || !vault_has(vault, RECORD_META, slice_of(name.text))))
+        return FAIL(error, "the vault has no checkpoint for that replica: give --replica the name "
+                           "in the log's replica_join line, or give --partial");
     bool ok = !is_whole || checkpoint_read(vault, &checkpoint) ||
               FAIL(error, "the checkpoint in the vault is damaged, so a cut tail can't be ruled "
                           "out; --partial checks the lines that are there");

@@ -1,5 +1,6 @@
 #include "keeper/renewer.h"
 
+#include "keeper/claims.h"
 #include "keeper/lease.h"
 #include "vault/credential_token.h"
 
@@ -14,7 +15,8 @@ struct renewer *renewer_new(void)
 static bool has_work(const struct renewer *renewer)
 {
     const struct lease *lease = LIST_FIRST(&renewer->all);
-    while (lease != NULL && lease->child == NULL && lease->state != LEASE_SAVING)
+    while (lease != NULL && lease->child == NULL && !lease->is_writing &&
+           lease->state != LEASE_SAVING)
         lease = LIST_NEXT(lease, link);
     return lease != NULL;
 }
@@ -101,7 +103,18 @@ const char *renewer_failure(const struct keeper *keeper, const char *name, const
 bool renewer_is_busy(const struct keeper *keeper, const char *name, const char *owner)
 {
     const struct lease *lease = find(keeper, name, owner);
-    return lease != NULL && (lease->state == LEASE_RUNNING || lease->state == LEASE_SAVING);
+    struct credential_key key = credential_key(name, owner);
+    return (lease != NULL && (lease->state == LEASE_RUNNING || lease->state == LEASE_SAVING)) ||
+           claims_are_elsewhere(keeper->claims, key.text);
+}
+
+bool renewer_is_ahead_of(const struct keeper *keeper, const char *name, const char *owner,
+                         const json_t *record)
+{
+    const struct lease *lease = find(keeper, name, owner);
+    return lease != NULL && (lease->unsaved != NULL || lease->child != NULL) &&
+           json_equal(json_object_get(lease->record, "refresh_token"),
+                      json_object_get(record, "refresh_token"));
 }
 
 bool renewer_demand(struct keeper *keeper, const struct demand *demand, renewal_done *done,
@@ -132,13 +145,16 @@ void renewer_note_use(struct keeper *keeper, const char *name, const char *owner
         lease_note_use(lease);
 }
 
-/* A push ends a renewal. If it also lifted the limit, every 401 would call the webhook. */
+/*
+ * A push ends a renewal, and so does another replica's. If that also lifted the limit, every 401
+ * would call the webhook or the token endpoint.
+ */
 static void pass_on_limit(const struct lease *old)
 {
     json_t *record = NULL;
     (void)credential_get(old->keeper->vault, old->name, old->owner, &record);
-    struct lease *next =
-        kind_of(record) == KIND_PUSHED ? obtain(old->keeper, old->name, old->owner, record) : NULL;
+    bool goes_on = kind_of(record) == KIND_PUSHED || credential_is_same_grant(record, old->record);
+    struct lease *next = goes_on ? obtain(old->keeper, old->name, old->owner, record) : NULL;
     if (next != NULL)
         next->schedule.rejected_at = old->schedule.rejected_at;
     json_decref(record);

@@ -18,6 +18,12 @@ void renewer_update(const struct keeper *keeper, const char *name, const char *o
 const char *renewer_failure(const struct keeper *keeper, const char *name, const char *owner);
 /* Whether a token is being asked for, or is on its way into the vault. */
 bool renewer_is_busy(const struct keeper *keeper, const char *name, const char *owner);
+/*
+ * Whether we have spent RECORD's refresh token, and hold or await its successor. A replica that
+ * took us for dead can then have stored nothing better.
+ */
+bool renewer_is_ahead_of(const struct keeper *keeper, const char *name, const char *owner,
+                         const json_t *record);
 /* The record with the newest refresh token, durable or not. Otherwise as renewer_update. */
 void renewer_update_to_newest(const struct keeper *keeper, const char *name, const char *owner,
                               json_t **record);

@@ -5,9 +5,9 @@
 #include "keeper/approvals.h"
 #include "keeper/halts.h"
 #include "keeper/routes.h"
+#include "vault/sharing.h"
 
 #define MOST_HALTS 4096
-#define VAULT_RETRY_MS 2
 
 static const char *owner_of(const struct call *call)
 {
@@ -100,6 +100,13 @@ static void warn_of_doubts(struct call *call)
 static void on_halt_stored(void *context, const struct error *error)
 {
     struct call *call = tag_check(context, CALL_TAG);
+    if (error != NULL && vault_is_shared(call->keeper->vault)) {
+        struct error message;
+        error_format(&message, "the halt may bind only this replica: repeat it at another (%s)",
+                     error->text);
+        call_refuse(call, 500, "not_stored", message.text);
+        return;
+    }
     if (call_withdrawal_failed(call, error))
         return;
     json_put(call->reply, "warnings", json_array());
@@ -164,9 +171,7 @@ void route_halt(struct call *call)
         call_refuse(call, 409, "too_many_halts", "too much is halted by name: halt everything");
     } else if (call->status == 0 || halt == NULL) {
         put_in_force(call);
-    } else if (!vault_is_idle(call->keeper->vault)) {
-        call_retry(call, VAULT_RETRY_MS);
-    } else {
+    } else if (call_take_turn(call)) {
         if (call->keeper->recorder != NULL)
             call_record(call, record_halt);
         store_halt(call);

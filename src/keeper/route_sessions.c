@@ -9,6 +9,7 @@
 #include "keeper/supervisor.h"
 #include "keeper/tied.h"
 #include "vault/credential_token.h"
+#include "vault/sharing.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -145,6 +146,8 @@ static bool open_listener(struct call *call, struct order *order, json_t *sessio
         return false;
     socket_name_format(&order->listen, text);
     json_put(session, "listen", json_string(text));
+    if (vault_is_shared(call->keeper->vault))
+        json_put(session, "replica", json_string(vault_replica(call->keeper->vault)));
     return true;
 }
 

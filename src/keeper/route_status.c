@@ -1,6 +1,7 @@
 #include "config.h"
 
 #include "keeper/listeners.h"
+#include "keeper/replica.h"
 #include "keeper/routes.h"
 #include "keeper/supervisor.h"
 
@@ -40,5 +41,6 @@ void route_status(struct call *call)
     json_put(status, "workers", json_integer((json_int_t)supervisor_workers(keeper->supervisor)));
     json_put(status, "audit_writable", json_boolean(recorder_is_healthy(keeper->recorder)));
     json_put(status, "files", list_files(keeper));
+    replica_describe(keeper, status);
     call_reply(call, 200, status);
 }

@@ -1,4 +1,5 @@
 /* Changing the master key, and recording a backup. */
+#include "keeper/replica.h"
 #include "keeper/routes.h"
 
 /* NULL unless the member is a master key as master_write gives it. */
@@ -58,6 +59,10 @@ void route_rekey(struct call *call)
     else if (vault_is_opened_by(call->keeper->vault, next))
         call_refuse(call, 409, "same_key",
                     "the new master key is the present one: name another file");
+    else if (replica_count_others(call->keeper) > 0)
+        call_refuse(call, 409, "replicas_running",
+                    "other replicas are running, and would lack the new key, so nothing was "
+                    "changed: stop them first");
     else
         rekey(call, next);
     master_free(present);

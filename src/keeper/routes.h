@@ -54,6 +54,8 @@ MUST_USE bool call_store_failed(struct call *call, const struct error *error);
 MUST_USE bool call_withdrawal_failed(struct call *call, const struct error *error);
 /* Finishes the call once the notices sent so far, and the stored guards, bind every worker. */
 void call_finish_after_notices(struct call *call);
+/* As vault_take_turn. If it returns false, the call's handler is run again in its turn. */
+MUST_USE bool call_take_turn(struct call *call);
 /* Runs the call's handler again after MS milliseconds. */
 void call_retry(struct call *call, int64_t ms);
 

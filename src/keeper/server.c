@@ -21,6 +21,7 @@
 #include "keeper/patterns.h"
 #include "keeper/remote.h"
 #include "keeper/renewer.h"
+#include "keeper/replica.h"
 #include "keeper/session.h"
 #include "keeper/setup.h"
 #include "keeper/tied.h"
@@ -71,9 +72,11 @@ static void record(struct server *server, const char *event, struct audit_field 
     recorder_event(server->keeper->recorder, event, &field, 1);
 }
 
+/* Another replica can cause a notice before there is a gateway, which will be told everything. */
 static void tell(struct server *server, struct ipc_message notice, int fd)
 {
-    supervisor_broadcast(server->keeper->supervisor, notice, fd, NULL, NULL);
+    if (server->keeper->supervisor != NULL)
+        supervisor_broadcast(server->keeper->supervisor, notice, fd, NULL, NULL);
 }
 
 /* Workers confirm in order, so DONE also follows every notice that was sent before this. */
@@ -185,6 +188,7 @@ static void on_gateway_start(void *context)
     tell_config(server);
     token_endpoints_announce(server->keeper);
     halts_announce(server->keeper, NULL, NULL);
+    replica_announce(server->keeper);
     /* A shut gate must bind the workers before they accept anything. */
     tell_gate(server, NULL);
     tied_announce_all(server->keeper);
@@ -279,6 +283,8 @@ static void warn_of_fixed_settings(struct server *server, struct gateway_plan be
         diag_log("the gateway's workers and confinement change when it is next started");
     if (server->keeper->config->audit_to_stdout != server->audits_to_stdout)
         diag_log("the audit log moves when the proxy is next started");
+    if (!store_settings_equal(&server->keeper->config->store, &server->keeper->place.settings))
+        diag_log("the store changes when the proxy is next started");
 }
 
 static void reload(void *context)
@@ -322,6 +328,14 @@ static void drain(struct server *server)
                             keeper->config->limits.drain_timeout + DRAIN_GRACE_MS,
                             "it did not drain in time");
     diag_log("draining; SIGINT (Ctrl-C) stops at once");
+}
+
+static void on_ruin(void *context, const struct error *error)
+{
+    struct server *server = tag_check(context, SERVER_TAG);
+    server->failure = *error;
+    if (server->keeper->supervisor != NULL && is_running(server))
+        drain(server);
 }
 
 static void on_signal(evutil_socket_t number, short what, void *argument)
@@ -426,14 +440,15 @@ static bool prepare(struct server *server, struct error *error)
     recorder_set_denial_rate(keeper->recorder, keeper->config->limits.denial_rate);
     if (is_new)
         recorder_event(keeper->recorder, "init", NULL, 0);
-    /* The credentials come first, since a session notes which its owner has when it starts. */
-    if (!applier_open(keeper, error) || !declared_open(keeper, error))
-        return false;
-    tied_restore_all(keeper);
-    keeper->curator = curator_open(keeper);
     keeper->on_credential_change = on_credential_change;
     keeper->on_authority_change = on_authority_change;
     keeper->server = server;
+    /* The credentials come first, since a session notes which its owner has when it starts. */
+    if (!applier_open(keeper, error) || !declared_open(keeper, error) ||
+        !replica_join(keeper, on_ruin, server, error))
+        return false;
+    tied_restore_all(keeper);
+    keeper->curator = curator_open(keeper);
     server->control = control_open(keeper, error);
     return server->control != NULL;
 }
@@ -443,6 +458,8 @@ static bool serve(struct server *server, struct error *error)
     static const struct supervisor_handler handler = {plan_gateway, on_gateway_start, on_question,
                                                       on_gateway_exit};
     struct keeper *keeper = server->keeper;
+    if (server->failure.text[0] != '\0')
+        return FAIL(error, "%s", server->failure.text);
     record(server, "startup", AUDIT_TEXT("version", PACKAGE_VERSION));
     keeper->supervisor = supervisor_new(keeper->base, &handler, server);
     hold_signals(SIG_UNBLOCK);
@@ -461,12 +478,13 @@ static bool serve(struct server *server, struct error *error)
     recorder_watch_health(keeper->recorder, NULL, NULL);
     record(server, "shutdown", AUDIT_TEXT("detail", server->failure.text));
     *error = server->failure;
-    return server->phase == PHASE_STOPPED;
+    return server->phase == PHASE_STOPPED && server->failure.text[0] == '\0';
 }
 
 static void release(struct server *server)
 {
     struct keeper *keeper = server->keeper;
+    replica_close(keeper);
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         event_free(server->signal_events[i]);
     event_free(server->sweeper);

@@ -3,7 +3,7 @@
  *
  *   session:  {"owner", "profile", "digest", "params": {}, "may_borrow": {CREDENTIAL: bool},
  *              "rule_count", "family", "ancestors": [ID, from the parent up],
- *              "token_hash", "created_at", "expires_at", "revoked_at"?, "listen"?,
+ *              "token_hash", "created_at", "expires_at", "revoked_at"?, "listen"?, "replica"?,
  *              "lease"?, "renewable_until"?, "sources"?: [RANGE], "receipt"?}
  *   profile:  {"text"}, under the text's digest
  *

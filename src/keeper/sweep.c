@@ -90,10 +90,15 @@ static void on_swept(void *unused, const struct error *error)
         diag_log("old sessions were not removed: %s", error->text);
 }
 
+static void sweep_in_turn(void *vault)
+{
+    sessions_sweep(vault, clock_wall());
+}
+
 void sessions_sweep(struct vault *vault, int64_t now)
 {
     /* A session that is still being stored may rely on a profile that looks unused. */
-    if (!vault_is_idle(vault))
+    if (!vault_take_turn(vault, sweep_in_turn, vault))
         return;
     struct needs needs = {0};
     find_needs(&needs, vault, now);

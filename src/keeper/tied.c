@@ -3,6 +3,7 @@
 #include "base/encode.h"
 #include "keeper/session.h"
 #include "keeper/supervisor.h"
+#include "vault/sharing.h"
 
 #include <event2/event.h>
 #include <sodium.h>
@@ -119,12 +120,21 @@ bool tied_has_token(const struct keeper *keeper, struct slice session, struct sl
            sodium_memcmp(token.ptr, tied->secret.token, token.len) == 0;
 }
 
+/* The same address on another machine would give the session to whoever is there. */
+static bool was_made_here(const struct keeper *keeper, const json_t *session)
+{
+    const char *replica = json_text(session, "replica");
+    return !vault_is_shared(keeper->vault) || slice_is(slice_of(vault_replica(keeper->vault)),
+                                                       replica != NULL ? replica : REPLICA_FIRST);
+}
+
 static void restore(struct keeper *keeper, const char *id, const json_t *session)
 {
     struct socket_name name;
     struct error error;
     const char *text = json_text(session, "listen");
-    if (text == NULL || session_standing(session, clock_wall()) != REASON_NONE)
+    if (text == NULL || !was_made_here(keeper, session) ||
+        session_standing(session, clock_wall()) != REASON_NONE)
         return;
     if (!socket_name_parse(text, &name, &error) ||
         !try_listen(tied_new(keeper, id, session_time(session, "expires_at"), &name), &error))

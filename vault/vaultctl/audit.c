@@ -57,8 +57,8 @@ static void print_summary(const struct audit_summary *summary, bool as_json)
 static int verify(const struct args *args)
 {
     struct error error;
-    struct keeper *keeper =
-        keeper_open(args_paths(args), -1, (struct vault_options){.mode = STORE_READ}, &error);
+    struct vault_options options = {.mode = STORE_READ, .replica = args_value(args, "replica")};
+    struct keeper *keeper = keeper_open(args_paths(args), -1, options, &error);
     if (keeper == NULL)
         return command_fail(&error);
     size_t count = 1;
@@ -86,6 +86,7 @@ const struct command audit_verify_command = {
     .options =
         (const struct command_option[]){
             {.name = "partial", .help = "the newest file is not among these"},
+            {.name = "replica", .value = "NAME", .help = "the files are those of another replica"},
             JSON_OPTION,
             {0},
         },

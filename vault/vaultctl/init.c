@@ -28,6 +28,15 @@ static void report_in_home(const char *what, const struct paths *paths, const ch
     free(path);
 }
 
+static void report_vault(const struct paths *paths, bool existed)
+{
+    struct vault_place place;
+    struct error ignored;
+    if (vault_place_read(&place, paths, &ignored))
+        report("vault", place.database.url != NULL ? place.database.url : place.file, existed);
+    vault_place_free(&place);
+}
+
 /* The CA comes last, so an init that was interrupted is finished by the next. */
 static bool complete_vault(struct keeper *keeper, struct error *error)
 {
@@ -40,7 +49,7 @@ static bool complete_vault(struct keeper *keeper, struct error *error)
     }
     if (!authority_publish(keeper->vault, keeper->paths, error))
         return false;
-    report_in_home("vault", keeper->paths, HOME_STORE, existed);
+    report_vault(keeper->paths, existed);
     report_in_home("CA", keeper->paths, HOME_CA, existed);
     return true;
 }
@@ -52,7 +61,7 @@ static bool make_vault(const struct paths *paths, enum master_kind wanted, struc
         return false;
     if (entry.keeper >= 0) {
         close(entry.keeper);
-        report_in_home("vault", paths, HOME_STORE, true);
+        report_vault(paths, true);
         return true;
     }
     bool had_key = exists(paths->key_file);

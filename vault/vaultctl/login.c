@@ -36,11 +36,9 @@ static bool network_open(struct network *network, const struct args *args, struc
 
 static bool check_vault_exists(const struct paths *paths, struct error *error)
 {
-    char *store = paths_in_home(paths, HOME_STORE);
-    bool exists = access(store, F_OK) == 0;
-    free(store);
-    return exists || FAIL(error, "there is no vault in %s: run `vaultctl init`, or check --home",
-                          paths->home);
+    return vault_place_exists(paths) ||
+           FAIL(error, "there is no vault in %s: run `vaultctl init`, or check --home",
+                paths->home);
 }
 
 static bool read_client_secret(const struct args *args, struct login *login, struct error *error)

@@ -48,6 +48,7 @@ static const struct command *const commands[] = {
     &rekey_command,
     &backup_command,
     &restore_command,
+    &store_move_command,
     &ca_show_command,
     &ca_export_command,
     &ca_rotate_command,

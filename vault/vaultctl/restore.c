@@ -88,6 +88,12 @@ static int unlink_first(const char *from, const char *to)
 /* All are linked before any is unlinked, so that a store is never parted from its journal. */
 static bool set_aside(struct restore *restore, struct error *error)
 {
+    struct vault_place place;
+    bool is_shared = vault_place_read(&place, restore->paths, error) && place.database.url != NULL;
+    vault_place_free(&place);
+    if (is_shared)
+        return FAIL(error, "--set-aside moves a file, and the policy names a store: to replace a "
+                           "vault there that cannot be opened, name an empty database");
     name_what_is_kept(restore, ".db");
     bool ok =
         for_store_files(restore, link, error) && for_store_files(restore, unlink_first, error);

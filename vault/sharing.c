@@ -1,0 +1,196 @@
+/* Taking turns to write, and taking in what other writers have committed. */
+#include "vault/vault_parts.h"
+
+#include <stdlib.h>
+
+struct taker {
+    TAILQ_ENTRY(taker) link;
+    void (*retry)(void *context);
+    void *context;
+};
+
+bool vault_is_shared(const struct vault *vault)
+{
+    return vault->store->sharing != NULL;
+}
+
+struct store *vault_store(const struct vault *vault)
+{
+    return vault->store;
+}
+
+const char *vault_replica(const struct vault *vault)
+{
+    return vault->replica;
+}
+
+void vault_observe(struct vault *vault, const struct vault_observer *observer, void *context)
+{
+    vault->observer = observer;
+    vault->observer_context = context;
+}
+
+static bool may_write(const struct vault *vault)
+{
+    return vault_is_idle(vault) && (vault->has_turn || !vault_is_shared(vault));
+}
+
+static void call_takers(struct vault *vault)
+{
+    while (may_write(vault) && !TAILQ_EMPTY(&vault->takers)) {
+        struct taker taker = *TAILQ_FIRST(&vault->takers);
+        vault_forgo_turn(vault, taker.context);
+        taker.retry(taker.context);
+    }
+}
+
+/* After an error they go on as well: their commits fail, and they know how to report that. */
+static void on_turn(void *context, const struct error *error)
+{
+    (void)error;
+    struct vault *vault = tag_check(context, VAULT_TAG);
+    vault->has_turn = true;
+    call_takers(vault);
+    vault->has_turn = vault->wants_turn = false;
+}
+
+void vault_offer_turn(struct vault *vault)
+{
+    if (!vault_is_shared(vault)) {
+        call_takers(vault);
+    } else if (vault_is_idle(vault) && !vault->wants_turn && !TAILQ_EMPTY(&vault->takers)) {
+        vault->wants_turn = true;
+        vault->store->sharing->take_turn(vault->store, on_turn, vault);
+    }
+}
+
+static struct taker *find_taker(const struct vault *vault, const void *context)
+{
+    struct taker *taker = TAILQ_FIRST(&vault->takers);
+    while (taker != NULL && taker->context != context)
+        taker = TAILQ_NEXT(taker, link);
+    return taker;
+}
+
+bool vault_take_turn(struct vault *vault, void (*retry)(void *context), void *context)
+{
+    if (may_write(vault)) {
+        vault_forgo_turn(vault, context);
+        return true;
+    }
+    if (find_taker(vault, context) == NULL) {
+        struct taker *taker = must_alloc(sizeof *taker);
+        *taker = (struct taker){.retry = retry, .context = context};
+        TAILQ_INSERT_TAIL(&vault->takers, taker, link);
+    }
+    vault_offer_turn(vault);
+    return false;
+}
+
+void vault_forgo_turn(struct vault *vault, const void *context)
+{
+    struct taker *taker = find_taker(vault, context);
+    if (taker != NULL)
+        TAILQ_REMOVE(&vault->takers, taker, link);
+    free(taker);
+}
+
+struct difference {
+    STAILQ_ENTRY(difference) link;
+    enum record_kind kind;
+    char *name;
+    struct row *old;
+};
+STAILQ_HEAD(differences, difference);
+
+static void take_row(struct vault *vault, const struct store_row *row, struct differences *found)
+{
+    enum record_kind kind = record_kind_find(row->kind);
+    if (kind == RECORD_KIND_COUNT) {
+        vault->has_unknown_rows |= row->value.len > 0 && strcmp(row->kind, KEYSET_KIND) != 0;
+        return;
+    }
+    if (slice_equal(vault_sealed(vault, kind, slice_of(row->name)), row->value))
+        return;
+    struct difference *difference = must_alloc(sizeof *difference);
+    *difference = (struct difference){.kind = kind, .name = must_strdup(row->name)};
+    difference->old = vault_swap_row(vault, row);
+    if (row->value.len > 0)
+        STAILQ_INSERT_HEAD(found, difference, link);
+    else
+        STAILQ_INSERT_TAIL(found, difference, link);
+}
+
+static void remove_all_but(struct vault *vault, const struct store_row *rows, size_t count,
+                           struct differences *found)
+{
+    struct table kept[RECORD_KIND_COUNT + 1] = {0};
+    for (size_t i = 0; i < count; i++)
+        table_put(&kept[record_kind_find(rows[i].kind)], slice_of(rows[i].name), vault);
+    for (enum record_kind kind = 0; kind < RECORD_KIND_COUNT; kind++) {
+        struct table_cursor cursor = {0};
+        for (const char *name; (name = vault_next(vault, kind, &cursor)) != NULL;) {
+            if (table_get(&kept[kind], slice_of(name)) == NULL)
+                take_row(vault, &(struct store_row){record_kind_name(kind), name, {0}}, found);
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        table_free(&kept[i], NULL);
+}
+
+static void tell_observer(const struct vault *vault, struct differences *found)
+{
+    for (struct difference *each; (each = STAILQ_FIRST(found)) != NULL; free(each)) {
+        STAILQ_REMOVE_HEAD(found, link);
+        if (vault->observer != NULL) {
+            json_t *old = vault_open_row(vault, each->kind, each->old);
+            vault->observer->on_change(vault->observer_context, each->kind, each->name, old);
+            json_decref(old);
+        }
+        row_free(each->old);
+        free(each->name);
+    }
+}
+
+/* A vault that is still being made takes the keyset of a writer that was quicker. */
+static bool keyset_holds(struct vault *vault, const struct store_row *rows, size_t count)
+{
+    for (const struct store_row *row = rows; row < &rows[count]; row++) {
+        if (strcmp(row->kind, KEYSET_KIND) != 0)
+            continue;
+        if (buf_len(&vault->wrapped_keyset) == 0)
+            buf_add(&vault->wrapped_keyset, row->value);
+        return slice_equal(buf_slice(&vault->wrapped_keyset), row->value);
+    }
+    return true;
+}
+
+static bool on_rows(void *context, const struct store_row *rows, size_t count, bool is_whole,
+                    struct error *error)
+{
+    struct vault *vault = tag_check(context, VAULT_TAG);
+    struct differences found = STAILQ_HEAD_INITIALIZER(found);
+    if (!keyset_holds(vault, rows, count))
+        return FAIL(error, "the vault in the database has new keys: start again with the master "
+                           "key that `vaultctl rekey` made");
+    for (size_t i = 0; i < count; i++)
+        take_row(vault, &rows[i], &found);
+    if (is_whole)
+        remove_all_but(vault, rows, count, &found);
+    tell_observer(vault, &found);
+    return true;
+}
+
+static void on_doubt(void *context, const struct store_row *rows, size_t count)
+{
+    const struct vault *vault = tag_check(context, VAULT_TAG);
+    if (vault->observer != NULL && count > 0)
+        vault->observer->on_doubt(vault->observer_context, rows->kind, rows->name);
+}
+
+void vault_follow(struct vault *vault)
+{
+    static const struct store_follower follower = {on_rows, on_doubt};
+    if (vault_is_shared(vault))
+        vault->store->sharing->follow(vault->store, &follower, vault);
+}

@@ -1,0 +1,23 @@
+/* What a vault has only when replicas share its store. */
+#pragma once
+
+#include "vault/vault.h"
+
+bool vault_is_shared(const struct vault *vault);
+/* For its `sharing`. */
+struct store *vault_store(const struct vault *vault);
+/* The options' `replica`. */
+const char *vault_replica(const struct vault *vault);
+
+struct vault_observer {
+    /*
+     * Another writer has changed a record. OLD is NULL if it was missing or damaged. All that came
+     * with it shows in the vault already, and removals are told last.
+     */
+    void (*on_change)(void *context, enum record_kind kind, const char *name, json_t *old);
+    /* A commit of ours failed, and yet may have been made. If so, it comes as another's. */
+    void (*on_doubt)(void *context, const char *kind, const char *name);
+};
+
+/* OBSERVER may be NULL. */
+void vault_observe(struct vault *vault, const struct vault_observer *observer, void *context);

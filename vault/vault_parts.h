@@ -1,0 +1,52 @@
+/* What vault.c and sharing.c share. */
+#pragma once
+
+#include "vault/sharing.h"
+
+#include <sys/queue.h>
+
+#define VAULT_TAG 0x7661756c
+#define KEYSET_KIND "keyset"
+
+struct row {
+    char *name;
+    char *sealed;
+    size_t size;
+};
+
+struct vault {
+    uint32_t tag;
+    struct event_base *base;
+    struct store *store;
+    struct keyset *keyset;
+    struct buf wrapped_keyset;
+    struct table rows[RECORD_KIND_COUNT];
+    size_t rows_loaded;
+    bool has_unknown_rows;
+    struct keyset *next_keyset; /* while a rekey is being stored */
+    struct buf next_wrapped;
+    STAILQ_HEAD(, commit) held; /* until it is known which keyset they must be sealed with */
+    size_t under_way;
+    struct commit *overdue; /* failed commits, for their withdrawals */
+    bool failed; /* with `failure`, the outcome of the operation that is being waited for */
+    struct error failure;
+
+    TAILQ_HEAD(, taker) takers; /* of turns, in order */
+    bool wants_turn, has_turn;  /* of a shared store */
+    char *replica;
+    const struct vault_observer *observer;
+    void *observer_context;
+};
+
+/* RECORD_KIND_COUNT for the keyset's, and for an unknown one. */
+enum record_kind record_kind_find(const char *name);
+/* Stores or removes a row of a known kind in memory. Returns the one that was there, or NULL. */
+struct row *vault_swap_row(struct vault *vault, const struct store_row *row);
+void row_free(void *pointer);
+/* NULL if ROW is damaged or NULL. */
+json_t *vault_open_row(const struct vault *vault, enum record_kind kind, const struct row *row);
+
+/* Has the vault take in what other writers commit, if the store is shared. */
+void vault_follow(struct vault *vault);
+/* Gives turns to those who wait, or asks the store for one. Call it when a commit has ended. */
+void vault_offer_turn(struct vault *vault);
