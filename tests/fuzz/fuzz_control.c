@@ -2,11 +2,17 @@
  * Calls to the control API, a line each: the method, the target and the body, with a space between
  * them. A line that starts with '?' is the gateway's, so that there are approvals and pins to show.
  * One that starts with '!' comes from another machine, with a token of every scope.
+ * An input that starts with "version" is instead a manifest of credentials.
  */
+#include "base/file.h"
+#include "keeper/manifest.h"
+#include "policy/node.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/stage.h"
 #include "vault/credential_kind.h"
 #include "vault/json.h"
+
+#include <stdlib.h>
 
 #define MOST_CALLS 6
 /* Seeds use it for each secret that they store. */
@@ -83,12 +89,71 @@ static bool call(struct slice line)
     return status < 300;
 }
 
+/* A manifest may read the file or the variable called "given", and no other of this machine's. */
+static bool
+reaches_out(const struct node *node) /* NOLINT(misc-no-recursion): its depth is bounded */
+{
+    for (const struct node *item = node->first; item != NULL; item = item->next) {
+        bool is_source = node->kind == NODE_MAP && node->count == 1 &&
+                         (slice_is(item->key->text, "file") || slice_is(item->key->text, "env"));
+        if (is_source ? !slice_is(item->text, "given") : reaches_out(item))
+            return true;
+    }
+    return false;
+}
+
+static json_t *read_manifest(const char *directory, struct slice text)
+{
+    struct arena arena = {0};
+    struct error error;
+    const struct node *root = node_parse_secrets(text, "manifest", &arena, &error);
+    char *path = must_format("%s/manifest", directory);
+    char *given = must_format("%s/given", directory);
+    ENSURE(file_replace(path, text, 0600, &error) &&
+           file_replace(given, SLICE("from a file\n"), 0600, &error));
+    json_t *body =
+        root != NULL && !reaches_out(root) ? manifest_read(path, NULL, NULL, &error) : NULL;
+    free(path);
+    free(given);
+    arena_free(&arena);
+    return body;
+}
+
+/* Applying it again changes nothing. */
+static bool apply(const json_t *manifest)
+{
+    struct buf body = {0};
+    json_t *reply = NULL;
+    json_write(&body, manifest, JSON_COMPACT);
+    const struct api_request request = {
+        .method = SLICE("PUT"), .target = SLICE("/v1/manifest"), .body = buf_slice(&body)};
+    unsigned status = stage_call(&request, &reply);
+    check_reply(status, reply);
+    json_decref(reply);
+    if (status == 200) {
+        size_t entries = json_array_size(json_object_get(manifest, "credentials")) +
+                         json_array_size(json_object_get(manifest, "guards")) +
+                         json_array_size(json_object_get(manifest, "clients"));
+        ENSURE(stage_call(&request, &reply) == 200);
+        ENSURE(json_integer_value(json_object_get(reply, "unchanged")) == (json_int_t)entries);
+        json_decref(reply);
+    }
+    buf_free(&body);
+    return status == 200;
+}
+
 bool fuzz_control(struct slice input)
 {
     bool accepted = false;
     if (fuzz_contains(input, SLICE("secret-")))
         return false;
-    (void)stage_enter();
+    const struct stage *stage = stage_enter();
+    if (slice_starts(input, "version")) {
+        json_t *manifest = read_manifest(stage->keeper->paths->home, input);
+        accepted = manifest != NULL && apply(manifest);
+        json_decref(manifest);
+        return accepted;
+    }
     for (size_t i = 0; i < MOST_CALLS && input.len > 0; i++) {
         struct buf expanded = {0};
         struct ipc_message question;
