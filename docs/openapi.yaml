@@ -779,12 +779,12 @@ components:
             $ref: "#/components/schemas/Error"
             properties: {error: {enum: [wrong_key, local_only]}}
     SameKey:
-      description: The new key is the present one.
+      description: The new key is the present one, or other replicas are running.
       content:
         application/json:
           schema:
             $ref: "#/components/schemas/Error"
-            properties: {error: {enum: [same_key]}}
+            properties: {error: {enum: [same_key, replicas_running]}}
     ConsoleOff:
       description: The policy has no console.
       content:
@@ -820,6 +820,14 @@ components:
         gateway_pid: {type: [integer, "null"]}
         workers: {type: integer}
         audit_writable: {type: boolean}
+        replica:
+          description: Only with a shared store.
+          type: object
+          required: [name, has_lease, others]
+          properties:
+            name: {type: string}
+            has_lease: {type: boolean}
+            others: {type: integer, description: How many other replicas have a lease.}
         files: {$ref: "#/components/schemas/Words"}
 
     CredentialRequest:

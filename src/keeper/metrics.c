@@ -14,6 +14,7 @@ static const char *const events[] = {
     "approval_grant",
     "approval_request",
     "change_failed",
+    "change_unknown",
     "credential_refresh",
     "credential_refresh_failed",
     "credential_needs_login",
@@ -24,6 +25,7 @@ static const char *const events[] = {
     "reload",
     "session_create",
     "session_revoke",
+    "store_lost",
 };
 _Static_assert(COUNT_OF(events) == METRICS_EVENTS, "one name for each count");
 

@@ -10,7 +10,7 @@
 
 #define METRICS_CLASSES 5
 #define METRICS_BUCKETS 13
-#define METRICS_EVENTS 14
+#define METRICS_EVENTS 16
 
 /* The zero value has counted nothing. */
 struct metrics {

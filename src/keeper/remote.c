@@ -3,6 +3,7 @@
 #include "keeper/annex.h"
 #include "keeper/api.h"
 #include "keeper/certificate.h"
+#include "keeper/replica.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
@@ -131,7 +132,10 @@ static void on_call(void *context, const struct console_frame *frame)
                            .remote = remote,
                            .incarnation = annex_incarnation(remote->annex),
                            .id = frame->id};
-    if (!identify(&call, frame))
+    /* A replica that is out of touch cannot know which tokens have been revoked. */
+    if (!replica_has_lease(remote->keeper))
+        refuse(&call, 503, "not_ready", "this replica has lost its database: try another");
+    else if (!identify(&call, frame))
         refuse(&call, 401, "token_required",
                "the token is missing, wrong, expired or revoked: send `Authorization: Bearer` with "
                "one from `vaultctl token create`");

@@ -8,7 +8,6 @@
 
 #define USAGE_TAG 0x75736167
 #define FLUSH_MS MINUTE_MS
-#define RETRY_MS 50
 /* Finding a session's credential opens two records, which is too dear for every request. */
 #define RECENT_MS 250
 
@@ -58,14 +57,17 @@ static void flush(struct usage *usage)
 }
 
 /* A commit under way may remove a credential, and its row would then be put back. */
+static void flush_in_turn(void *context)
+{
+    struct usage *usage = tag_check(context, USAGE_TAG);
+    if (vault_take_turn(usage->keeper->vault, flush_in_turn, usage))
+        flush(usage);
+}
+
 static void on_flush_time(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd, (void)what;
-    struct usage *usage = tag_check(argument, USAGE_TAG);
-    if (vault_is_idle(usage->keeper->vault))
-        flush(usage);
-    else
-        flush_in(usage, RETRY_MS);
+    flush_in_turn(argument);
 }
 
 struct usage *usage_new(struct keeper *keeper)
@@ -82,6 +84,7 @@ void usage_close(struct usage *usage)
 {
     if (usage == NULL)
         return;
+    vault_forgo_turn(usage->keeper->vault, usage);
     flush(usage);
     table_free(&usage->recent, NULL);
     event_free(usage->flusher);

@@ -1,6 +1,8 @@
 """Fixtures of the end-to-end tests. docs/testing.md shows how to write a test."""
 
 import contextlib
+import functools
+import os
 import pathlib
 import tempfile
 
@@ -8,6 +10,7 @@ import pytest
 
 from harness import Authority, DnsServer, Origin, Proxy, build_directory
 from harness.person import Browser, Login
+from harness.postgres import Database, Postgres, Replica
 from harness.sandbox import make_user
 
 
@@ -28,17 +31,40 @@ def dns():
 def make_proxy(authority, dns):
     """Makes proxies with an empty directory each, on which `vaultctl init` has not run."""
     with contextlib.ExitStack() as stack:
-        def make(build=None):
+        def make(build=None, kind=Proxy):
             # pytest's own directories are too deep for a Unix socket's 108-byte path.
             root = stack.enter_context(tempfile.TemporaryDirectory(prefix="vp-", dir="/tmp"))
-            made = Proxy(pathlib.Path(root), build or build_directory(), authority, dns)
+            made = kind(pathlib.Path(root), build or build_directory(), authority, dns)
             return stack.enter_context(contextlib.closing(made))
         yield make
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with contextlib.closing(Postgres()) as server:
+        yield server
+
+
 @pytest.fixture
-def proxy(make_proxy):
-    """A proxy that is initialised and not yet started."""
+def database(postgres):
+    """An empty place for a vault in PostgreSQL."""
+    return Database(postgres)
+
+
+@pytest.fixture
+def make_replica(database, make_proxy):
+    """As make_proxy. Call `join` on each. They are stopped while the database is still there."""
+    return functools.partial(make_proxy, kind=Replica)
+
+
+@pytest.fixture
+def proxy(request, make_proxy):
+    """A proxy that is initialised and not yet started.
+
+    With VAULTPROXY_TEST_STORE=postgres, its vault is in PostgreSQL.
+    """
+    if os.environ.get("VAULTPROXY_TEST_STORE") == "postgres":
+        return make_proxy(kind=Replica).join(request.getfixturevalue("database")).init()
     return make_proxy().init()
 
 

@@ -16,8 +16,11 @@ size_t heard_count, noticed_count;
 static char directory[32];
 static struct paths paths = {.home = ".", .key_file = "master.key"};
 static struct buf heard_bytes, noticed_bytes;
-static notice_done *on_confirmed;
-static void *confirmed_context;
+static struct {
+    notice_done *done;
+    void *context;
+} unconfirmed[4];
+static size_t sent_count, confirmed_count;
 static struct error error;
 
 static void note(struct ipc_message message, struct buf *bytes, struct ipc_message *copy)
@@ -51,19 +54,19 @@ void supervisor_broadcast(struct supervisor *supervisor, struct ipc_message noti
                           notice_done *done, void *context)
 {
     (void)supervisor, (void)fd;
-    assert_null(on_confirmed);
+    ENSURE(sent_count - confirmed_count < COUNT_OF(unconfirmed));
     note(notice, &noticed_bytes, &noticed);
     noticed_count++;
-    on_confirmed = done;
-    confirmed_context = context;
+    unconfirmed[sent_count % COUNT_OF(unconfirmed)].done = done;
+    unconfirmed[sent_count % COUNT_OF(unconfirmed)].context = context;
+    sent_count += done != NULL;
 }
 
 void confirm_notice(void)
 {
-    notice_done *done = on_confirmed;
-    ENSURE(done != NULL);
-    on_confirmed = NULL;
-    done(confirmed_context, true);
+    ENSURE(confirmed_count < sent_count);
+    size_t oldest = confirmed_count++ % COUNT_OF(unconfirmed);
+    unconfirmed[oldest].done(unconfirmed[oldest].context, true);
 }
 
 static void open_keeper(void)

@@ -21,7 +21,7 @@ int keeper_tear_down(void **state);
 void keeper_restart(void);
 /* Runs the loop until no commit is under way. */
 void settle(void);
-/* Confirms the last notice, as if every worker had. */
+/* Confirms the oldest notice that waits for that, as if every worker had. */
 void confirm_notice(void);
 /* While it is broken, every commit fails. */
 void store_set_broken(bool is_broken);

@@ -29,7 +29,8 @@ struct dial {
 void database_error(struct error *error, const char *message)
 {
     struct slice text = slice_of(message);
-    error_format(error, "the database: %.*s", SLICE_ARG(slice_cut(&text, '\n')));
+    struct slice line = slice_cut(&text, '\n');
+    error_format(error, "the database: %.*s", SLICE_ARG(line));
 }
 
 static void ignore_notice(void *context, const char *message)
@@ -40,8 +41,13 @@ static void ignore_notice(void *context, const char *message)
 /* What the URL says overrides the settings before it. */
 static PGconn *connect_with(const char *url, const char *password, struct error *error)
 {
-    const char *const keys[] = {"connect_timeout", "target_session_attrs",
-                                "application_name", "client_encoding", "password", "dbname", NULL};
+    const char *const keys[] = {"connect_timeout",
+                                "target_session_attrs",
+                                "application_name",
+                                "client_encoding",
+                                "password",
+                                "dbname",
+                                NULL};
     const char *const values[] = {"3", "read-write", "vaultproxy", "UTF8", password, url, NULL};
     PGconn *connection = pq.connect(keys, values, 1);
     if (pq.status(connection) == CONNECTION_OK && pq.set_nonblocking(connection, 1) == 0) {

@@ -1,10 +1,17 @@
-"""Spoiling a proxy's vault on disk."""
+"""Spoiling a proxy's vault in its file or its database."""
 
 import contextlib
 import sqlite3
 
 
+def _is_shared(proxy):
+    return hasattr(proxy, "database")
+
+
 def _execute(proxy, statement, *values):
+    if _is_shared(proxy):
+        statement = statement.replace(" records", " vaultproxy_records").replace("?", "'{}'")
+        return len(proxy.database.sql(statement.format(*values) + " RETURNING 1").split())
     with contextlib.closing(sqlite3.connect(proxy.home / "vault.db")) as db, db:
         return db.execute(statement, values).rowcount
 
@@ -21,6 +28,14 @@ def remove_row(proxy, kind, name):
 @contextlib.contextmanager
 def unwritable_store(proxy):
     """Meanwhile, every write to the vault fails."""
+    if _is_shared(proxy):
+        proxy.database.sql("ALTER TABLE vaultproxy_records ADD CONSTRAINT jammed CHECK (false) "
+                           "NOT VALID")
+        try:
+            yield
+        finally:
+            proxy.database.sql("ALTER TABLE vaultproxy_records DROP CONSTRAINT jammed")
+        return
     _execute(proxy, "CREATE TRIGGER jam BEFORE INSERT ON records "
                     "BEGIN SELECT RAISE(ABORT, 'jammed'); END")
     try:
