@@ -10,6 +10,8 @@
 
 #define CLIENT_TAG 0x636c6e74
 #define TLS_HANDSHAKE_RECORD 0x16
+/* The anonymous connections of one address that a worker may have, whatever the others have. */
+#define WORKERS_SHARE 32
 
 static void client_free(struct client *client)
 {
@@ -178,18 +180,60 @@ static void on_deadline(void *owner)
     }
 }
 
+static void write_refusal(struct worker *worker, struct buf *out, enum reason reason)
+{
+    char request_id[REQUEST_ID_SIZE];
+    record_turned_away(worker, reason, request_id);
+    answer_write(out, &(struct refusal){.reason = reason, .request_id = request_id});
+}
+
 /* Spends nothing more on the connection than one write. */
 static void turn_away(struct worker *worker, int fd, enum reason reason)
 {
-    char request_id[REQUEST_ID_SIZE];
     char unread[4096];
     struct buf bytes = {0};
-    record_turned_away(worker, reason, request_id);
-    answer_write(&bytes, &(struct refusal){.reason = reason, .request_id = request_id});
+    write_refusal(worker, &bytes, reason);
     (void)recv(fd, unread, sizeof unread, 0);
     (void)send(fd, buf_slice(&bytes).ptr, buf_len(&bytes), MSG_NOSIGNAL);
     buf_free(&bytes);
     close(fd);
+}
+
+static void evict(struct client *client)
+{
+    if (client->phase == CLIENT_HTTP) {
+        write_refusal(client->worker, stream_output(client->stream), REASON_TOO_MANY_CONNECTIONS);
+        stream_flush(client->stream);
+    }
+    client_free(client);
+}
+
+/*
+ * Sandboxes often share an address. If a full house refused the newcomer, one of them could shut
+ * out the rest by saying nothing, so the oldest makes way instead.
+ */
+static struct seat *seat_anonymous(struct worker *worker, struct slice name)
+{
+    uint64_t limit = worker_limits(worker)->anonymous_connections;
+    struct seat *seat = census_join(name, limit);
+    if (seat != NULL)
+        return seat;
+    size_t here = 0;
+    struct client *each = NULL;
+    struct client *oldest = NULL;
+    LIST_FOREACH (each, &worker->clients, in_worker) {
+        if (each->authenticated || !census_seat_is(each->seat, name))
+            continue;
+        here++;
+        if (each->link == NULL || each->link->state != LINK_BUSY)
+            oldest = each;
+    }
+    if (here >= size_min(limit, WORKERS_SHARE)) {
+        if (oldest == NULL)
+            return NULL;
+        evict(oldest);
+    }
+    return census_join(name, UINT64_MAX);
 }
 
 void client_start(struct worker *worker, int fd, struct address peer,
@@ -201,7 +245,7 @@ void client_start(struct worker *worker, int fd, struct address peer,
         text_format(name, sizeof name, "@%.*s", (int)slice_find(tied, ':'), tied.ptr);
     else
         address_format(&peer, &name[1]);
-    struct seat *seat = census_join(slice_of(name), worker_limits(worker)->anonymous_connections);
+    struct seat *seat = seat_anonymous(worker, slice_of(name));
     struct client *client = seat != NULL ? calloc(1, sizeof *client) : NULL;
     if (client == NULL) {
         turn_away(worker, fd, seat == NULL ? REASON_TOO_MANY_CONNECTIONS : REASON_OVERLOADED);

@@ -100,10 +100,20 @@ def test_a_session_that_takes_all_its_connections(proxy, scene):
         client.send_request("GET", "/")
     wait_for(lambda: len(scene.other.requests) == SEATS, "the requests to arrive")
 
-    for _ in range(size(20, 500)):
+    for _ in range(size(300, 2000)):
         with pytest.raises(Refusal, match="too_many_connections"):
             greedy.connect(scene.other.authority)
     scene.shop()
+
+
+def test_strangers_at_the_bystanders_address(proxy, scene):
+    for number in range(size(400, 5000)):
+        proxy.client().send("CONNECT "[:number % 8])
+        if number % 100 == 0:
+            scene.shop()
+
+    scene.shop()
+    assert len(procfs.open_files(scene.gateway)) < 256 + 2 * 32 + 50
 
 
 def test_a_session_that_multiplies_its_connections_by_streams(proxy, scene):

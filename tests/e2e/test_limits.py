@@ -166,18 +166,19 @@ def test_a_sessions_connections_are_counted_across_workers(proxy, api, workers):
     wait_for(lambda: session.get(api.url()).status == 200, "the freed place")
 
 
-def test_anonymous_connections_are_counted_by_address(proxy, api):
+def test_anonymous_connections_are_counted_by_address_and_the_oldest_makes_way(proxy, api):
     session = proxy.serve([api.rule()], limits={"anonymous_connections": 3})
     known = [session.tunnel(api) for _ in range(4)]
+    neighbour = proxy.client(source="127.0.0.2")
     anonymous = [proxy.client() for _ in range(3)]
 
-    assert proxy.client().read_response().verdict == (429, "too_many_connections")
-    neighbour = proxy.client(source="127.0.0.2")
-    assert neighbour.connect(api.authority, session.authorization).status == 200
-    assert known[0].get().text == "ok"
-
-    assert anonymous[0].connect(api.authority, session.authorization).status == 200
     assert session.get(api.url()).text == "ok"
+
+    assert anonymous[0].read_response().verdict == (429, "too_many_connections")
+    assert anonymous[0].at_end()
+    for client in neighbour, *anonymous[1:]:
+        assert client.connect(api.authority, session.authorization).status == 200
+    assert known[0].get().text == "ok"
 
 
 def test_leaves_for_unnamed_hosts_are_rationed_for_each_session(proxy, api):
