@@ -14,7 +14,7 @@ LDADD = libvaultproxy.a $(LLHTTP_ARCHIVE) $(LLHTTP_LIBS) $(DEPS_LIBS)
 bin_PROGRAMS =
 EXTRA_PROGRAMS =
 dist_man_MANS =
-dist_doc_DATA = README.md docs/architecture.md docs/threat-model.md
+dist_doc_DATA = README.md SECURITY.md docs/architecture.md docs/threat-model.md
 EXTRA_DIST = .clang-format
 CLEANFILES =
 

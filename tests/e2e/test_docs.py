@@ -1,0 +1,45 @@
+"""The manual's links lead somewhere."""
+
+import re
+
+import pytest
+
+from harness import SOURCE
+
+PAGES = sorted([*SOURCE.glob("*.md"), *SOURCE.glob("docs/*.md")])
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+            for title in re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)}
+
+
+def links(page):
+    targets = re.findall(r"\]\(([^)]+)\)", prose(page))
+    targets += re.findall(r"^\[[^]]+\]: (\S+)", prose(page), re.MULTILINE)
+    for target in targets:
+        path, _, anchor = target.partition("#")
+        if "://" not in path:
+            yield (page.parent / path).resolve() if path else page, anchor
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_has_its_target(page):
+    broken = [(path, anchor) for path, anchor in links(page)
+              if not path.exists() or (anchor and anchor not in anchors(path))]
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    listed = {path for path, _ in links(SOURCE / "README.md")}
+    assert set(PAGES) - listed == {SOURCE / "README.md"}
+
+
+def test_the_threat_model_names_a_test_class_for_each_promise():
+    named = re.findall(r"^\| \d \|.*`(Test\w+)`", prose(SOURCE / "docs/threat-model.md"), re.M)
+    defined = re.findall(r"^class (\w+)", (SOURCE / "tests/e2e/test_promises.py").read_text(), re.M)
+    assert named == defined and len(named) == 9
