@@ -40,8 +40,10 @@ static void explain_closed_vault(struct findings *findings, const struct paths *
         cause = "store";
         skip(findings, "key", cause);
         findings_add(findings, "store", GRADE_FAILED, "%s", error->text);
-        findings_advise(findings, "check --home and the policy's `store`; `vaultctl init` makes a "
-                                  "new vault, and `vaultctl restore FILE` brings back a backup");
+        findings_advise(
+            findings,
+            "check --home, the policy's `store` and that its database is up; only if there is no "
+            "vault, run `vaultctl init`, and if it is damaged, `vaultctl restore FILE`");
     }
     if (strcmp(cause, "key") == 0)
         skip(findings, "store", cause);
