@@ -67,6 +67,8 @@ data:
       # The workload may not read the metrics. And what the wall would drop fails at once.
       chain refuse {
         type filter hook output priority 0; policy accept;
+        # IPv6 lets any user forge a source, to which the proxy would then send its answer.
+        meta skuid != $proxy fib saddr type != local drop
         meta skuid != $proxy oif "lo" tcp dport 9090 reject with tcp reset
         ct status dnat accept
         meta skuid != $proxy oif != "lo" ct direction original meta l4proto tcp reject with tcp reset

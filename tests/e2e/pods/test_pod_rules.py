@@ -24,6 +24,25 @@ print(flush=True)
 for _ in range(2):
     server.accept()[0].send(b"from the workload")
 """
+# IP_FREEBIND takes no capability, and over IPv6 lets a socket send from any address.
+FORGER = """
+import contextlib, socket, sys
+source, server = sys.argv[1:]
+query = bytes([0, 1, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0]) + b"\\6forged\\4test\\0\\0\\1\\0\\1"
+for kind in socket.SOCK_DGRAM, socket.SOCK_STREAM:
+    for target in (server, 53), (server, 443), ("::1", 8053), ("::1", 8081):
+        with socket.socket(socket.AF_INET6, kind) as sock:
+            sock.setsockopt(socket.IPPROTO_IP, 15, 1)
+            sock.bind((source, 0))
+            sock.settimeout(0.2)
+            with contextlib.suppress(OSError):
+                sock.connect(target)
+                sock.send(query)
+# The stub answers in order, so it is done with those.
+with socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as sock:
+    sock.sendto(query, (server, 53))
+    sock.recv(512)
+"""
 
 
 @pytest.fixture
@@ -101,6 +120,15 @@ def test_with_them_no_packet_of_the_workloads_leaves(cluster, pod, sidecar):
     assert ask_the_workloads_server(pod, 0.2) == [None, None]
     assert unexpected(pod, tap) == []
     assert cluster.dns.queries == []
+
+
+def test_the_workload_cannot_have_the_sidecar_answer_an_address_outside(cluster, pod):
+    pod.start()
+    tap = cluster.keep(Tap(cluster.node))
+
+    pod.run("workload", "python3", "-c", FORGER, ELSEWHERE[6], NAME_SERVER[6])
+
+    assert unexpected(pod, tap) == []
 
 
 @pytest.mark.parametrize("version", [4, 6])
