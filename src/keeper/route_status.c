@@ -12,7 +12,8 @@ static json_t *list_files(const struct keeper *keeper)
 {
     const struct paths *paths = keeper->paths;
     const char *names[] = {paths->config, paths->key_file, paths->passphrase_file,
-                           keeper->config->control.listen.key_file};
+                           keeper->config->control.listen.key_file,
+                           keeper->place.database.password_file};
     json_t *files = json_array();
     for (size_t i = 0; i < COUNT_OF(names); i++)
         (void)json_array_append_new(files, json_string(names[i]));

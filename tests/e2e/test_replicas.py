@@ -1,4 +1,4 @@
-"""Three replicas on one PostgreSQL keep each promise, also as one dies and the database restarts."""
+"""Three replicas on PostgreSQL keep each promise, also as one dies and the database restarts."""
 
 import concurrent.futures
 import contextlib
@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from harness import (Cut, Drip, Session, make_secret, procfs, release_directory, respond,
+from harness import (PATIENCE, Cut, Drip, Session, make_secret, procfs, release_directory, respond,
                      wait_for)
 from harness.approver import Approver, pending_id
 from harness.orchestrator import Orchestrator, control_settings, make_token
@@ -21,6 +21,7 @@ from test_monitor import Monitor
 
 OK, NO_FLOW, HALTED = (200, None), (403, "flow_not_allowed"), (503, "halted")
 LOST, SPENT = (503, "store_unavailable"), (429, "budget_exceeded")
+REVOKED = (407, "session_revoked")
 # Seconds, for tests that wait for a lease to end.
 SHORT_LEASE = 2
 
@@ -142,7 +143,7 @@ def test_revocation_and_halt_bind_every_replica_when_they_return(cluster, api):
                for session in (revoked, halted)}
 
     b.sees(revoked).revoke()
-    assert {error for _, error in verdicts(replicas, revoked, api)} == {"session_revoked"}
+    assert verdicts(replicas, revoked, api) == [REVOKED] * 3
     at_once(assert_cut, streams[revoked])
 
     c.vaultctl("halt")
@@ -299,12 +300,16 @@ def test_another_replica_refreshes_when_the_one_that_began_is_killed(cluster, ap
     a, b, c = cluster([api.rule(credential="api")], lease=SHORT_LEASE)
     provider.store(a, api)
     session = a.session()
-    answer, provider.answer = provider.answer, lambda exchange: exchange.hold()
+    killed = threading.Event()
+    answer, provider.answer = provider.answer, lambda exchange: (killed.wait(PATIENCE),
+                                                                 exchange.close())
     session.tunnel(api).send_request("GET", "/")
     wait_for(lambda: provider.forms)
-    provider.answer = answer
 
-    a.kill()
+    a.process.kill()
+    killed.set()
+    a.wait(-signal.SIGKILL)
+    provider.answer = answer
 
     assert at_once(lambda each: bearer(each, api), everywhere([b, c], session)) == (
         provider.tokens * 2)
@@ -375,7 +380,7 @@ def test_every_promise_holds_while_one_is_killed_and_the_database_restarts(
             each.result()
 
     assert verdicts(replicas, labelled, api) == [NO_FLOW] * 3
-    assert {error for _, error in verdicts(replicas, revoked, api)} == {"session_revoked"}
+    assert verdicts(replicas, revoked, api) == [REVOKED] * 3
     assert {each.request("PUT", asks.url(), body="{}").error
             for each in everywhere(replicas, session)} == {"approval_used"}
     at_once(lambda each: spend(each, metered, 21), everywhere(replicas, session))
@@ -410,8 +415,24 @@ def test_a_commit_whose_answer_is_lost_is_reported_and_then_obeyed(cluster, wire
     wire.lose_answer_to = session.id.encode().hex().encode()
     assert "may or may not" in c.vaultctl("session", "revoke", session.id, status=1).stderr
 
-    wait_for(lambda: {error for _, error in verdicts(replicas, session, api)} == {"session_revoked"})
+    wait_for(lambda: verdicts(replicas, session, api) == [REVOKED] * 3)
     assert c.audit("change_unknown", kind="session", name=session.id)
+
+
+def test_a_replica_that_stalls_in_its_turn_loses_it(cluster, wire, api):
+    replicas = a, _, c = cluster([api.rule()], lease=SHORT_LEASE)
+    kept, revoked = a.session(), a.session()
+    wire.stall_at = kept.id.encode().hex().encode()
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        stalling = pool.submit(c.vaultctl, "session", "revoke", kept.id, status=1)
+        assert wire.stalled.wait(PATIENCE)
+        revoked.revoke()
+        stalling.result()
+
+    for each in replicas:
+        wait_served(each.sees(kept), api)
+        wait_served(each.sees(revoked), api, REVOKED)
 
 
 def test_each_replica_has_its_own_audit_chain(cluster, api):
@@ -510,4 +531,6 @@ def test_the_gateway_has_neither_libpq_nor_the_password(make_replica, database, 
     for pid, has_them in (replica.process.pid, True), (replica.gateway_pid, False):
         assert ("libpq" in (procfs.directory(pid) / "maps").read_text()) == has_them
         assert any(password.encode() in region for region in procfs.memory(pid)) == has_them
+    files = replica.control("GET", "/v1/status").json()["files"]
+    assert str(replica.config.parent / "password") in files, "`run` must hide it"
     assert password not in replica.log + json.dumps(replica.audit())

@@ -1,15 +1,17 @@
 """Opening, moving and looking after a vault in PostgreSQL."""
 
+import contextlib
 import json
 
 import pytest
 
 from harness import Proxy, Session, respond, run, wait_for
 from harness.approver import Approver, pending_id
-from harness.postgres import Database
-from harness.provider import bearer
+from harness.postgres import Database, Postgres, Replica
+from harness.provider import Provider, bearer
 
 OK = (200, None)
+IN_TURN = "BEGIN; SELECT pg_advisory_xact_lock('vaultproxy_state'::regclass::oid::bigint);"
 
 
 @pytest.fixture
@@ -124,8 +126,7 @@ def test_rekey_waits_until_the_other_replicas_are_stopped(make_replica, replica,
 ])
 def test_a_replica_ends_if_the_database_is_no_longer_its_own(replica, database, statement, words):
     replica.start()
-    database.sql(f"BEGIN; SELECT pg_advisory_xact_lock('vaultproxy_state'::regclass::oid::bigint);"
-                 f"{statement}; COMMIT")
+    database.sql(f"{IN_TURN} {statement}; COMMIT")
     replica.wait(1)
     assert words in replica.log
 
@@ -135,11 +136,58 @@ def test_a_replica_that_missed_a_removal_s_row_still_obeys_it(replica, database,
     session = replica.serve([api.rule(credential="api")])
     assert session.get(api.url()).verdict == OK
 
-    database.sql("BEGIN; SELECT pg_advisory_xact_lock('vaultproxy_state'::regclass::oid::bigint);"
-                 "DELETE FROM vaultproxy_records WHERE kind = 'credential';"
-                 "UPDATE vaultproxy_state SET revision = revision + 9, horizon = revision + 5; COMMIT")
+    database.sql(f"{IN_TURN} DELETE FROM vaultproxy_records WHERE kind = 'credential';"
+                 "UPDATE vaultproxy_state SET revision = revision + 9, horizon = revision + 5;"
+                 "COMMIT")
 
     wait_for(lambda: session.get(api.url()).error == "credential_missing")
+
+
+def test_the_rows_of_old_removals_are_cleared_away(replica, database, api):
+    replica.put("api", api)
+    replica.vaultctl("rm", "api")
+    removals = "SELECT count(*) FROM vaultproxy_records WHERE value IS NULL"
+    assert database.sql(removals) != "0"
+    database.sql("UPDATE vaultproxy_state SET revision = 8191")
+
+    replica.put("other", api)
+
+    assert database.sql(removals) == "0"
+    assert database.sql("SELECT horizon FROM vaultproxy_state") == "4096"
+    assert "other" in replica.vaultctl("list").stdout
+
+
+def test_vaultctl_alone_refreshes_under_a_claim_and_gives_it_up(replica, database, origin, api):
+    provider = Provider(origin("auth.test"))
+    claims = "SELECT count(*) FROM vaultproxy_records WHERE kind = 'claim' AND value IS NOT NULL"
+    during = []
+    provider.answer = lambda exchange: (during.append(database.sql(claims)),
+                                        provider.issue(exchange))
+    replica.write_policy([])
+    provider.store(replica, api)
+
+    replica.vaultctl("refresh", "api")
+
+    assert (during, database.sql(claims)) == (["1"], "0")
+
+
+def test_the_database_is_reached_over_verified_tls(make_proxy, authority, api):
+    with contextlib.closing(Postgres(certificate=authority.issue("db.test"))) as server:
+        replica = make_proxy(kind=Replica).join(Database(server))
+
+        def name_host(host):
+            replica.store["url"] = (
+                f"postgresql://proxy@{host}:{server.port}/postgres?hostaddr=127.0.0.1"
+                f"&sslmode=verify-full&sslrootcert={authority.path}"
+                f"&options=-csearch_path%3D{replica.database.name}")
+            replica.write_policy([api.rule(credential="api")])
+
+        name_host("other.test")
+        assert "does not match host name" in replica.vaultctl("init", status=1).stderr
+        name_host("db.test")
+        secret = replica.init().put("api", api, "x" * 8000)
+        assert bearer(replica.start().session(), api) == secret
+        replica.stop()
 
 
 def test_each_mistake_is_named_and_no_password_is(make_replica, database):

@@ -42,13 +42,15 @@ static void ignore_notice(void *context, const char *message)
 static PGconn *connect_with(const char *url, const char *password, struct error *error)
 {
     const char *const keys[] = {"connect_timeout",
+                                "keepalives_idle",
                                 "target_session_attrs",
                                 "application_name",
                                 "client_encoding",
                                 "password",
                                 "dbname",
                                 NULL};
-    const char *const values[] = {"3", "read-write", "vaultproxy", "UTF8", password, url, NULL};
+    const char *const values[] = {"3",    "15",     "read-write", "vaultproxy",
+                                  "UTF8", password, url,          NULL};
     PGconn *connection = pq.connect(keys, values, 1);
     if (pq.status(connection) == CONNECTION_OK && pq.set_nonblocking(connection, 1) == 0) {
         pq.set_notice_processor(connection, ignore_notice, NULL);

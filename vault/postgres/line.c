@@ -9,6 +9,8 @@
 #define LINE_TAG 0x70676c6e
 /* The server is silent while it carries out a large commit. */
 #define BYTES_A_MILLISECOND 1000
+/* libpq may leave the end of a TLS record unread, where the socket does not show it. */
+#define REREAD_MS 50
 
 struct line {
     uint32_t tag;
@@ -47,6 +49,8 @@ static void finish(struct line *line, const struct error *error, const char *cod
     event_del(line->deadline);
     if (error != NULL)
         hang_up(line);
+    else
+        event_remove_timer(line->readable);
     done(line->plan.context, &(struct line_answer){error == NULL ? last : NULL, error, code});
     pq.clear(last);
 }
@@ -87,6 +91,8 @@ static void flush(struct line *line)
 
 static void send_query(struct line *line)
 {
+    struct timeval interval = clock_timeval(REREAD_MS);
+    ENSURE(event_add(line->readable, &interval) == 0);
     int is_sent = pq.send_query(line->connection, buf_text(&line->sql));
     buf_free(&line->sql);
     if (is_sent)
@@ -136,7 +142,7 @@ static void on_socket(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd;
     struct line *line = tag_check(argument, LINE_TAG);
-    if (line->done != NULL)
+    if (line->done != NULL && what != EV_TIMEOUT)
         set_deadline(line, line->patience);
     if ((what & EV_WRITE) != 0)
         flush(line);
@@ -171,8 +177,7 @@ static void on_dialled(void *context, PGconn *connection, const struct error *er
         line->was_open = true;
         line->readable = event_new(line->plan.base, fd, EV_READ | EV_PERSIST, on_socket, line);
         line->writable = event_new(line->plan.base, fd, EV_WRITE, on_socket, line);
-        ENSURE(line->readable != NULL && line->writable != NULL &&
-               event_add(line->readable, NULL) == 0);
+        ENSURE(line->readable != NULL && line->writable != NULL);
         set_deadline(line, line->patience);
         greet(line);
     }

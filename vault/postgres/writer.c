@@ -64,7 +64,7 @@ static void on_turn_ended(void *context, const struct line_answer *answer)
     advance_in(tag_check(context, POSTGRES_TAG), 0);
 }
 
-/* The server answers an error of these classes, and nothing else, before it has committed. */
+/* An error of these classes comes before the commit. Any other may have come after it. */
 static bool was_refused(const char *code)
 {
     static const char *const classes[] = {"22", "23", "25", "40", "42", "54", "P0"};
@@ -127,8 +127,8 @@ static bool write_first(struct postgres *self)
 
 static void use_turn(struct postgres *self)
 {
-    for (struct operation *operation;
-         !self->is_ruined && (operation = first(self)) != NULL && operation->kind != OPERATION_LOAD;) {
+    for (struct operation *operation; !self->is_ruined && (operation = first(self)) != NULL &&
+                                      operation->kind != OPERATION_LOAD;) {
         if (operation->kind == OPERATION_TURN || operation->failure != NULL)
             complete_first(self, operation->failure);
         else if (write_first(self))
@@ -254,9 +254,10 @@ void writer_commit(struct store *store, const struct store_row *rows, size_t cou
     struct arena *arena = &operation->arena;
     operation->rows = arena_must_alloc(arena, count, sizeof *rows);
     for (const struct store_row *row = rows; operation->count < count; row++)
-        operation->rows[operation->count++] = (struct store_row){
-            arena_must_text(arena, slice_of(row->kind)), arena_must_text(arena, slice_of(row->name)),
-            slice_make(arena_must_text(arena, row->value), row->value.len)};
+        operation->rows[operation->count++] =
+            (struct store_row){arena_must_text(arena, slice_of(row->kind)),
+                               arena_must_text(arena, slice_of(row->name)),
+                               slice_make(arena_must_text(arena, row->value), row->value.len)};
     if (self->mode == STORE_READ)
         doom(operation, "the vault is open only for reading");
     else if (self->writer.refusal != NULL)
@@ -288,8 +289,8 @@ void writer_open(struct postgres *self)
 {
     struct writer *writer = &self->writer;
     sql_greet(&writer->greeting, self->database.lease, false);
-    writer->line = line_new(&(struct line_plan){self->base, &self->database,
-                                                buf_text(&writer->greeting), NULL, self});
+    writer->line = line_new(
+        &(struct line_plan){self->base, &self->database, buf_text(&writer->greeting), NULL, self});
     writer->timer = evtimer_new(self->base, on_advance, self);
     ENSURE(writer->timer != NULL);
     STAILQ_INIT(&writer->operations);

@@ -29,21 +29,32 @@ def _programs():
 class Postgres:
     """A server of the test's own. It refuses to run as root, so then it runs as nobody."""
 
-    def __init__(self, syncs=False):
+    def __init__(self, syncs=False, certificate=None):
+        """With a CERTIFICATE it also takes TLS on loopback, at `port`."""
         self._options = ["-h", "", *([] if syncs else ["-F"])]
         self.root = pathlib.Path(tempfile.mkdtemp(prefix="vp-pg-", dir="/tmp"))
         self.password = make_secret()
         self.process = None
         self._bin = _programs()
         self._env = clean_environment(self.root, PGHOST=self.root, PGUSER="admin")
-        if AS_USER:
-            os.chown(self.root, AS_USER["user"], AS_USER["group"])
+        if certificate:
+            self._offer_tls(certificate)
+        for path in [self.root, *self.root.iterdir()] if AS_USER else []:
+            os.chown(path, AS_USER["user"], AS_USER["group"])
         run([self._bin / "initdb", "--no-sync", "--username=admin", "--auth=trust", "data"],
             env=self._env, cwd=self.root, **AS_USER)
         (self.root / "data" / "pg_hba.conf").write_text(
-            "local all admin trust\nlocal all all scram-sha-256\n")
+            "local all admin trust\nlocal all all scram-sha-256\n"
+            "hostssl all all 127.0.0.1/32 scram-sha-256\n")
         self.start()
         self.sql(f"CREATE ROLE proxy LOGIN PASSWORD '{self.password}'")
+
+    def _offer_tls(self, certificate):
+        pem = shutil.copy(certificate, self.root)
+        os.chmod(pem, 0o600)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = self._env["PGPORT"] = str(probe.getsockname()[1])
+        self._options += ["-h", "127.0.0.1", "-l", f"--ssl_cert_file={pem}", f"--ssl_key_file={pem}"]
 
     def start(self):
         with open(self.root / "log", "a") as log:
@@ -99,6 +110,9 @@ class Wire:
         self._carries.set()
         # The next query that has these bytes reaches the server, and its answer is lost.
         self.lose_answer_to = None
+        # The next query that has these bytes sets `stalled`, and goes no further.
+        self.stall_at = None
+        self.stalled = threading.Event()
         threading.Thread(target=self._accept, daemon=True).start()
 
     @contextlib.contextmanager
@@ -125,7 +139,8 @@ class Wire:
         with near, socket.socket(socket.AF_UNIX) as far, contextlib.suppress(OSError):
             far.connect(self._path)
             doomed = threading.Event()
-            upward = threading.Thread(target=self._carry, args=[near, far, doomed, True], daemon=True)
+            upward = threading.Thread(target=self._carry, args=[near, far, doomed, True],
+                                      daemon=True)
             upward.start()
             self._carry(far, near, doomed, False)
             upward.join()
@@ -137,6 +152,10 @@ class Wire:
                 if is_query and self.lose_answer_to and self.lose_answer_to in data:
                     self.lose_answer_to = None
                     doomed.set()
+                if is_query and self.stall_at and self.stall_at in data:
+                    self.stall_at = None
+                    self.stalled.set()
+                    continue
                 sink.sendall(data)
         self._carries.wait()
         for end in source, sink:
