@@ -76,7 +76,8 @@ static size_t list_changes(struct claims *claims, const json_t *ours, struct vau
             changes[count++] = (struct vault_change){RECORD_CLAIM, claim->key.text, ours};
     }
     cursor = (struct table_cursor){0};
-    for (const char *key; (key = vault_next(claims->keeper->vault, RECORD_CLAIM, &cursor)) != NULL;) {
+    for (const char *key;
+         (key = vault_next(claims->keeper->vault, RECORD_CLAIM, &cursor)) != NULL;) {
         if (table_get(&claims->sought, slice_of(key)) == NULL &&
             holder_of(claims, key) == HOLDER_SELF)
             changes[count++] = (struct vault_change){RECORD_CLAIM, key, NULL};
@@ -156,7 +157,7 @@ static struct claim *find_or_add(struct claims *claims, const char *key)
     struct claim *claim = table_get(&claims->sought, slice_of(key));
     if (claim == NULL) {
         claim = must_alloc(sizeof *claim);
-        text_format(claim->key.text, sizeof claim->key.text, "%s", key);
+        ENSURE(slice_to_text(slice_of(key), claim->key.text, sizeof claim->key.text));
         claim->sought_at = clock_steady();
         table_put(&claims->sought, slice_of(key), claim);
     }
