@@ -43,21 +43,11 @@ static void take_parent_password(struct settings *settings, struct slice passwor
     buf_free(&pair);
 }
 
-static struct scan_patterns *compile_patterns(const struct config *config, struct error *error)
-{
-    struct scan_expression *expressions = must_alloc(config->pattern_count * sizeof *expressions);
-    for (size_t i = 0; i < config->pattern_count; i++)
-        expressions[i] =
-            (struct scan_expression){config->patterns[i].name, config->patterns[i].expression};
-    struct scan_patterns *patterns = scan_patterns_new(expressions, config->pattern_count, error);
-    free(expressions);
-    return patterns;
-}
-
 static struct settings *settings_new(const struct ipc_configure *message, struct error *error)
 {
     struct config *config = config_parse(message->policy, "the gateway's policy", error);
-    struct scan_patterns *patterns = config != NULL ? compile_patterns(config, error) : NULL;
+    struct scan_patterns *patterns =
+        config != NULL ? scan_patterns_new(config->patterns, config->pattern_count, error) : NULL;
     if (patterns == NULL) {
         config_free(config);
         return NULL;

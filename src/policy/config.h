@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/address.h"
+#include "base/pattern.h"
 #include "http/dest.h"
 #include "http/message.h"
 #include "policy/approvals.h"
@@ -77,12 +78,6 @@ struct global {
     size_t label_count;
 };
 
-/* One of the operator's own, for the scanner. Nothing here has checked the expression. */
-struct named_pattern {
-    const char *name, *expression;
-    struct position at;
-};
-
 struct forensics {
     bool enabled; /* there is a key; without one, nothing is kept */
     unsigned char public_key[32];
@@ -105,8 +100,9 @@ struct config {
     struct limits limits;
     struct upstream upstream;
     struct global global;
-    struct table owners; /* for config_owner_budget */
-    const struct named_pattern *patterns;
+    struct table owners;                  /* for config_owner_budget */
+    const struct named_pattern *patterns; /* nothing here has checked the expressions */
+    const struct position *pattern_positions;
     size_t pattern_count;
     struct forensics forensics;
     struct approval_settings approvals;

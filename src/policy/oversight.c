@@ -45,9 +45,15 @@ const struct budget *config_owner_budget(const struct config *config, struct sli
 static bool read_pattern(struct reader *reader, struct node *node, void *field)
 {
     struct named_pattern *pattern = field;
-    pattern->at = node->at;
     return read_name(reader, node->key, &pattern->name) &&
            read_text(reader, node, &pattern->expression);
+}
+
+static bool read_position(struct reader *reader, struct node *node, void *field)
+{
+    (void)reader;
+    *(struct position *)field = node->at;
+    return true;
 }
 
 bool read_named_patterns(struct reader *reader, struct node *node, void *field)
@@ -59,6 +65,7 @@ bool read_named_patterns(struct reader *reader, struct node *node, void *field)
                       "off belong in a profile or a rule",
                       MOST_PATTERNS);
     config->patterns = read_each(reader, node, sizeof *config->patterns, read_pattern);
+    config->pattern_positions = read_each(reader, node, sizeof(struct position), read_position);
     config->pattern_count = node->count;
     return config->patterns != NULL;
 }

@@ -9,7 +9,7 @@ struct scanning scanning;
 int scanning_setup(void **state)
 {
     (void)state;
-    static const struct scan_expression expressions[] = {
+    static const struct named_pattern expressions[] = {
         {"customer", "\\bCust-[0-9]{8}\\b"},
         {"marking", "INTERNAL USE ONLY"},
         {"stand-in-like", "proxy-stand-in-[a-z]{3}"},

@@ -274,7 +274,7 @@ static void test_a_bad_expression_is_explained(void **state)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_false(scan_expression_check(cases[i][0], &error));
         assert_non_null(strstr(error.text, cases[i][1]));
-        assert_null(scan_patterns_new(&(struct scan_expression){"mine", cases[i][0]}, 1, &error));
+        assert_null(scan_patterns_new(&(struct named_pattern){"mine", cases[i][0]}, 1, &error));
         assert_non_null(strstr(error.text, "pattern mine: "));
     }
 }

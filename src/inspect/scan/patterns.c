@@ -75,7 +75,7 @@ static bool compile_formats(hs_database_t **database, bool folded, struct error 
     return ok;
 }
 
-static void explain(const struct scan_expression *expressions, const hs_compile_error_t *fault,
+static void explain(const struct named_pattern *expressions, const hs_compile_error_t *fault,
                     struct error *error)
 {
     error_format(error, "%s Simplify it; large counted repeats are the usual cause.",
@@ -87,7 +87,7 @@ static void explain(const struct scan_expression *expressions, const hs_compile_
 }
 
 static bool compile_expressions(hs_database_t **database, bool folded,
-                                const struct scan_expression *expressions, size_t count,
+                                const struct named_pattern *expressions, size_t count,
                                 struct error *error)
 {
     if (count == 0)
@@ -112,7 +112,7 @@ static bool compile_expressions(hs_database_t **database, bool folded,
     return ok;
 }
 
-static bool adopt(struct scan_patterns *patterns, const struct scan_expression *expression,
+static bool adopt(struct scan_patterns *patterns, const struct named_pattern *expression,
                   struct error *error)
 {
     size_t shortest = 0;
@@ -127,7 +127,7 @@ static bool adopt(struct scan_patterns *patterns, const struct scan_expression *
     return true;
 }
 
-struct scan_patterns *scan_patterns_new(const struct scan_expression *expressions, size_t count,
+struct scan_patterns *scan_patterns_new(const struct named_pattern *expressions, size_t count,
                                         struct error *error)
 {
     static atomic_uint_fast64_t serials;

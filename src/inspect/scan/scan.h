@@ -8,13 +8,10 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/pattern.h"
 #include "http/message.h"
 
 /* Patterns: the built-in formats and the operator's expressions. Threads share one set. */
-
-struct scan_expression {
-    const char *name, *expression;
-};
 
 struct scan_patterns;
 
@@ -22,7 +19,7 @@ struct scan_patterns;
 MUST_USE bool scan_expression_check(const char *expression, struct error *error);
 
 /* Copies what it needs. Returns NULL and fills ERROR, naming the expression at fault. */
-struct scan_patterns *scan_patterns_new(const struct scan_expression *expressions, size_t count,
+struct scan_patterns *scan_patterns_new(const struct named_pattern *expressions, size_t count,
                                         struct error *error);
 /* Counted references, for any thread: scan_patterns_new gives the first. Release takes NULL. */
 struct scan_patterns *scan_patterns_hold(struct scan_patterns *patterns);
