@@ -4,14 +4,15 @@
 
 /* Each list ends in NULL. Names are in lower case, with '-' for '_' too: see same_name. */
 
-/* An origin may obey these instead of the method, path or host that was judged. */
+/* An origin may obey these instead of the method, path, host or fields that were judged. */
 static const char *const override_fields[] = {
     "x-http-method-override", "x-http-method",    "x-method-override",
     "x-original-method",      "x-original-url",   "x-original-uri",
     "x-rewrite-url",          "x-forwarded-host", "forwarded",
     "x-forwarded-prefix",     "x-host",           "x-original-host",
     "x-http-host-override",   "x-forwarded-uri",  NULL};
-static const char *const override_keys[] = {"-method", "x-http-method-override", NULL};
+static const char *const override_keys[] = {
+    "-method", "x-http-method-override", "$httpmethod", "$httpheaders", "$ct", NULL};
 
 /* These change from one try to the next. docs/approvals.md lists them. */
 static const char *const passing_fields[] = {"date",
@@ -53,6 +54,7 @@ static const char *const auth_keys[] = {"access-token",
                                         "api-key",
                                         "apikey",
                                         "key",
+                                        "$key",
                                         "token",
                                         "auth-token",
                                         "private-token",
@@ -164,23 +166,44 @@ static bool drops_trailer(const struct field *field, const void *context)
            !verdict_passes_trailer(rewrite->verdict, field->name);
 }
 
-/* Some servers also split a query at ';', and read `key[]` as `key`. */
-static bool drops_parameter(const struct rewrite *rewrite, struct slice parameter)
+/* PHP and Rack read `key` in `key[]`, `[key]` and ` key`, and PHP ends a key at a NUL. */
+static struct slice bare_key(struct slice key)
+{
+    while (key.len > 0 && slice_has(SLICE("[]+ \t"), key.ptr[0]))
+        key = slice_skip(key, 1);
+    key = slice_cut(&key, '\0');
+    return slice_trim(slice_head(key, slice_find_any(key, "[]")));
+}
+
+/* Some servers also split a query at ';'. */
+static bool has_forbidden_key(const struct rewrite *rewrite, struct slice parameter)
 {
     struct buf decoded = {0};
-    bool drop = false;
-    while (!drop && parameter.len > 0) {
+    bool found = false;
+    while (!found && parameter.len > 0) {
         struct slice part = slice_cut(&parameter, ';');
         buf_truncate(&decoded, 0);
         percent_decode(&decoded, slice_cut(&part, '='));
-        struct slice key = buf_slice(&decoded);
-        key = slice_trim(slice_head(key, slice_find(key, '[')));
-        drop = decoded.failed || is_listed(key, override_keys) ||
-               is_reserved(key, &rewrite->reserved_keys) ||
-               (rewrite->verdict->drop_client_auth && is_listed(key, auth_keys));
+        struct slice key = bare_key(buf_slice(&decoded));
+        found = decoded.failed || is_listed(key, override_keys) ||
+                is_reserved(key, &rewrite->reserved_keys) ||
+                (rewrite->verdict->drop_client_auth && is_listed(key, auth_keys));
     }
     buf_free(&decoded);
-    return drop;
+    return found;
+}
+
+/*
+ * What may go of PARAMETER. A rule's condition has seen it whole and up to its first ';', so only
+ * those two may: to drop `a=1;_method=x` whole would lose an `a` that the rule demanded.
+ */
+static struct slice allowed_part(const struct rewrite *rewrite, struct slice parameter)
+{
+    struct slice rest = parameter;
+    struct slice first = slice_cut(&rest, ';');
+    if (has_forbidden_key(rewrite, first))
+        return SLICE("");
+    return has_forbidden_key(rewrite, rest) ? first : parameter;
 }
 
 /* A target from which nothing is dropped, and to which nothing is added, stays byte for byte. */
@@ -192,12 +215,12 @@ static bool rewrite_query(const struct rewrite *rewrite, const struct head *adde
     buf_add(&target, head_path(out));
     for (struct slice rest = head_query(out); rest.len > 0;) {
         struct slice parameter = slice_cut(&rest, '&');
-        if (drops_parameter(rewrite, parameter)) {
-            changed = true;
+        struct slice allowed = allowed_part(rewrite, parameter);
+        changed |= allowed.len < parameter.len;
+        if (allowed.len == 0 && parameter.len > 0)
             continue;
-        }
         buf_add_byte(&target, separator);
-        buf_add(&target, parameter);
+        buf_add(&target, allowed);
         separator = '&';
     }
     for (size_t i = 0; i < added->count; i++, separator = '&') {
