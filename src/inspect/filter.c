@@ -1,5 +1,6 @@
 #include "inspect/filter.h"
 
+#include "http/coding.h"
 #include "inspect/grpc.h"
 
 #include <stdlib.h>
@@ -51,7 +52,9 @@ enum reply_status filter_open_reply(struct filter **filter, struct secrets *secr
                                     uint64_t ratio_limit)
 {
     static const struct filter_ops ops = {run, has_more, footprint, finish, free_filter};
-    if (grpc_is_reply(request, response)) {
+    if (grpc_is_reply(request, response) || grpc_may_compress(response)) {
+        if (coding_of_body(response) != CODING_IDENTITY)
+            return REPLY_UNREADABLE;
         *filter = grpc_filter_new(secrets, response, ratio_limit);
         return *filter != NULL ? REPLY_OK : REPLY_NO_MEMORY;
     }

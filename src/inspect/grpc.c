@@ -4,12 +4,26 @@
 
 #include <stdlib.h>
 
-#define PREFIX_SIZE 5 /* a flag, 1 if the message is compressed, and its length */
+#define PREFIX_SIZE 5 /* a message's flags and its length */
+#define FLAG_COMPRESSED 0x01
+#define FLAG_CONNECT_END 0x02
+#define FLAG_WEB_TRAILERS 0x80
+
+/* The protocols that frame messages so, by the start of their Content-Type. The last fits any. */
+static const struct dialect {
+    const char *type, *coding_field;
+    uint8_t flags;
+} dialects[] = {
+    {"application/connect", "connect-content-encoding", FLAG_COMPRESSED | FLAG_CONNECT_END},
+    {"application/grpc-web", "grpc-encoding", FLAG_COMPRESSED | FLAG_WEB_TRAILERS},
+    {"", "grpc-encoding", FLAG_COMPRESSED},
+};
 
 struct grpc_filter {
     struct filter filter;
     struct secrets *secrets;
     uint64_t ratio_limit;
+    const struct dialect *dialect;
     struct head coded; /* a reply's head that names the messages' coding, if they have one */
 
     struct buf prefix;
@@ -34,6 +48,23 @@ bool grpc_is_reply(const struct head *request, const struct head *response)
 {
     return grpc_is_call(request) && response->status == 200 && has_grpc_type(response) &&
            coding_of_body(response) == CODING_IDENTITY;
+}
+
+static const struct dialect *dialect_of(const struct head *response)
+{
+    const struct dialect *dialect = dialects;
+    while (!slice_starts_nocase(head_value(response, "content-type"), dialect->type))
+        dialect++;
+    return dialect;
+}
+
+bool grpc_may_compress(const struct head *response)
+{
+    const struct dialect *dialect = dialect_of(response);
+    struct slice coding = head_value(response, dialect->coding_field);
+    bool is_framed = dialect->type[0] != '\0' ||
+                     slice_starts_nocase(head_value(response, "content-type"), "application/grpc");
+    return is_framed && coding.len > 0 && coding_parse(coding) != CODING_IDENTITY;
 }
 
 bool grpc_limit_codings(struct head *request)
@@ -63,21 +94,28 @@ void grpc_drop_secret_metadata(const struct secrets *secrets, struct head *head)
     head_remove_if(head, is_secret_binary, secrets);
 }
 
+static bool knows_flags(const struct grpc_filter *grpc, uint8_t flags)
+{
+    return (flags & ~grpc->dialect->flags) == 0;
+}
+
 /* Each message is filtered as a body of its own, a file whose stored bytes the client needs. */
 static enum reply_status start_message(struct grpc_filter *grpc, struct buf *out)
 {
     const struct head no_request = {0};
     struct head plain = {.has_body = true};
     struct slice prefix = buf_slice(&grpc->prefix);
-    uint64_t compressed = 0;
-    if (!slice_take_number(&prefix, 1, &compressed) ||
-        !slice_take_number(&prefix, PREFIX_SIZE - 1, &grpc->remaining) || compressed > 1 ||
-        (compressed == 1 && coding_of_body(&grpc->coded) == CODING_IDENTITY))
+    uint8_t flags = slice_at(prefix, 0);
+    bool compressed = (flags & FLAG_COMPRESSED) != 0;
+    prefix = slice_skip(prefix, 1);
+    if (!knows_flags(grpc, flags) ||
+        !slice_take_number(&prefix, PREFIX_SIZE - 1, &grpc->remaining) ||
+        (compressed && coding_of_body(&grpc->coded) == CODING_IDENTITY))
         return REPLY_UNREADABLE;
     /* In a body that only claims to be gRPC, the length may be a secret's first bytes. */
-    buf_move(compressed == 1 ? out : &grpc->piece, &grpc->prefix);
+    buf_move(compressed ? out : &grpc->piece, &grpc->prefix);
     return reply_filter_open(&grpc->message, grpc->secrets, &no_request,
-                             compressed == 1 ? &grpc->coded : &plain, grpc->ratio_limit);
+                             compressed ? &grpc->coded : &plain, grpc->ratio_limit);
 }
 
 static void take(struct buf *to, struct buf *from, size_t most)
@@ -100,7 +138,7 @@ static bool has_more(const struct filter *filter)
 /* If what follows is no prefix, this is not gRPC, and the cut may lie inside a secret. */
 static enum reply_status end_message(struct grpc_filter *grpc, struct slice next, struct buf *out)
 {
-    if (next.len > 0 && slice_at(next, 0) > 1)
+    if (next.len > 0 && !knows_flags(grpc, slice_at(next, 0)))
         return REPLY_UNREADABLE;
     enum reply_status status = reply_filter_finish(grpc->message, out);
     reply_filter_free(grpc->message);
@@ -166,8 +204,9 @@ struct filter *grpc_filter_new(struct secrets *secrets, const struct head *respo
     grpc->filter.ops = &ops;
     grpc->secrets = secrets_hold(secrets);
     grpc->ratio_limit = ratio_limit;
+    grpc->dialect = dialect_of(response);
     grpc->coded.has_body = true;
-    struct slice coding = head_value(response, "grpc-encoding");
+    struct slice coding = head_value(response, grpc->dialect->coding_field);
     if (!head_set(&grpc->coded, "content-type", SLICE("application/octet-stream")) ||
         (coding.len > 0 && !head_set(&grpc->coded, "content-encoding", coding))) {
         free_filter(&grpc->filter);

@@ -8,6 +8,11 @@
 
 bool grpc_is_call(const struct head *request);
 bool grpc_is_reply(const struct head *request, const struct head *response);
+/*
+ * Whether RESPONSE names a coding for its messages, as gRPC, gRPC-Web and Connect do. It then needs
+ * this filter whatever the request was, since a sandbox can make a call in any HTTP version.
+ */
+bool grpc_may_compress(const struct head *response);
 
 /* Narrows a call's grpc-accept-encoding to what the filter reads. */
 MUST_USE bool grpc_limit_codings(struct head *request);

@@ -8,7 +8,7 @@ import queue
 import grpc
 import pytest
 
-from harness import PATIENCE
+from harness import PATIENCE, Cut
 
 
 class Service:
@@ -124,6 +124,18 @@ def test_a_compressed_message_with_the_credential_fails_the_call(serve):
         call(service, "Tell", b"a" * 1000)
 
     assert "secret_in_response" in failure.value.details()
+
+
+def test_a_call_in_http_1_cannot_fetch_the_credential_compressed(proxy, serve):
+    service = serve(compression=grpc.Compression.Gzip)
+    fields = {"Content-Type": "application/grpc", "TE": "trailers", "grpc-accept-encoding": "gzip"}
+    client = service.session.tunnel(service.authority)
+
+    with pytest.raises(Cut):
+        client.request("POST", "/t/Tell", fields, b"\0" + (1000).to_bytes(4, "big") + b"a" * 1000)
+
+    assert proxy.wait_audit()[0]["reason"] == "secret_in_response"
+    assert b"\x1f\x8b" not in client.received
 
 
 def test_a_denial_is_permission_denied_with_the_reason(proxy, serve):

@@ -277,3 +277,23 @@ def test_what_was_held_back_is_dropped_when_the_origin_dies(session, api, secret
         exchange.close()
     api.handler = handler
     assert secret[:8] not in get_until_refused(session, api, {})
+
+
+@pytest.mark.parametrize("kind, field, last", [
+    ("application/grpc-web+proto", "grpc-encoding", 0x80),
+    ("application/connect+json", "connect-content-encoding", 0x02)])
+def test_compressed_messages_of_grpc_web_and_connect(proxy, api, session, secret, kind, field,
+                                                     last):
+    def message(flags, data):
+        return bytes([flags]) + len(data).to_bytes(4, "big") + data
+    headers = {"Content-Type": kind, field: "gzip"}
+    clean = message(1, gzip.compress(b"hello"))
+
+    api.handler = respond(clean + message(last, secret), headers=headers)
+    assert session.get(api.url()).body == clean + message(last, stars(secret))
+
+    for count, flags in enumerate([1, last | 1], 1):
+        api.handler = respond(clean + message(flags, coded := gzip.compress(secret * 2)),
+                              headers=headers)
+        assert coded[10:20] not in get_until_refused(session, api, {})
+        proxy.wait_audit(count=count, reason="secret_in_response")
