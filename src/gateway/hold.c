@@ -14,13 +14,19 @@ void exchange_invite_body(struct exchange *exchange)
     exchange->invited = true;
 }
 
+/* A body that an earlier stage held has all come, and has yet to go through the scanner. */
+static uint64_t pulled(const struct flow *flow)
+{
+    return flow->seen_total - flow->seen;
+}
+
 enum step exchange_hold_some(struct exchange *exchange, uint64_t most)
 {
     struct flow *up = &exchange->up;
     if (!exchange_request(exchange)->has_body)
         return STEP_NEXT;
     exchange_invite_body(exchange);
-    while (up->seen_total <= most && flow_can_pull(up, exchange->inner)) {
+    while (pulled(up) <= most && flow_can_pull(up, exchange->inner)) {
         enum reason reason = flow_pull(exchange, up, exchange->inner);
         if (reason != REASON_NONE)
             return exchange_refuse_scanned(exchange, reason);
@@ -28,7 +34,7 @@ enum step exchange_hold_some(struct exchange *exchange, uint64_t most)
     if (!claim_raise(&exchange->held, CLAIM_HELD, exchange->session->id, up->seen_total,
                      worker_limits(exchange->worker)))
         return exchange_refuse(exchange, REASON_TOO_MUCH_HELD, NULL);
-    if (up->drained || up->seen_total > most)
+    if (up->drained || pulled(up) > most)
         return STEP_NEXT;
     flow_acknowledge(up, exchange->inner);
     return STEP_WAIT;

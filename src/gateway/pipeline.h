@@ -75,7 +75,7 @@ enum reason exchange_sign(const struct exchange *exchange, const struct credenti
 /* hold.c */
 /* Answers `Expect: 100-continue`, once. */
 void exchange_invite_body(struct exchange *exchange);
-/* STEP_NEXT once up.ready has the whole body, or more than MOST of it has come. */
+/* STEP_NEXT once up.ready has the whole body, or more than MOST of it has been pulled. */
 enum step exchange_hold_some(struct exchange *exchange, uint64_t most);
 /* The same for the whole body, refusing one that passes limits.held_body. */
 enum step exchange_hold_whole(struct exchange *exchange);

@@ -256,3 +256,11 @@ def test_the_audit_line_names_the_place_and_never_the_match(proxy, api, dns, mak
     assert (api.connections, dns.queries) == ([], [])
     assert [line for line in all_that_was_logged(proxy).splitlines()
             if value in line or encoded in line] == []
+
+
+def test_a_body_that_a_rule_has_read_is_still_held_until_its_start_is_clean(proxy, api):
+    session = proxy.serve([api.rule(match={"json": {"kind": "note"}})])
+    body = '{"kind": "note", "text": "%s %s %s"}' % (" " * (MIB // 2), make_token(), " " * MIB)
+
+    assert post(session, api, body, {"Content-Type": "application/json"}) == PATTERN
+    assert api.connections == []
