@@ -21,7 +21,7 @@ struct name {
     uint32_t tag;
     struct resolver *resolver;
     char *text;
-    bool asking, interrupted;
+    bool asking;
     LIST_HEAD(, lookup) waiting;
     struct address_list addresses;
     int64_t expires;
@@ -35,6 +35,7 @@ struct resolver {
     struct event *timer;
     struct table sockets; /* descriptor to its event */
     struct table names;
+    size_t kept; /* the names that had someone waiting when the rest were last forgotten */
 };
 
 static void name_free(void *argument)
@@ -111,8 +112,7 @@ static void on_answer(void *argument, int status, int timeouts, struct ares_addr
 {
     (void)timeouts;
     struct name *name = tag_check(argument, NAME_TAG);
-    name->interrupted = status == ARES_ECANCELLED || status == ARES_EDESTRUCTION;
-    name->asking = name->interrupted;
+    name->asking = status == ARES_ECANCELLED || status == ARES_EDESTRUCTION;
     if (status == ARES_SUCCESS)
         keep_answer(name, answer);
     if (answer != NULL)
@@ -130,20 +130,27 @@ static void ask(struct name *name)
     const struct ares_addrinfo_hints hints = {
         .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM, .ai_flags = ARES_AI_NOSORT};
     name->asking = true;
-    name->interrupted = false;
     name->addresses.count = 0;
     name->expires = 0;
     ares_getaddrinfo(name->resolver->channel, name->text, NULL, &hints, on_answer, name);
     arm_timer(name->resolver);
 }
 
-static void empty_cache(struct resolver *resolver)
+/*
+ * Keeps only the names that someone waits for, and asks for them again. c-ares cannot cancel one
+ * query, so abandoned ones would pile up, and it walks them all for each new one.
+ */
+static void start_afresh(struct resolver *resolver)
 {
     struct table_cursor cursor = {0};
+    ares_cancel(resolver->channel);
     for (struct name *name; (name = table_next(&resolver->names, &cursor)) != NULL;) {
-        if (!name->asking)
+        if (LIST_EMPTY(&name->waiting))
             name_free(table_remove(&resolver->names, slice_of(name->text)));
+        else
+            ask(name);
     }
+    resolver->kept = resolver->names.count;
 }
 
 void resolver_look_up(struct resolver *resolver, const char *text, struct lookup *lookup,
@@ -151,8 +158,8 @@ void resolver_look_up(struct resolver *resolver, const char *text, struct lookup
 {
     struct name *name = table_get(&resolver->names, slice_of(text));
     if (name == NULL) {
-        if (resolver->names.count >= MOST_NAMES)
-            empty_cache(resolver);
+        if (resolver->names.count >= resolver->kept + MOST_NAMES)
+            start_afresh(resolver);
         name = must_alloc(sizeof *name);
         *name = (struct name){.tag = NAME_TAG, .resolver = resolver, .text = must_strdup(text)};
         table_put(&resolver->names, slice_of(text), name);
@@ -195,12 +202,7 @@ void resolver_set_servers(struct resolver *resolver, const struct address *serve
     /* c-ares 1.18 changes servers only while it has no queries. */
     ares_cancel(resolver->channel);
     ENSURE(use_servers(resolver, servers, count) == ARES_SUCCESS);
-    empty_cache(resolver);
-    struct table_cursor cursor = {0};
-    for (struct name *name; (name = table_next(&resolver->names, &cursor)) != NULL;) {
-        if (name->interrupted)
-            ask(name);
-    }
+    start_afresh(resolver);
 }
 
 struct resolver *resolver_new(struct event_base *base, struct error *error)
