@@ -111,7 +111,8 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     (void)session, (void)flags;
     struct h2_link *link = h2_link_of(user_data);
     struct h2_leg *leg = h2_leg_find(link, frame->hd.stream_id);
-    if (leg != NULL && leg->leg.fault == REASON_NONE)
+    bool is_wanted = leg != NULL && (leg->held || !leg->heard);
+    if (is_wanted && leg->leg.fault == REASON_NONE)
         accept_field(leg, slice_make(name, name_length), slice_make(value, value_length));
     return go_on_if(
         flood_admit_field(&link->flood, name_length + value_length, head_size_limit(link)));

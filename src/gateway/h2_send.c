@@ -158,18 +158,29 @@ static void reset(struct h2_leg *leg, uint32_t code)
     (void)nghttp2_submit_rst_stream(leg->link->session, NGHTTP2_FLAG_NONE, leg->id, code);
 }
 
+/* Answers that wait for a window, and whose exchanges have ended, are under no other limit. */
+static bool has_too_much_unread(const struct h2_link *link)
+{
+    size_t total = 0;
+    const struct h2_leg *leg = NULL;
+    LIST_FOREACH (leg, &link->legs, in_link)
+        total += leg->held ? 0 : buf_len(&leg->out);
+    return total > worker_limits(link->link.worker)->body_buffer;
+}
+
 static void release(struct leg *base, bool at_once)
 {
     struct h2_leg *leg = h2_leg_of(base);
     struct h2_link *link = leg->link;
     bool is_server = link_is_server(&link->link);
     bool unfinished = !leg->sent_end || (!is_server && !base->ended);
+    bool gives_up = base->holding && (at_once || !is_server || has_too_much_unread(link));
     leg->held = false;
     link->held_count--;
     base->waker = NULL;
-    buf_free(&base->in.body);
+    message_free(&base->in); /* The peer can keep the stream open for long. */
     leg->closed |= leg->id == 0;
-    if (!leg->closed && (unfinished || (base->holding && (at_once || !is_server)))) {
+    if (!leg->closed && (unfinished || gives_up)) {
         buf_free(&leg->out);
         leg->sent_end = false;
         reset(leg, is_server ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_CANCEL);

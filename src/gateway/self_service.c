@@ -202,11 +202,17 @@ static bool send_page(struct exchange *exchange, struct message *page, const cha
     return true;
 }
 
-enum step stage_self_service(struct exchange *exchange)
+static bool afford_page(struct exchange *exchange, const struct message *page)
+{
+    const struct limits *limits = worker_limits(exchange->worker);
+    size_t size = buf_len(&page->body);
+    return size <= limits->body_buffer ||
+           claim_raise(&exchange->held, CLAIM_HELD, exchange->session->id, size, limits);
+}
+
+static enum step answer_with_page(struct exchange *exchange)
 {
     const struct head *request = exchange_request(exchange);
-    if (!host_is_self_service(&exchange->to.host))
-        return STEP_NEXT;
     bool wants_scope = slice_is(head_path(request), "/");
     struct slice authority = buf_slice(&exchange->worker->settings->authority);
     struct message page = {.body.limit = LARGEST_SCOPE};
@@ -214,9 +220,23 @@ enum step stage_self_service(struct exchange *exchange)
         write_scope(&page.body, exchange->session, authority);
     else
         buf_add(&page.body, authority);
-    bool sent =
-        send_page(exchange, &page, wants_scope ? "application/json" : "application/x-pem-file");
+    enum step step = STEP_NEXT;
+    if (!afford_page(exchange, &page))
+        step = exchange_refuse(exchange, REASON_TOO_MUCH_HELD, NULL);
+    else if (!send_page(exchange, &page,
+                        wants_scope ? "application/json" : "application/x-pem-file"))
+        step = exchange_refuse(exchange, REASON_OVERLOADED, "the scope is too large to list");
     message_free(&page);
-    return sent ? STEP_DONE
-                : exchange_refuse(exchange, REASON_OVERLOADED, "the scope is too large to list");
+    return step;
+}
+
+/* The exchange lasts until its page has left, so that one that is not read counts as open. */
+enum step stage_self_service(struct exchange *exchange)
+{
+    const struct leg *leg = exchange->inner;
+    if (!host_is_self_service(&exchange->to.host))
+        return STEP_NEXT;
+    if (!exchange->sent && answer_with_page(exchange) == STEP_DONE)
+        return STEP_DONE;
+    return leg->holding || !leg->ops->has_room(leg) ? STEP_WAIT : STEP_DONE;
 }

@@ -1,6 +1,7 @@
 """HTTP/2's flow control, and its limits on floods."""
 
 import contextlib
+import json
 
 import pytest
 
@@ -153,6 +154,23 @@ def test_a_stream_that_is_never_read_meets_the_silence_timeout(proxy, api):
 
     assert client.wait(reply).reset
     assert proxy.wait_audit()[0]["reason"] == "client_timeout"
+
+
+def test_refusals_that_are_never_read_do_not_pile_up(proxy, api):
+    client = H2Client(proxy.serve([api.rule(mcp={"tools": {"a": "allow"}})]), api)
+    # Each of these gets an error of its own, and together they are more than a stream's window.
+    batch = json.dumps([{"id": f"{n:0200}", "method": "ping"} for n in range(256)])
+
+    replies = []
+    for _ in range(12):
+        replies.append(reply := client.begin("POST", "/", {"content-type": "application/json"},
+                                             end=False))
+        client.stalled.add(reply.number)
+        client.send_data(reply.number, batch)
+        client.send_end(reply.number)
+        client.until(lambda: len(reply.body) == 65535 or reply.reset)
+
+    assert not replies[0].reset and replies[-1].reset
 
 
 def test_an_upload_that_outran_a_small_window_goes_on(proxy, api):

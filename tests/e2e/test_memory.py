@@ -8,6 +8,7 @@ import zlib
 import pytest
 
 from harness import LAST_CHUNK, chunk, procfs, release_directory, request_bytes
+from harness.http2 import H2Client
 
 BLOCK = os.urandom(1 << 20)
 BLOCKS = 1024
@@ -84,6 +85,18 @@ def test_a_flood_of_requests_whose_answers_are_never_read(proxy, api):
     with pytest.raises(TimeoutError):
         for _ in range((64 << 20) // len(batch)):
             client.send(batch)
+
+    assert_within_budget(proxy)
+
+
+def test_refused_streams_that_stay_open_keep_no_head(proxy, api):
+    session = proxy.serve([])
+    fields = [("x", "a" * 3900)] * 16  # HPACK sends each in one byte.
+
+    clients = [H2Client(session, api) for _ in range(8)]
+    for client in clients:
+        for _ in range(100):
+            assert client.wait(client.begin("POST", "/", fields, end=False)).status == 403
 
     assert_within_budget(proxy)
 

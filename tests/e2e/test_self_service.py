@@ -1,8 +1,11 @@
 """http://vaultproxy.invalid/"""
 
 import json
+import types
 
 import pytest
+
+from harness.http2 import H2Client
 
 HOST = "vaultproxy.invalid"
 
@@ -53,3 +56,20 @@ def test_explain_agrees(proxy):
     for method, status in [("GET", 0), ("POST", 1)]:
         proxy.vaultproxy("explain", "--profile", "default", method, f"http://{HOST}/",
                          status=status)
+
+
+@pytest.mark.parametrize("limits, reason", [
+    ({"session_connections": 3}, "too_many_connections"),
+    ({"body_buffer": "16KiB", "held_session": "400KiB"}, "too_much_held")])
+def test_pages_that_are_not_read_count_against_the_limits(proxy, limits, reason):
+    session = proxy.serve([{"host": f"h{n}.test"} for n in range(600)], limits=limits)
+    client = H2Client(session, types.SimpleNamespace(host=HOST, authority=f"{HOST}:443"))
+
+    replies = []
+    for _ in range(6):
+        replies.append(client.begin())
+        client.stalled.add(replies[-1].number)
+        client.until(lambda: replies[-1].status)
+
+    assert (replies[0].status, replies[-1].status) == (200, 429)
+    assert proxy.wait_audit(reason=reason)
