@@ -1,11 +1,15 @@
 #include "gateway/flow.h"
 
+#include "base/clock.h"
 #include "gateway/evidence.h"
 #include "gateway/session.h"
+
+#define LONGEST_WORK_MS 5
 
 void flow_free(struct flow *flow, struct worker *worker)
 {
     inquiry_cancel(worker, &flow->inquiry);
+    deadline_free(&flow->rest);
     filter_free(flow->filter);
     flow->filter = NULL;
     claim_release(&flow->claim);
@@ -38,7 +42,8 @@ static bool has_data(const struct flow *flow, const struct leg *from)
 
 bool flow_can_pull(const struct flow *flow, const struct leg *from)
 {
-    return !flow->drained && !flow->paused && (from->ended || has_data(flow, from));
+    return !flow->drained && !flow->paused && flow->rest.due == 0 &&
+           (from->ended || has_data(flow, from));
 }
 
 /* A decoder's window is as large as its sender likes, up to 16 MiB. */
@@ -74,17 +79,39 @@ static enum reply_status step_filter(struct flow *flow, struct leg *from)
     return filter->ops->finish(filter, &flow->ready);
 }
 
+static void on_rested(void *owner)
+{
+    exchange_wake(tag_check(owner, EXCHANGE_TAG));
+}
+
+/* One read can decode to a thousand times its size, which takes seconds to search. */
+static bool take_turns(struct exchange *exchange, struct flow *flow, int64_t started)
+{
+    flow->worked += clock_steady() - started;
+    if (flow->worked < LONGEST_WORK_MS)
+        return true;
+    flow->worked = 0;
+    if (flow->rest.timer == NULL &&
+        !deadline_init(&flow->rest, exchange->worker->base, on_rested, exchange))
+        return false;
+    deadline_set(&flow->rest, 0);
+    return true;
+}
+
 enum reason flow_pull(struct exchange *exchange, struct flow *flow, struct leg *from)
 {
     note_arrivals(exchange, flow, from);
     if (flow->is_upload && exchange->allowed && flow->seen_total > exchange->verdict.body_cap)
         return REASON_BODY_NOT_ALLOWED;
     exchange_progress(exchange);
+    int64_t started = clock_steady();
     enum reply_status status = step_filter(flow, from);
     flow->seen = buf_len(&from->in.body);
     if (status != REPLY_OK || flow->ready.failed)
         return flow_reason(exchange, flow, status != REPLY_OK ? status : REPLY_NO_MEMORY);
     flow->drained = flow->finished && !has_data(flow, from);
+    if (has_data(flow, from) && !take_turns(exchange, flow, started))
+        return REASON_OVERLOADED;
     return flow->filter == NULL || afford_filter(exchange, flow) ? REASON_NONE
                                                                  : REASON_TOO_MUCH_HELD;
 }

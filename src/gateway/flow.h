@@ -5,6 +5,7 @@
 #include "gateway/inquiry.h"
 #include "gateway/link.h"
 #include "inspect/filter.h"
+#include "net/deadline.h"
 
 struct exchange;
 
@@ -19,16 +20,18 @@ struct flow {
     size_t seen;            /* those of them that are still at the front of the leg's body */
     uint64_t credit, asked; /* of budget: paid for and not yet passed on; being paid for */
     struct inquiry inquiry;
-    bool finished;     /* the filter has been told of the end */
-    bool paused;       /* the filter is waiting for the keeper */
-    bool owes_receipt; /* the sender has yet to hear that its bytes were taken */
-    bool drained;      /* all of the body has been through the filter */
-    bool whole;        /* its end has been passed on */
+    int64_t worked;       /* the time that the filter has taken since its last rest */
+    struct deadline rest; /* set while the loop serves others */
+    bool finished;        /* the filter has been told of the end */
+    bool paused;          /* the filter is waiting for the keeper */
+    bool owes_receipt;    /* the sender has yet to hear that its bytes were taken */
+    bool drained;         /* all of the body has been through the filter */
+    bool whole;           /* its end has been passed on */
 };
 
 void flow_free(struct flow *flow, struct worker *worker);
 
-/* Whether flow_pull has anything to do. */
+/* Whether flow_pull has anything to do now. If it is only resting, the exchange will be woken. */
 bool flow_can_pull(const struct flow *flow, const struct leg *from);
 /* Moves one step's worth of FROM's body, or its end, into `ready`. */
 MUST_USE enum reason flow_pull(struct exchange *exchange, struct flow *flow, struct leg *from);

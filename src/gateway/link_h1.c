@@ -155,6 +155,11 @@ static void release(struct leg *base, bool at_once)
     struct h1_leg *leg = h1_leg_of(base);
     struct link *link = &leg->link->link;
     link->state = state_after(leg, at_once);
+    /* A request that is cut before it has left must not leave after the cut was confirmed. */
+    if (at_once && !link_is_server(link) && buf_len(stream_output(link->stream)) > 0) {
+        buf_free(stream_output(link->stream));
+        link->state = LINK_RESET;
+    }
     leg_free(leg);
     stream_poke(link->stream);
 }

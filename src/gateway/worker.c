@@ -16,6 +16,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define LOOK_UP_EVERY_MS 10
+
 static void configure(struct worker *worker, const struct ipc_configure *message)
 {
     struct error error;
@@ -133,19 +135,36 @@ static void on_keeper_gone(void *context)
     _exit(EXIT_SUCCESS);
 }
 
+/*
+ * A turn of the loop can hold seconds of work that a sandbox chose, and the keeper kills a gateway
+ * that is slow to confirm. So the loop looks up from that work, and the channel goes first.
+ */
+static struct event_base *loop_new(void)
+{
+    const struct timeval interval = clock_timeval(LOOK_UP_EVERY_MS);
+    struct event_config *config = event_config_new();
+    ENSURE(config != NULL && event_config_set_max_dispatch_interval(config, &interval, -1, 1) == 0);
+    struct event_base *base = event_base_new_with_config(config);
+    event_config_free(config);
+    /* Of two priorities, an event gets the second unless it is told otherwise. */
+    ENSURE(base == NULL || event_base_priority_init(base, 2) == 0);
+    return base;
+}
+
 struct worker *worker_new(int channel_fd, struct error *error)
 {
     static const struct channel_handler handler = {on_message, on_keeper_gone, true};
     struct worker *worker = must_alloc(sizeof *worker);
     worker->tag = WORKER_TAG;
     worker->gate = REASON_NONE;
-    worker->base = event_base_new();
+    worker->base = loop_new();
     if (worker->base == NULL) {
         error_format(error, "cannot make an event loop; lower `workers` or raise `ulimit -n`");
         free(worker);
         return NULL;
     }
     worker->channel = channel_new(worker->base, channel_fd, &handler, worker);
+    channel_make_urgent(worker->channel);
     worker->leaves = leaves_new();
     worker->scratch = scan_scratch_new();
     worker->drain_timer = evtimer_new(worker->base, on_drained, worker);

@@ -34,7 +34,7 @@ struct channel {
     struct buf in, out;
     struct buf fds_in, fds_out; /* queues of struct parcel */
     uint64_t written;
-    bool batching, dispatching, doomed, closed;
+    bool urgent, batching, dispatching, doomed, closed;
 };
 
 union control {
@@ -195,7 +195,6 @@ static bool dispatch(struct channel *channel)
 
 static void on_readable(evutil_socket_t fd, short what, void *argument)
 {
-    (void)fd, (void)what;
     struct channel *channel = tag_check(argument, CHANNEL_TAG);
     channel->dispatching = true;
     bool ok = read_in(channel) && dispatch(channel);
@@ -204,6 +203,8 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
         channel_free(channel);
     else if (!ok)
         shut(channel);
+    else if (channel->urgent)
+        on_writable(fd, what, channel);
 }
 
 struct channel *channel_new(struct event_base *base, int fd, const struct channel_handler *handler,
@@ -224,6 +225,12 @@ struct channel *channel_new(struct event_base *base, int fd, const struct channe
     ENSURE(channel->readable != NULL && channel->writable != NULL && channel->batch_end != NULL);
     ENSURE(evutil_make_socket_nonblocking(fd) == 0 && event_add(channel->readable, NULL) == 0);
     return channel;
+}
+
+void channel_make_urgent(struct channel *channel)
+{
+    ENSURE(event_priority_set(channel->readable, 0) == 0);
+    channel->urgent = true;
 }
 
 void channel_free(struct channel *channel)

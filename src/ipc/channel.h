@@ -18,6 +18,9 @@ struct channel_handler {
 /* Owns FD. HANDLER must outlive the channel. */
 struct channel *channel_new(struct event_base *base, int fd, const struct channel_handler *handler,
                             void *context);
+/* Reads at the loop's first priority, and writes the answers at once. Call it before the loop runs.
+ */
+void channel_make_urgent(struct channel *channel);
 /* May be called from a handler. Takes NULL. */
 void channel_free(struct channel *channel);
 

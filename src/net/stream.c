@@ -29,6 +29,7 @@ struct stream {
 
     size_t depth;
     bool secure;
+    size_t provoked; /* the bytes of output that reading has caused, handshakes aside */
     SSL *layers[MOST_LAYERS];
     struct buf_pair levels[MOST_LAYERS + 1];
 
@@ -58,6 +59,14 @@ static void forget_errors(void)
         ERR_clear_error();
 }
 
+/* OpenSSL declines each request to renegotiate with an alert, which the peer need never read. */
+static void note_provoked(struct stream *stream, size_t count)
+{
+    stream->provoked += count;
+    if (stream->provoked > RECORD_SIZE)
+        break_with(stream, "the peer keeps asking to renegotiate TLS");
+}
+
 static void decrypt(struct stream *stream, size_t layer)
 {
     SSL *ssl = stream->layers[layer];
@@ -68,6 +77,7 @@ static void decrypt(struct stream *stream, size_t layer)
     if (!is_established(stream, layer))
         result = SSL_do_handshake(ssl);
     stream->secure |= result == 1 && layer + 1 == stream->depth;
+    size_t queued = buf_len(&stream->levels[layer].out);
     while (result == 1 && (buf_len(cipher) > 0 || SSL_pending(ssl) > 0)) {
         /* OpenSSL may hold the start of a record. Room for it all spares the buffer a move. */
         size_t size = buf_len(cipher) + (buf_len(plain) == 0 ? RECORD_SIZE : 1);
@@ -81,6 +91,7 @@ static void decrypt(struct stream *stream, size_t layer)
         buf_commit(plain, count);
     }
     buf_drop(plain, 0);
+    note_provoked(stream, buf_len(&stream->levels[layer].out) - queued);
     int error = result == 1 ? SSL_ERROR_NONE : SSL_get_error(ssl, result);
     if (error == SSL_ERROR_ZERO_RETURN && layer + 1 == stream->depth && stream->end == STREAM_OPEN)
         stream->end = STREAM_ENDED;
