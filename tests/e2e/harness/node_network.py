@@ -70,7 +70,7 @@ class NodeNetwork(Namespace):
         number = 100 + self._pods
         addresses = {4: f"192.0.2.{number}", 6: f"2001:db8::{number}"}
         pod.sysctl("ipv6/conf/default/accept_dad", "0")
-        pod.sysctl("ipv4/ping_group_range", "0 2147483647")  # as containerd sets it
+        pod.sysctl("ipv4/ping_group_range", "0 65535")  # Container runtimes allow ping.
         self.ip(f"link add name pod{number} type veth peer name eth0 netns {pod.id}",
                 f"link set pod{number} master pods up")
         pod.ip("link set eth0 up", f"address add {addresses[4]}/24 dev eth0",

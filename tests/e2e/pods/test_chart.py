@@ -73,6 +73,19 @@ def test_the_workloads_own_variable_replaces_the_charts(tmp_path):
     assert [variable for variable in variables if variable["name"] == own["name"]] == [own]
 
 
+@pytest.mark.parametrize("example, values, replaced", [
+    ("identity", {"workload": {"inboundPorts": []}}, True),
+    ("identity", {"sidecar": {"session": {"labels": ["private"]}}}, True),
+    ("gateway", {"gateway": {"store": {"url": "postgresql://other.example.com/a"}}}, True),
+    ("gateway", {"policy": "global: {deny: [{host: a.example.com}]}"}, False),
+])
+def test_an_upgrade_replaces_pods_for_what_is_read_only_at_start(tmp_path, example, values,
+                                                                 replaced):
+    before, after = (pod_template(rendered(tmp_path, example, each)) for each in ({}, values))
+
+    assert (before != after) == replaced
+
+
 def test_a_gateway_admits_nobody_to_control_unless_told_and_sandboxes_reach_only_it(tmp_path):
     objects = rendered(tmp_path, "gateway",
                        {"gateway": {"networkPolicy": {"orchestrators": [], "monitors": []}}})

@@ -21,7 +21,14 @@ audit: {output: stdout}
 {{- define "vaultproxy.podMetadata" -}}
 labels:
   {{- merge (include "vaultproxy.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 2 }}
-{{- with .Values.podAnnotations }}
+{{- $annotations := deepCopy .Values.podAnnotations }}
+{{- if or (eq .Values.mode "gateway") (eq .Values.workload.kind "Deployment") }}
+{{- /* A running pod would ignore a change to these, so one replaces the pods. */}}
+{{- $fixed := list (include "vaultproxy.rules" .) .Values.sidecar .Values.workers
+    .Values.gateway.store .Values.gateway.ipv6 }}
+{{- $_ := set $annotations "vaultproxy/read-at-start" (toJson $fixed | sha256sum) }}
+{{- end }}
+{{- with $annotations }}
 annotations: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
