@@ -199,6 +199,19 @@ static void pay(struct ledger *ledger, struct bill *bill)
                       (struct ipc_message){.type = IPC_DONE});
 }
 
+static void close_joint_bills(struct ledger *ledger, bool is_stored)
+{
+    for (; ledger->bills_in_commit > 0; ledger->bills_in_commit--) {
+        const struct bill *bill = STAILQ_FIRST(&ledger->bills);
+        if (bill->is_paid && !is_stored)
+            refuse(ledger, bill->asker, REASON_STORE_UNAVAILABLE);
+        else if (bill->is_paid)
+            supervisor_answer(ledger->keeper->supervisor, bill->asker,
+                              (struct ipc_message){.type = IPC_DONE});
+        drop_first_bill(ledger);
+    }
+}
+
 static void on_paid_jointly(void *context, const struct error *error)
 {
     struct ledger *ledger = tag_check(context, LEDGER_TAG);
@@ -206,15 +219,7 @@ static void on_paid_jointly(void *context, const struct error *error)
     if (error != NULL)
         keeper_complain(ledger->keeper, "a budget was not stored, so a request is refused: %s",
                         error->text);
-    for (; ledger->bills_in_commit > 0; ledger->bills_in_commit--) {
-        const struct bill *bill = STAILQ_FIRST(&ledger->bills);
-        if (bill->is_paid && error != NULL)
-            refuse(ledger, bill->asker, REASON_STORE_UNAVAILABLE);
-        else if (bill->is_paid)
-            supervisor_answer(ledger->keeper->supervisor, bill->asker,
-                              (struct ipc_message){.type = IPC_DONE});
-        drop_first_bill(ledger);
-    }
+    close_joint_bills(ledger, error == NULL);
     settle_bills(ledger);
 }
 
@@ -269,7 +274,7 @@ static void pay_jointly(void *context)
     ledger->bills_in_commit = ledger->bill_count;
     ledger->is_writing = batch_commit(&batch, ledger->keeper->vault, on_paid_jointly, ledger);
     if (!ledger->is_writing)
-        on_paid_jointly(ledger, NULL);
+        close_joint_bills(ledger, true);
 }
 
 static void settle_bills(struct ledger *ledger)

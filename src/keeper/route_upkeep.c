@@ -62,7 +62,7 @@ void route_rekey(struct call *call)
     else if (replica_count_others(call->keeper) > 0)
         call_refuse(call, 409, "replicas_running",
                     "other replicas are running, and would lack the new key, so nothing was "
-                    "changed: stop them first");
+                    "changed: stop them first, and wait out the lease of any that was killed");
     else
         rekey(call, next);
     master_free(present);

@@ -69,7 +69,8 @@ def main() -> None:
             lambda client: max(client.get("/budget").status for _ in range(ROUNDS)), clients)))
     for what, each in times.items():
         print(f"{what}: median {statistics.median(each):.1f} ms, slowest {max(each):.1f} ms")
-    print(f"{len(clients)} clients on one budget: {len(clients) * ROUNDS / took * 1000:.0f} a second")
+    rate = len(clients) * ROUNDS / took * 1000
+    print(f"{len(clients)} clients on one budget: {rate:.0f} requests a second")
 
 
 if __name__ == "__main__":

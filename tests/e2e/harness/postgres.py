@@ -54,7 +54,8 @@ class Postgres:
         os.chmod(pem, 0o600)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = self._env["PGPORT"] = str(probe.getsockname()[1])
-        self._options += ["-h", "127.0.0.1", "-l", f"--ssl_cert_file={pem}", f"--ssl_key_file={pem}"]
+        self._options += ["-h", "127.0.0.1", "-l", f"--ssl_cert_file={pem}",
+                          f"--ssl_key_file={pem}"]
 
     def start(self):
         with open(self.root / "log", "a") as log:
