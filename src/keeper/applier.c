@@ -21,6 +21,7 @@ struct applier {
     uint32_t tag;
     struct keeper *keeper;
     struct table files;  /* of struct watched, by path: those that the last reading wanted */
+    struct table named;  /* the paths that any reading has wanted: a bad one stops short */
     struct event *retry; /* after a failure that was not the manifest's fault */
     bool is_busy, is_starting;
     struct error failure; /* of the last attempt; empty if there was none */
@@ -87,6 +88,8 @@ static void apply(void *context);
 static void watch_file(void *context, const char *path)
 {
     struct applier *self = tag_check(context, APPLIER_TAG);
+    if (table_get(&self->named, slice_of(path)) == NULL)
+        table_put(&self->named, slice_of(path), must_strdup(path));
     if (table_get(&self->files, slice_of(path)) != NULL)
         return;
     struct watched *file = must_alloc(sizeof *file);
@@ -154,6 +157,14 @@ bool applier_open(struct keeper *keeper, struct error *error)
     return true;
 }
 
+void applier_visit_files(const struct applier *applier, file_visit *visit, void *context)
+{
+    struct table_cursor cursor = {0};
+    for (const char *path;
+         applier != NULL && (path = table_next(&applier->named, &cursor)) != NULL;)
+        visit(context, path);
+}
+
 void applier_close(struct keeper *keeper)
 {
     struct applier *self = keeper->applier;
@@ -161,6 +172,7 @@ void applier_close(struct keeper *keeper)
         return;
     table_free(&self->files, watched_free);
     settle(self);
+    table_free(&self->named, free);
     event_free(self->retry);
     keeper->applier = NULL;
     self->tag = 0;

@@ -1,10 +1,8 @@
 #include "keeper/fetch_route.h"
 
 #include "ca/ca.h"
-#include "keeper/declared.h"
-#include "keeper/listeners.h"
+#include "keeper/own_addresses.h"
 #include "keeper/parent_password.h"
-#include "keeper/remote.h"
 #include "vault/fetch/url.h"
 
 static json_t *list_addresses(const struct address *addresses, size_t count,
@@ -79,11 +77,7 @@ static void add_own(void *route, const struct address *address)
 void fetch_route_add_listeners(json_t *route, const struct keeper *keeper)
 {
     struct table_cursor cursor = {0};
-    declared_visit_addresses(keeper, add_own, route);
-    for (size_t i = 0; keeper->listeners != NULL && i < keeper->listeners->count; i++)
-        add_own(route, &keeper->listeners->items[i].bound);
-    if (remote_address(keeper->remote) != NULL)
-        add_own(route, remote_address(keeper->remote));
+    own_addresses_visit(keeper, add_own, route);
     for (const char *id; (id = vault_next(keeper->vault, RECORD_SESSION, &cursor)) != NULL;) {
         json_t *session = NULL;
         struct address address;

@@ -2,6 +2,7 @@
 
 #include "keeper/approvals.h"
 #include "keeper/authority.h"
+#include "keeper/briefing.h"
 #include "keeper/claims.h"
 #include "keeper/halts.h"
 #include "keeper/labeller.h"
@@ -26,9 +27,9 @@ static void tell(struct keeper *keeper, struct ipc_message notice)
 static void follow_authority(struct keeper *keeper, const struct change *change)
 {
     struct error error;
-    if (strcmp(change->name, AUTHORITY_RECORD) != 0 || keeper->on_authority_change == NULL)
+    if (strcmp(change->name, AUTHORITY_RECORD) != 0 || keeper->listeners == NULL)
         return;
-    if (!keeper->on_authority_change(keeper->server, &error) ||
+    if (!brief_on_authority(keeper, &error) ||
         !authority_publish(keeper->vault, keeper->paths, &error))
         diag_log("another replica's change of the CA was not taken up: %s", error.text);
 }

@@ -30,6 +30,8 @@ struct keeper {
     /* Only while serving. */
     struct table token_endpoints; /* those that the gateway was told of */
     struct ca *ca;
+    struct buf ca_roots, upstream_roots; /* PEM */
+    uint64_t generation;                 /* of what the workers were last configured with */
     struct curator *curator;
     struct supervisor *supervisor;
     struct listeners *listeners;
@@ -41,12 +43,7 @@ struct keeper {
     struct table tied; /* by session; see tied.h */
     uint64_t tied_so_far;
     bool has_served, has_gateway; /* one has confirmed its listeners: ever, and the present one */
-    bool draining;
-    /* Told of a stored or removed credential before the workers are. */
-    void (*on_credential_change)(void *server, const char *name);
-    /* Takes up the CA's record anew. */
-    bool (*on_authority_change)(void *server, struct error *error);
-    void *server;
+    bool draining, audits_to_stdout;
     struct watch *policy_watch;
     struct pace complaints; /* in the log, about what a sandbox can cause */
 };

@@ -98,8 +98,7 @@ static void send_metrics(struct monitor *monitor)
 
 void monitor_publish(struct monitor *monitor)
 {
-    if (monitor == NULL || monitor_address(monitor) == NULL ||
-        annex_backlog(monitor->annex) > LARGEST_BACKLOG)
+    if (monitor_address(monitor) == NULL || annex_backlog(monitor->annex) > LARGEST_BACKLOG)
         return;
     const char *obstacle = readiness_obstacle(monitor->keeper);
     struct buf text = {0};
@@ -179,5 +178,5 @@ void monitor_free(struct monitor *monitor)
 
 const struct address *monitor_address(const struct monitor *monitor)
 {
-    return annex_address(monitor->annex);
+    return monitor != NULL ? annex_address(monitor->annex) : NULL;
 }

@@ -22,5 +22,5 @@ void monitor_publish(struct monitor *monitor);
 /* Notes whether the policy file is the one in force. */
 void monitor_note_reload(struct monitor *monitor, bool applied);
 
-/* Where it listens, or NULL while it is off. */
+/* Where it listens, or NULL while it is off. Takes NULL. */
 const struct address *monitor_address(const struct monitor *monitor);

@@ -1,5 +1,6 @@
 /* Rotating the CA: the next is trusted first, and signs only once the present one is retired. */
 #include "keeper/authority.h"
+#include "keeper/briefing.h"
 #include "keeper/routes.h"
 
 static json_t *describe_one(const json_t *record)
@@ -62,7 +63,7 @@ static void on_stored(void *context, const struct error *failure)
     if (call_store_failed(call, failure))
         return;
     json_put(call->reply, "warnings", json_array());
-    if (keeper->on_authority_change != NULL && !keeper->on_authority_change(keeper->server, &error))
+    if (!brief_on_authority(keeper, &error))
         call_warn(call, "restart the proxy, which could not take up the change: %s", error.text);
     if (!authority_publish(keeper->vault, keeper->paths, &error))
         call_warn(call, "the trust files are out of date until `vaultctl ca show` succeeds: %s",

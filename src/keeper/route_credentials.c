@@ -1,3 +1,4 @@
+#include "keeper/briefing.h"
 #include "keeper/former.h"
 #include "keeper/provider.h"
 #include "keeper/provision.h"
@@ -99,8 +100,7 @@ void announce_credential(struct keeper *keeper, const char *name, const char *ow
     if (new == NULL)
         usage_forget(keeper->usage, name, owner);
     token_endpoints_update(keeper, name, old, new);
-    if (keeper->on_credential_change != NULL)
-        keeper->on_credential_change(keeper->server, name);
+    brief_on_credential(keeper, name);
     /* Before the requests that wait for a token are answered with the new record's. */
     if (keeper->supervisor != NULL)
         supervisor_broadcast(keeper->supervisor, notice, -1, NULL, NULL);

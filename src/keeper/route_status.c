@@ -1,5 +1,6 @@
 #include "config.h"
 
+#include "keeper/applier.h"
 #include "keeper/listeners.h"
 #include "keeper/replica.h"
 #include "keeper/routes.h"
@@ -7,16 +8,21 @@
 
 #include <unistd.h>
 
-/* Those that `run` must hide, beside the state directory. A name that is not UTF-8 is left out. */
+/* A name that is not UTF-8 is left out. */
+static void add_file(void *files, const char *path)
+{
+    (void)json_array_append_new(files, json_string(path));
+}
+
+/* Those that `run` must hide, beside the state directory. */
 static json_t *list_files(const struct keeper *keeper)
 {
-    const struct paths *paths = keeper->paths;
-    const char *names[] = {paths->config, paths->key_file, paths->passphrase_file,
-                           keeper->config->control.listen.key_file,
-                           keeper->place.database.password_file};
     json_t *files = json_array();
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        (void)json_array_append_new(files, json_string(names[i]));
+    add_file(files, keeper->paths->config);
+    secret_files_visit(keeper->paths, keeper->config, add_file, files);
+    if (!store_settings_equal(&keeper->config->store, &keeper->place.settings))
+        secret_files_of_store(&keeper->place.settings, add_file, files);
+    applier_visit_files(keeper->applier, add_file, files);
     return files;
 }
 

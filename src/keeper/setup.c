@@ -1,6 +1,7 @@
 #include "keeper/setup.h"
 
 #include "base/file.h"
+#include "keeper/secret_files.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -20,33 +21,42 @@ bool setup_home(const struct paths *paths, struct vault_options *options, struct
                 paths->home);
 }
 
-static bool lies_within(const char *path, const char *directory)
+struct exposure {
+    const char *directory; /* a real path */
+    char *secret;          /* the first that lies in it, or NULL */
+};
+
+static void note_if_exposed(void *context, const char *path)
 {
-    char *real = path != NULL ? realpath(path, NULL) : NULL;
+    struct exposure *exposure = context;
+    char *real = realpath(path, NULL);
     struct slice rest = slice_of(real);
-    bool within = real != NULL && slice_take_prefix(&rest, directory) &&
-                  (rest.len == 0 || slice_starts(rest, "/") || strcmp(directory, "/") == 0);
+    if (exposure->secret == NULL && real != NULL && slice_take_prefix(&rest, exposure->directory) &&
+        (rest.len == 0 || slice_starts(rest, "/") || strcmp(exposure->directory, "/") == 0))
+        exposure->secret = must_strdup(path);
     free(real);
-    return within;
 }
 
-bool setup_trust_directory(const struct paths *paths, struct error *error)
+bool setup_trust_directory(const struct paths *paths, const struct config *config,
+                           struct error *error)
 {
-    const char *const secrets[] = {paths->home, paths->key_file, paths->passphrase_file,
-                                   paths->manifest};
     if (paths->trust == NULL)
         return true;
     mode_t mask = umask(022);
     bool ok = file_make_directory(paths->trust, 0755, error);
     (void)umask(mask);
     char *real = ok ? realpath(paths->trust, NULL) : NULL;
-    for (size_t i = 0; ok && real != NULL && i < COUNT_OF(secrets); i++) {
-        if (lies_within(secrets[i], real))
-            ok = FAIL(error,
-                      "%s is for sandboxes to see, and would show them %s: give --export-trust a "
-                      "directory of its own",
-                      paths->trust, secrets[i]);
+    struct exposure exposure = {real, NULL};
+    if (real != NULL) {
+        note_if_exposed(&exposure, paths->home);
+        secret_files_visit(paths, config, note_if_exposed, &exposure);
     }
+    if (exposure.secret != NULL)
+        ok = FAIL(error,
+                  "%s is for sandboxes to see, and would show them %s: give --export-trust a "
+                  "directory of its own",
+                  paths->trust, exposure.secret);
+    free(exposure.secret);
     free(real);
     return ok;
 }

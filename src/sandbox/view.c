@@ -2,6 +2,7 @@
 
 #include "base/encode.h"
 #include "base/file.h"
+#include "keeper/secret_files.h"
 #include "sandbox/host.h"
 #include "sandbox/repository.h"
 #include "vault/json.h"
@@ -333,17 +334,17 @@ static void list_own_file(struct texts *paths, const struct view *view, const ch
     free(parent);
 }
 
+static void list_file(void *paths, const char *path)
+{
+    texts_add(paths, path);
+}
+
 static void list_secrets(struct texts *paths, const struct view *view, const struct plan *plan)
 {
     texts_add(paths, plan->paths->home);
     list_own_file(paths, view, plan->paths->config);
     list_own_file(paths, view, plan->paths->key_file);
-    if (plan->paths->passphrase_file != NULL)
-        texts_add(paths, plan->paths->passphrase_file);
-    for (size_t i = 0; i < plan->config->listen_count; i++) {
-        if (plan->config->listen[i].key_file != NULL)
-            texts_add(paths, plan->config->listen[i].key_file);
-    }
+    secret_files_visit(plan->paths, plan->config, list_file, paths);
 }
 
 static void list_sockets(struct texts *paths)

@@ -1,8 +1,10 @@
 """Tokens that the keeper renews, against a scripted token endpoint."""
 
 import base64
+import concurrent.futures
 import contextlib
 import json
+import re
 import resource
 import sqlite3
 import time
@@ -327,10 +329,12 @@ def test_a_token_endpoint_is_behind_the_address_guard(proxy, api, origin, dns):
 
 
 def test_a_token_endpoint_is_never_one_of_the_proxys_own_listeners(proxy, api, provider):
-    proxy.start([api.rule()])
+    proxy.start([api.rule()], monitor="127.0.0.1:0", console={"listen": "127.0.0.1:0"})
     tied = proxy.session(listen="127.0.0.1:0")
+    monitor = re.search(r"monitor on \S+:(\d+)", proxy.log)[1]
+    console = re.search(r":(\d+)/", proxy.control("POST", "/v1/console").json()["url"])[1]
 
-    for port in proxy.address[1], tied.info["listen"].rpartition(":")[2]:
+    for port in proxy.address[1], tied.info["listen"].rpartition(":")[2], monitor, console:
         provider.url = f"http://auth.test:{port}/token"
         provider.store(proxy, api)
         assert "this proxy's own" in proxy.vaultctl("refresh", "api", status=1).stderr
@@ -394,6 +398,23 @@ def test_rm_revoke_revokes_first_and_keeps_the_credential_if_that_fails(proxy, a
         {"token": token, "token_type_hint": "access_token"}]
     assert bearer(session, api) == "credential_missing"
     assert [line["result"] for line in proxy.audit("credential_revoke")] == ["failed", "revoked"]
+
+
+def test_a_removal_that_outlasts_the_gateway_ends_in_order(proxy, api, provider):
+    """The workers are configured anew when the credential is one that the proxy itself uses."""
+    provider.store(proxy, api, "--revoke-url", provider.origin.url("/revoke"))
+    proxy.start([], approvals={"webhook": api.url(), "secret": "api"})
+    provider.answer = respond()
+    provider.open.clear()
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        removal = pool.submit(proxy.control, "DELETE", "/v1/credentials/api?revoke=true")
+        wait_for(lambda: provider.origin.requests, "the revocation")
+        proxy.process.terminate()
+        wait_for(lambda: not (proxy.home / "control.sock").exists(), "the gateway's end")
+        provider.open.set()
+        assert removal.result().status == 200
+    proxy.wait()
 
 
 def test_rm_revoke_refuses_a_credential_that_cannot_be_revoked(proxy, api, provider):

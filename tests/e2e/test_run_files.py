@@ -54,6 +54,34 @@ def test_our_files_stay_hidden_under_the_working_directory(user):
     assert user.config.read_text() == policy
 
 
+def test_the_running_proxys_own_secrets_are_hidden(user, authority):
+    """`run` is given another key's path, and a policy that names none of them."""
+    key, pem, manifest = (user.work / name for name in ("key", "tls.pem", "manifest.yaml"))
+    shutil.copy(user.key_file, key)
+    shutil.copy(authority.issue("127.0.0.1"), pem)
+    for name in "key.new", "key.old-0123", "token", "db key", "db.pass", "keys":
+        (user.work / name).write_text(name)
+    manifest.write_text("{version: 1, credentials: [{name: a, hosts: a, secret: {file: token}}]}")
+    user.write_policy([], listen=["127.0.0.1:0", {
+        "address": "127.0.0.1:0", "tls": {"cert_file": str(pem), "key_file": str(pem)}}])
+    served = shutil.copy(user.config, user.root / "served.yaml")
+    user.launch("--config", served, "--key-file", key, "--apply", manifest)
+    with open(served, "a") as policy:
+        policy.write(f"store: postgresql:///x?sslkey={user.work}/db%20key&passfile="
+                     f"{user.work}/db.pass\n")
+    manifest.write_text("broken, so that the token stays in force and is named no more")
+    user.wait_log("reloaded the policy")
+    user.wait_log("kept the old manifest")
+    user.write_policy([])
+
+    done = user.sh("""
+        for name in *; do
+            if test -s "$name" || (echo >>"$name" && test -s "$name"); then echo "$name"; fi
+        done""")
+
+    assert done.stdout == "keys\n"
+
+
 def test_closing_a_directory_does_not_uncover_a_file_for_the_next_run(user):
     secret = user.work / "keys/secret"
     secret.parent.mkdir()

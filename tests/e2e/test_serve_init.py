@@ -128,3 +128,15 @@ def test_trust_is_not_exported_beside_a_secret(bare, place):
     done = bare.vaultproxy("serve", "--init", "--export-trust", bare.root / place, status=1)
 
     assert "a directory of its own" in done.stderr
+
+
+def test_trust_is_not_exported_beside_a_listeners_key(bare, authority):
+    pem = bare.root / "shared" / "listener.pem"
+    pem.parent.mkdir()
+    pem.write_bytes(authority.issue("127.0.0.1").read_bytes())
+    tls = {"cert_file": str(pem), "key_file": str(pem)}
+    bare.write_policy([], listen=[{"address": "127.0.0.1:0", "tls": tls}])
+
+    done = bare.vaultproxy("serve", "--init", "--export-trust", pem.parent, status=1)
+
+    assert f"would show them {pem}" in done.stderr

@@ -1,0 +1,110 @@
+#include "keeper/reload.h"
+
+#include "keeper/briefing.h"
+#include "keeper/console.h"
+#include "keeper/declared.h"
+#include "keeper/environment.h"
+#include "keeper/listeners.h"
+#include "keeper/monitor.h"
+#include "keeper/notify.h"
+#include "keeper/patterns.h"
+#include "keeper/remote.h"
+#include "keeper/watch.h"
+
+#include <sched.h>
+
+struct gateway_plan policy_gateway_plan(const struct config *config)
+{
+    cpu_set_t cpus;
+    size_t available = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 1;
+    return (struct gateway_plan){config->workers != 0 ? config->workers : available,
+                                 config->waive_seccomp};
+}
+
+/* Changes all or nothing. OLD gets the listeners that were replaced. */
+static bool load(struct keeper *keeper, struct listeners **old, struct error *error)
+{
+    struct buf roots = {0};
+    struct listeners *listeners = NULL;
+    struct annex_move monitor = {0};
+    watch_accept(keeper->policy_watch);
+    struct config *config = config_load(keeper->paths->config, error);
+    if (config != NULL && policy_check_patterns(config, keeper->paths->config, error) &&
+        environment_check_profiles(config, keeper->paths->config, error) &&
+        ca_bundle_for_upstream(config->upstream.ca_file, &roots, error))
+        listeners = listeners_open(config, keeper->listeners, error);
+    if (listeners == NULL || !listeners_certify(listeners, config, keeper->ca, error) ||
+        !monitor_move_prepare(keeper->monitor, config, &monitor, error) ||
+        !remote_prepare(keeper->remote, config, error) ||
+        !console_configure(keeper->console, config, error)) {
+        annex_move_abandon(&monitor);
+        remote_settle(keeper->remote, NULL);
+        listeners_free(listeners);
+        config_free(config);
+        buf_free(&roots);
+        return false;
+    }
+    monitor_move_finish(keeper->monitor, config, &monitor);
+    remote_settle(keeper->remote, config);
+    *old = keeper->listeners;
+    keeper->listeners = listeners;
+    config_free(keeper->config);
+    keeper->config = config;
+    buf_free(&keeper->upstream_roots);
+    keeper->upstream_roots = roots;
+    return true;
+}
+
+bool policy_start(struct keeper *keeper, struct error *error)
+{
+    struct listeners *none = NULL;
+    if (!load(keeper, &none, error))
+        return false;
+    keeper->audits_to_stdout = keeper->config->audit_to_stdout;
+    return true;
+}
+
+void policy_record_reload(struct keeper *keeper, const struct error *error)
+{
+    const struct audit_field fields[] = {
+        AUDIT_TEXT("result", error == NULL ? "applied" : "refused"),
+        AUDIT_TEXT("detail", error == NULL ? "" : error->text),
+    };
+    if (error == NULL)
+        diag_log("reloaded the policy");
+    else
+        diag_log("kept the old policy: %s", error->text);
+    monitor_note_reload(keeper->monitor, error == NULL);
+    recorder_event(keeper->recorder, "reload", fields, COUNT_OF(fields));
+}
+
+static void warn_of_fixed_settings(const struct keeper *keeper, struct gateway_plan before)
+{
+    struct gateway_plan after = policy_gateway_plan(keeper->config);
+    if (after.workers != before.workers || after.waive_seccomp != before.waive_seccomp)
+        diag_log("the gateway's workers and confinement change when it is next started");
+    if (keeper->config->audit_to_stdout != keeper->audits_to_stdout)
+        diag_log("the audit log moves when the proxy is next started");
+    if (!store_settings_equal(&keeper->config->store, &keeper->place.settings))
+        diag_log("the store changes when the proxy is next started");
+}
+
+void policy_reload(struct keeper *keeper, notice_done *done, void *context)
+{
+    struct gateway_plan before = policy_gateway_plan(keeper->config);
+    struct listeners *old = NULL;
+    struct error error;
+    if (keeper->has_served)
+        notify_reloading();
+    if (!load(keeper, &old, &error)) {
+        if (keeper->has_served)
+            notify_ready();
+        policy_record_reload(keeper, &error);
+        return;
+    }
+    warn_of_fixed_settings(keeper, before);
+    recorder_set_denial_rate(keeper->recorder, keeper->config->limits.denial_rate);
+    declared_follow_policy(keeper);
+    brief_on_policy(keeper, old, done, context);
+    listeners_free(old);
+}
