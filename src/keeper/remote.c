@@ -13,10 +13,18 @@
 #define MOST_CALLS 512
 #define LONGEST_LOGGED 256
 
-/* Refusals past limits.denial_rate are counted, and the next line says how many there were. */
+/* What the log says of a call. */
+struct caller {
+    struct bearer bearer;
+    char method[16], path[LONGEST_LOGGED];
+};
+
+/* Past limits.denial_rate only the latest is kept, and its line says how many came before it. */
 struct refusals {
     struct pace pace;
-    uint64_t omitted;
+    uint64_t unwritten;
+    struct caller latest;
+    char reason[32];
 };
 
 struct remote {
@@ -28,6 +36,7 @@ struct remote {
     struct certificate *next_certificate;
     size_t calls;                       /* under way */
     struct refusals strangers, bearers; /* apart, so that the first cannot crowd out the second */
+    struct event *reporter;             /* of those that no later one has brought to the log */
 };
 
 /* One call, from its token's check to its reply. */
@@ -35,29 +44,50 @@ struct relayed {
     uint32_t tag;
     struct remote *remote;
     uint64_t incarnation, id;
-    struct bearer bearer;
-    char method[16], path[LONGEST_LOGGED];
+    struct caller caller;
 };
+
+static void write_refusals(struct remote *remote, struct refusals *refusals)
+{
+    if (refusals->unwritten == 0)
+        return;
+    const struct audit_field fields[] = {
+        AUDIT_TEXT("actor", refusals->latest.bearer.name),
+        AUDIT_TEXT("actor_address", refusals->latest.bearer.address),
+        AUDIT_TEXT("method", refusals->latest.method),
+        AUDIT_TEXT("path", refusals->latest.path),
+        AUDIT_TEXT("reason", refusals->reason),
+        AUDIT_NUMBER("omitted", refusals->unwritten - 1),
+    };
+    recorder_event(remote->keeper->recorder, "control_denied", fields, COUNT_OF(fields));
+    refusals->unwritten = 0;
+}
+
+static void write_all_refusals(struct remote *remote)
+{
+    write_refusals(remote, &remote->strangers);
+    write_refusals(remote, &remote->bearers);
+}
+
+static void on_report_time(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    write_all_refusals(tag_check(argument, REMOTE_TAG));
+}
 
 static void record_refusal(const struct relayed *call, const json_t *body)
 {
+    const struct timeval second = clock_timeval(SECOND_MS);
     struct remote *remote = call->remote;
     struct refusals *refusals =
-        bearer_is_remote(&call->bearer) ? &remote->bearers : &remote->strangers;
-    if (!pace_admit(&refusals->pace, remote->keeper->config->limits.denial_rate, clock_steady())) {
-        refusals->omitted++;
-        return;
-    }
-    const struct audit_field fields[] = {
-        AUDIT_TEXT("actor", call->bearer.name),
-        AUDIT_TEXT("actor_address", call->bearer.address),
-        AUDIT_TEXT("method", call->method),
-        AUDIT_TEXT("path", call->path),
-        AUDIT_TEXT("reason", json_text(body, "error")),
-        AUDIT_NUMBER("omitted", refusals->omitted),
-    };
-    recorder_event(remote->keeper->recorder, "control_denied", fields, COUNT_OF(fields));
-    refusals->omitted = 0;
+        bearer_is_remote(&call->caller.bearer) ? &remote->bearers : &remote->strangers;
+    refusals->unwritten++;
+    refusals->latest = call->caller;
+    text_format(refusals->reason, sizeof refusals->reason, "%s", json_text(body, "error"));
+    if (pace_admit(&refusals->pace, remote->keeper->config->limits.denial_rate, clock_steady()))
+        write_refusals(remote, refusals);
+    else if (!evtimer_pending(remote->reporter, NULL))
+        ENSURE(event_add(remote->reporter, &second) == 0);
 }
 
 static void send_reply(const struct relayed *call, unsigned status, const json_t *body)
@@ -101,7 +131,7 @@ static void relay(const struct relayed *checked, const struct console_frame *fra
     struct relayed *call = must_alloc(sizeof *call);
     *call = *checked;
     struct api_request request = {.peer = (uid_t)-1,
-                                  .bearer = call->bearer,
+                                  .bearer = call->caller.bearer,
                                   .method = frame->method,
                                   .target = frame->target,
                                   .body = frame->body,
@@ -111,17 +141,18 @@ static void relay(const struct relayed *checked, const struct console_frame *fra
 }
 
 /* A stranger's path stays out of the log: it may be a mislaid secret, and it may be long. */
-static bool identify(struct relayed *call, const struct console_frame *frame)
+static bool identify(const struct vault *vault, struct caller *caller,
+                     const struct console_frame *frame)
 {
     struct address peer;
     struct slice target = frame->target;
     if (address_parse(frame->peer, &peer))
-        address_format(&peer, call->bearer.address);
-    if (!bearer_identify(call->remote->keeper->vault, frame->token, clock_wall(), &call->bearer))
+        address_format(&peer, caller->bearer.address);
+    if (!bearer_identify(vault, frame->token, clock_wall(), &caller->bearer))
         return false;
     struct slice path = slice_cut(&target, '?');
-    text_format(call->method, sizeof call->method, "%.*s", SLICE_ARG(frame->method));
-    text_format(call->path, sizeof call->path, "%.*s", SLICE_ARG(path));
+    text_format(caller->method, sizeof caller->method, "%.*s", SLICE_ARG(frame->method));
+    text_format(caller->path, sizeof caller->path, "%.*s", SLICE_ARG(path));
     return true;
 }
 
@@ -135,7 +166,7 @@ static void on_call(void *context, const struct console_frame *frame)
     /* A replica that is out of touch cannot know which tokens have been revoked. */
     if (!replica_has_lease(remote->keeper))
         refuse(&call, 503, "not_ready", "this replica has lost its database: try another");
-    else if (!identify(&call, frame))
+    else if (!identify(remote->keeper->vault, &call.caller, frame))
         refuse(&call, 401, "token_required",
                "the token is missing, wrong, expired or revoked: send `Authorization: Bearer` with "
                "one from `vaultctl token create`");
@@ -207,6 +238,8 @@ struct remote *remote_new(struct keeper *keeper)
     remote->tag = REMOTE_TAG;
     remote->keeper = keeper;
     remote->annex = annex_new(keeper->base, &kind, remote);
+    remote->reporter = evtimer_new(keeper->base, on_report_time, remote);
+    ENSURE(remote->reporter != NULL);
     return remote;
 }
 
@@ -217,6 +250,8 @@ void remote_close(struct remote *remote)
     annex_turn_off(remote->annex);
     while (remote->calls > 0)
         ENSURE(event_base_loop(remote->keeper->base, EVLOOP_ONCE) == 0);
+    write_all_refusals(remote);
+    event_free(remote->reporter);
     annex_free(remote->annex);
     certificate_free(remote->certificate);
     remote->keeper->remote = NULL;

@@ -86,6 +86,11 @@ static void record_creation(struct call *call)
     record_session(call->keeper, call->reply, "session_create");
 }
 
+static void record_repeat(struct call *call)
+{
+    record_session(call->keeper, call->reply, "session_repeat");
+}
+
 static void record_revocation(struct call *call)
 {
     const json_t *descendants = json_object_get(call->reply, "descendants");
@@ -226,6 +231,7 @@ static void repeat(struct call *call, struct order *order, const struct session_
         json_put(call->reply, "warnings", json_array());
         add_environment(call, order, secret);
         add_stand_ins(call, session, order->inherited);
+        call_record(call, record_repeat);
         finish_creation(call);
     }
     json_decref(session);

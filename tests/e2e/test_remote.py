@@ -128,18 +128,25 @@ def test_refusals_past_the_rate_are_counted(proxy, authority, serve):
     remote = serve(limits={"denial_rate": "1/s"})
     stranger, calls = Orchestrator(proxy, authority, ""), 0
 
+    def counted():
+        return sum(1 + line["omitted"] for line in proxy.audit("control_denied", actor=None))
+
     def has_omitted_some():
         nonlocal calls
         calls += 1
         assert stranger.call("GET", "/v1/sessions").status == 401
-        return any(line["omitted"] for line in proxy.audit("control_denied"))
-    wait_for(has_omitted_some, "a line that counts those left out")
+        return counted() < calls - 1
+    wait_for(has_omitted_some, "refusals that have no line yet")
+    wait_for(lambda: counted() == calls, "their count, with no further call")
 
-    assert sum(1 + line["omitted"] for line in proxy.audit("control_denied")) == calls
     assert remote.call("DELETE", "/v1/tokens/ci?x=y").status == 403
     line, = proxy.audit("control_denied", actor="ci")
     assert (line["method"], line["path"], line["reason"]) == (
         "DELETE", "/v1/tokens/ci", "local_only")
+
+    wait_for(has_omitted_some, "refusals that have no line yet")
+    proxy.stop()
+    assert counted() == calls
 
 
 def test_a_token_cannot_read_a_file_run_a_command_or_bind_a_socket(proxy, serve, api):

@@ -45,6 +45,7 @@ def test_repeats_at_once_make_one_session_and_all_get_its_url(proxy, authority, 
     assert all(reply.json() == replies[0].json() for reply in replies)
     assert Session(proxy, replies[0].json()).get(api.url()).status == 200
     assert len(proxy.audit("session_create")) == len(remote.call("GET", "/v1/sessions").json()) == 1
+    assert len(proxy.audit("session_repeat", session=replies[0].json()["id"], actor="ci")) == 7
 
     respelt = {"params": {}, "parent": None, "owner": "alice", "ttl": "1h", "profile": "default"}
     assert remote.call("POST", "/v1/sessions", respelt,
