@@ -214,6 +214,21 @@ bool head_declares_json(const struct head *head)
             slice_is_nocase(parameters, "charset=\"utf-8\""));
 }
 
+/* A rule is tried again for each reading of the path, and a value may have megabytes. */
+static enum truth test_document(const struct condition *condition, struct subject *subject)
+{
+    static enum truth truths[] = {
+        [TRUTH_DOUBT] = TRUTH_DOUBT, [TRUTH_NO] = TRUTH_NO, [TRUTH_YES] = TRUTH_YES};
+    const uintptr_t identity = (uintptr_t)condition;
+    struct slice key = slice_make(&identity, sizeof identity);
+    enum truth *truth = table_get(&subject->tested, key);
+    if (truth == NULL) {
+        truth = &truths[document_test(subject->document, &condition->path, &condition->test)];
+        table_put(&subject->tested, key, truth);
+    }
+    return *truth;
+}
+
 static enum truth test_json(const struct condition *condition, struct subject *subject)
 {
     const char *first_key = condition->path.steps[0];
@@ -228,7 +243,7 @@ static enum truth test_json(const struct condition *condition, struct subject *s
     subject->parsed = true;
     if (subject->document == NULL)
         return TRUTH_DOUBT;
-    return document_test(subject->document, &condition->path, &condition->test);
+    return test_document(condition, subject);
 }
 
 void subject_free(struct subject *subject)
@@ -236,6 +251,7 @@ void subject_free(struct subject *subject)
     json_decref(subject->document);
     subject->document = NULL;
     subject->parsed = false;
+    table_free(&subject->tested, NULL);
 }
 
 static enum truth condition_test(const struct condition *condition, struct subject *subject)

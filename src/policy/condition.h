@@ -1,6 +1,7 @@
 /* A rule's `match` and `forbid`: tests of query values, header fields and JSON fields. */
 #pragma once
 
+#include "base/table.h"
 #include "http/message.h"
 #include "policy/document.h"
 
@@ -31,6 +32,7 @@ struct subject {
     const struct slice *body; /* whole and without content codings; NULL: not at hand */
     json_t *document;
     bool parsed;
+    struct table tested; /* what `document` said to each condition so far */
 };
 
 void subject_free(struct subject *subject);

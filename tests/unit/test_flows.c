@@ -493,6 +493,27 @@ static void settings_survive_storing(void **state)
     config_free(original);
 }
 
+static void a_document_is_walked_once_for_each_condition(void **state)
+{
+    (void)state;
+    struct config *config = policy_of(RULES("{host: a.test, match: {json: {a: x}}}, "
+                                            "{host: a.test, match: {json: {b: x}}}"));
+    const struct rule *rules = config->profiles[0]->rules.rules;
+    const struct condition *decisive = NULL;
+    struct head head = {.target = SLICE("/"), .has_body = true};
+    assert_true(head_set(&head, "content-type", SLICE("application/json")));
+    struct subject subject = {.head = &head, .body = &SLICE("{\"a\": \"x\", \"b\": \"x\"}")};
+
+    assert_int_equal(conditions_all(rules[0].match, &subject, &decisive), TRUTH_YES);
+    json_object_clear(subject.document);
+    assert_int_equal(conditions_all(rules[0].match, &subject, &decisive), TRUTH_YES);
+    assert_int_equal(conditions_all(rules[1].match, &subject, &decisive), TRUTH_NO);
+
+    subject_free(&subject);
+    head_free(&head);
+    config_free(config);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -505,6 +526,7 @@ int main(void)
         cmocka_unit_test(json_is_read_one_way_or_refused),
         cmocka_unit_test(a_body_is_asked_for_once),
         cmocka_unit_test(documents_are_bounded),
+        cmocka_unit_test(a_document_is_walked_once_for_each_condition),
         cmocka_unit_test(a_lineage_takes_the_strictest_of_each),
         cmocka_unit_test(neither_a_parent_nor_a_label_ever_allows_more),
         cmocka_unit_test(mistakes_are_explained),
