@@ -2,7 +2,8 @@
 
 #include "base/encode.h"
 
-/* Each list ends in NULL. Names are in lower case, with '-' for '_' too: see same_name. */
+/* Each list ends in NULL. Names have two letters or more, in lower case, with '-' for '_' too: see
+ * same_name. */
 
 /* An origin may obey these instead of the method, path, host or fields that were judged. */
 static const char *const override_fields[] = {
@@ -86,8 +87,11 @@ static bool same_name(struct slice a, struct slice b)
 
 static bool is_listed(struct slice name, const char *const *list)
 {
-    for (; name.len > 0 && *list != NULL; list++) {
-        if (fold(name.ptr[0]) == (*list)[0] && same_name(name, slice_of(*list)))
+    if (name.len < 2)
+        return false;
+    const char start[] = {fold(name.ptr[0]), fold(name.ptr[1])};
+    for (; *list != NULL; list++) {
+        if (memcmp(*list, start, sizeof start) == 0 && same_name(name, slice_of(*list)))
             return true;
     }
     return false;

@@ -231,7 +231,7 @@ static void places_advance(struct places *places, const struct draft *pattern, c
         places->last--;
 }
 
-static bool tokens_match(struct tokens tokens, const struct param *params, struct slice path,
+static bool places_match(struct tokens tokens, const struct param *params, struct slice path,
                          bool any_case)
 {
     struct draft pattern;
@@ -239,6 +239,7 @@ static bool tokens_match(struct tokens tokens, const struct param *params, struc
     size_t end = pattern.count;
     bool open_ended = end > 0 && pattern.items[end - 1] == TOKEN_GLOBSTAR;
     struct places places = {.at = {true}};
+    places_close(&places, &pattern);
     for (size_t i = 0; i < path.len && places.first <= places.last; i++) {
         places_advance(&places, &pattern, (char)slice_at(path, i), any_case);
         places_close(&places, &pattern);
@@ -246,6 +247,23 @@ static bool tokens_match(struct tokens tokens, const struct param *params, struc
             break;
     }
     return places.at[end];
+}
+
+/* Most patterns are plain text, with perhaps `**` at the end, and need no places. */
+static bool tokens_match(struct tokens tokens, const struct param *params, struct slice path,
+                         bool any_case)
+{
+    size_t plain = 0;
+    for (; plain < tokens.count && tokens.items[plain] <= TOKEN_ONE; plain++) {
+        if (plain == path.len ||
+            !token_takes(tokens.items[plain], (char)slice_at(path, plain), any_case))
+            return false;
+    }
+    if (plain == tokens.count)
+        return plain == path.len;
+    struct tokens rest = {&tokens.items[plain], tokens.count - plain};
+    return (rest.count == 1 && rest.items[0] == TOKEN_GLOBSTAR) ||
+           places_match(rest, params, slice_skip(path, plain), any_case);
 }
 
 bool glob_match(const struct glob *glob, const struct param *params, struct slice path)
