@@ -135,7 +135,7 @@ def test_refusals_past_the_rate_are_counted(proxy, authority, serve):
         nonlocal calls
         calls += 1
         assert stranger.call("GET", "/v1/sessions").status == 401
-        return counted() < calls - 1
+        return counted() < calls
     wait_for(has_omitted_some, "refusals that have no line yet")
     wait_for(lambda: counted() == calls, "their count, with no further call")
 
@@ -238,7 +238,7 @@ def test_neither_a_session_nor_a_token_url_reaches_the_listener(proxy, authority
     proxy.control("PUT", "/v1/credentials/loop", {
         "kind": "client-credentials", "hosts": ["api.test"], "client_id": "app",
         "client_secret": make_secret(), "token_url": f"https://{dest}/v1/sessions"})
-    assert "own" in proxy.control("POST", "/v1/refresh/loop").json()["message"]
+    assert "own address" in proxy.control("POST", "/v1/refresh/loop").json()["message"]
     assert proxy.audit("control_denied") == []
 
 
