@@ -4,6 +4,7 @@
 #include "base/file.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define NAME_PREFIX "vaultproxy-replica-v1:"
@@ -12,6 +13,13 @@
 static bool exists(const char *path)
 {
     return access(path, F_OK) == 0;
+}
+
+/* A pipe can be read only once, and that is for the policy as a whole. */
+static bool is_regular(const char *path)
+{
+    struct stat status;
+    return path != NULL && stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 static const char *keep_path(struct vault_place *place, const struct paths *paths, const char *name)
@@ -29,8 +37,10 @@ static bool read_replica(struct vault_place *place, const char *path, struct err
     struct slice rest = buf_slice(&text);
     struct slice name = slice_cut(&rest, '\n');
     ok = ok && ((slice_take_prefix(&name, NAME_PREFIX) && text_is_word(name, "")) ||
-                FAIL(error, "%s is damaged, or from a newer version: restore it, or start this "
-                            "replica on a new state directory", path));
+                FAIL(error,
+                     "%s is damaged, or from a newer version: restore it, or start this "
+                     "replica on a new state directory",
+                     path));
     if (ok)
         place->replica = arena_must_text(&place->arena, name);
     buf_free(&text);
@@ -43,7 +53,7 @@ bool vault_place_read(struct vault_place *place, const struct paths *paths, stru
     place->file = keep_path(place, paths, HOME_STORE);
     const char *name_file = keep_path(place, paths, HOME_REPLICA);
     /* A broken policy must not keep anyone from a vault that is right here, to halt it, say. */
-    if (paths->config != NULL && exists(paths->config) &&
+    if (is_regular(paths->config) &&
         !store_settings_load(paths->config, &place->arena, &place->settings, error)) {
         place->settings = (struct store_settings){0};
         if (!exists(place->file))

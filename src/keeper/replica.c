@@ -123,7 +123,9 @@ bool replica_join(struct keeper *keeper, replica_ruined *on_ruin, void *context,
 {
     struct replica *replica = keeper->replica;
     if (replica == NULL)
-        return true;
+        return keeper->config->store.url == NULL ||
+               FAIL(error, "a policy that names a store must be a regular file, and %s is not",
+                    keeper->paths->config);
     replica_enlist(keeper);
     while (!replica->has_beaten)
         ENSURE(event_base_loop(keeper->base, EVLOOP_ONCE) == 0);

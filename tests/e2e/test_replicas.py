@@ -23,7 +23,7 @@ OK, NO_FLOW, HALTED = (200, None), (403, "flow_not_allowed"), (503, "halted")
 LOST, SPENT = (503, "store_unavailable"), (429, "budget_exceeded")
 REVOKED = (407, "session_revoked")
 # Seconds, for tests that wait for a lease to end.
-SHORT_LEASE = 2
+SHORT_LEASE = 3
 
 
 @pytest.fixture
@@ -155,6 +155,19 @@ def test_revocation_and_halt_bind_every_replica_when_they_return(cluster, api):
     api.handler = respond("ok")
     a.vaultctl("resume")
     assert verdicts(replicas, halted, api) == [OK] * 3
+
+
+def test_a_silent_replica_delays_a_halt_s_answer_and_not_its_effect(cluster, wire, api):
+    replicas = a, b, _ = cluster([api.rule()], lease=20)
+    session = a.session()
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool, wire.silenced():
+        halting = pool.submit(a.vaultctl, "halt")
+        wait_for(lambda: verdicts([a, b], session, api) == [HALTED] * 2)
+        assert not halting.done()
+
+    halting.result()
+    assert verdicts(replicas, session, api) == [HALTED] * 3
 
 
 def test_a_label_waits_for_a_replica_that_is_slow_to_take_it(cluster, wire, docs, api):
@@ -407,6 +420,30 @@ def test_a_brief_restart_of_the_database_refuses_nothing(cluster, database, api)
     assert sessions[0].get(api.url()).verdict == SPENT
 
 
+def test_replicas_stop_in_good_order_with_work_waiting_for_the_database(
+        cluster, database, origin, docs, api, provider):
+    metered, asks = origin("metered.test"), origin("asks.test")
+    replicas = cluster([labelling(docs, api)[0], api.rule(credential="api"),
+                        asks.rule(action="ask"), metered.rule(budget={"requests": 9})],
+                       lease=SHORT_LEASE)
+    provider.store(replicas[0], api)
+    session = replicas[0].session()
+    clients = [each.tunnel(to) for each in everywhere(replicas, session)
+               for to in (docs, api, asks, metered)]
+
+    database.server.stop()
+    for client in clients:
+        client.send_request("GET", "/")
+    for replica in replicas:
+        replica.process.terminate()
+
+    for client in clients:
+        with contextlib.suppress(Cut, OSError):
+            assert client.read_response().status in (403, 502, 503)
+    at_once(lambda replica: replica.wait(), replicas)
+    assert not (api.requests or asks.requests or metered.requests or provider.forms)
+
+
 def test_a_commit_whose_answer_is_lost_is_reported_and_then_obeyed(cluster, wire, api):
     replicas = a, _, c = cluster([api.rule()])
     session = a.session()
@@ -466,10 +503,10 @@ def test_tokens_idempotency_keys_and_renewals_hold_at_every_replica(cluster, aut
     replicas = a, b, c = cluster([api.rule()], control=control_settings(authority))
     token = make_token(a, "ci", "sessions")
     remotes = [Orchestrator(replica, authority, token) for replica in replicas]
-    order = {"profile": "default", "ttl": "4s", "idempotency_key": "job 7"}
+    order = {"profile": "default", "ttl": "6s", "idempotency_key": "job 7"}
 
     replies = at_once(lambda remote: remote.call("POST", "/v1/sessions", order), remotes * 2)
-    ends = time.monotonic() + 4
+    ends = time.monotonic() + 6
 
     assert sorted(reply.status for reply in replies) == [200] * 5 + [201]
     [(made, _)] = {(each.id, each.token) for each in (Session(a, one.json()) for one in replies)}

@@ -190,6 +190,12 @@ def test_the_database_is_reached_over_verified_tls(make_proxy, authority, api):
         replica.stop()
 
 
+def test_a_policy_from_a_pipe_cannot_name_a_store(proxy):
+    refusal = proxy.vaultproxy("serve", "--config", "/dev/stdin", status=1,
+                               stdin="{listen: '127.0.0.1:0', store: 'postgresql:///db'}")
+    assert "must be a regular file" in refusal.stderr
+
+
 def test_each_mistake_is_named_and_no_password_is(make_replica, database):
     made = make_replica().join(database)
     password_file = made.config.parent / "password"
