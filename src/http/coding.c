@@ -9,6 +9,7 @@
 #include <zstd_errors.h>
 
 #define FREE_OUTPUT ((uint64_t)1 << 20)
+#define ZSTD_LONGEST_HEADER 18
 #define ZSTD_WINDOW_LOG 23
 #define ZLIB_FOOTPRINT ((size_t)40 << 10) /* its largest window, and its tables */
 
@@ -21,6 +22,7 @@ struct decoder {
     BrotliDecoderState *brotli;
     size_t brotli_footprint;
     ZSTD_DCtx *zstd;
+    uint64_t frame_start; /* what had been taken when the zstd frame began */
 };
 
 /* One call of a library: what it is offered, and what it did. */
@@ -142,6 +144,7 @@ static enum decoder_status zstd_begin(struct decoder *decoder, uint8_t first)
      */
     if (first != (ZSTD_MAGICNUMBER & 0xff) && (first & 0xf0) != (ZSTD_MAGIC_SKIPPABLE_START & 0xf0))
         return DECODER_CORRUPT;
+    decoder->frame_start = decoder->taken;
     if (decoder->zstd != NULL)
         return DECODER_OK;
     decoder->zstd = ZSTD_createDCtx();
@@ -152,9 +155,14 @@ static enum decoder_status zstd_begin(struct decoder *decoder, uint8_t first)
     return DECODER_OK;
 }
 
+/*
+ * A frame's header goes in byte by byte. Given a frame whole, the library takes a short cut with
+ * other checks, so the verdict would depend on how the bytes arrived.
+ */
 static enum decoder_status zstd_step(struct decoder *decoder, struct step *step)
 {
-    ZSTD_inBuffer in = {step->in.ptr, step->in.len, 0};
+    bool in_header = decoder->taken - decoder->frame_start < ZSTD_LONGEST_HEADER;
+    ZSTD_inBuffer in = {step->in.ptr, size_min(step->in.len, in_header ? 1 : SIZE_MAX), 0};
     ZSTD_outBuffer out = {step->out, step->room, 0};
     size_t result = ZSTD_decompressStream(decoder->zstd, &out, &in);
     step->taken = in.pos;
