@@ -89,7 +89,8 @@ static void add_unless_zero(struct buf *members, const char *name, uint64_t numb
 
 static void add_result(struct buf *members, const struct ipc_record *record)
 {
-    const char *reason = record->reason != REASON_NONE ? reason_info(record->reason)->code : NULL;
+    const char *reason =
+        record->reason != REASON_NONE ? reason_info((enum reason)record->reason)->code : NULL;
     audit_add_text(members, "decision", record->allowed ? SLICE("allow") : SLICE("deny"));
     audit_add_text(members, "reason", slice_of(reason));
     add_unless_zero(members, "status", record->status);

@@ -25,6 +25,7 @@ static void note(struct buf *outcome, enum ws_opcode opcode, struct buf *payload
 {
     if (masked != NULL)
         (void)secrets_mask(masked, payload);
+    ENSURE(masked == NULL || !fuzz_contains(buf_slice(payload), SLICE(SECRET)));
     buf_add_byte(outcome, (uint8_t)opcode);
     buf_add_sized(outcome, 4, buf_slice(payload));
 }
@@ -77,7 +78,6 @@ bool fuzz_websocket(struct slice input)
     fuzz_any_split(read_messages, &direction, input, &sent);
     fuzz_any_split(read_relayed, &direction, input, &received);
     ENSURE_SAME(buf_slice(&sent), buf_slice(&received));
-    ENSURE(direction.from_client || !fuzz_contains(buf_slice(&received), SLICE(SECRET)));
     bool accepted = buf_len(&sent) > 0;
     buf_free(&sent);
     buf_free(&received);
