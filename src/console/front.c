@@ -1,8 +1,8 @@
 #include "console/front.h"
 
+#include "base/confine.h"
 #include "base/table.h"
 #include "console/lobby.h"
-#include "gateway/confine.h"
 #include "ipc/messages.h"
 #include "net/deadline.h"
 #include "net/stream.h"

@@ -1,6 +1,6 @@
 #include "gateway/gateway.h"
 
-#include "gateway/confine.h"
+#include "base/confine.h"
 #include "gateway/worker.h"
 #include "net/tls.h"
 

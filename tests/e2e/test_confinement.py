@@ -115,6 +115,23 @@ def test_every_thread_of_the_gateway_is_confined(proxy, api):
         assert int(status["CapEff"], 16) == int(status["CapPrm"], 16) == 0
 
 
+def test_the_helper_is_confined_before_it_calls_a_provider(proxy, api, origin):
+    provider, seen = Provider(origin("auth.test")), []
+    provider.store(proxy, api)
+
+    def answer(exchange):
+        seen.extend(status for status in map(procfs.status, procfs.descendants(proxy.process.pid))
+                    if "helper".startswith(status["Name"].removeprefix("vaultproxy-")))
+        provider.issue(exchange)
+    provider.answer = answer
+    session = proxy.serve([api.rule(credential="api")])
+
+    assert bearer(session, api) == provider.tokens[0]
+    [helper] = seen
+    assert int(helper["Seccomp_filters"]) > int(procfs.status(proxy.process.pid)["Seccomp_filters"])
+    assert (helper["NoNewPrivs"], int(helper["CapEff"], 16)) == ("1", 0)
+
+
 def test_neither_process_dumps_core(proxy, api):
     serve_one_request(proxy, api)
 

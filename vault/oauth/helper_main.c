@@ -9,14 +9,15 @@
  *           {"error": a sentence, "code": see token.h,
  *           "refresh_token"?: one that came with an access token of no use}
  */
+#include "base/confine.h"
 #include "base/file.h"
 #include "vault/fetch/fetch.h"
 #include "vault/oauth/grant.h"
 
+#include <openssl/crypto.h>
 #include <signal.h>
 #include <sodium.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #define MOST_FIELDS 8
@@ -74,6 +75,16 @@ static bool obey(const json_t *order, json_t *result, struct token_fault *fault)
     return token != NULL;
 }
 
+/* A proxy that runs where seccomp does not work was told to, so a failure here is no error. */
+static void confine_for(const json_t *order)
+{
+    struct error ignored;
+    ENSURE(OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL) == 1);
+    bool confined =
+        confine_helper(json_text(json_object_get(order, "credential"), "token_file"), &ignored);
+    (void)confined;
+}
+
 int main(int argc, char **argv)
 {
     (void)argv;
@@ -82,16 +93,17 @@ int main(int argc, char **argv)
         diag_log("this program is run by vaultproxy, and has no use by itself");
         return 2;
     }
-    ENSURE(prctl(PR_SET_DUMPABLE, 0) == 0 && signal(SIGPIPE, SIG_IGN) != SIG_ERR);
+    struct token_fault fault = {0};
+    ENSURE(confine_process(&fault.error) && signal(SIGPIPE, SIG_IGN) != SIG_ERR);
     ENSURE(sodium_init() >= 0);
     json_wipe_on_free();
 
     struct buf text = {.secret = true};
-    struct token_fault fault = {0};
     json_t *result = json_object();
     json_t *order = file_read_fd(STDIN_FILENO, "the order", &text, &fault.error)
                         ? json_read(buf_slice(&text), &fault.error)
                         : NULL;
+    confine_for(order);
     if (order == NULL || !obey(order, result, &fault)) {
         json_put(result, "error", json_label(fault.error.text));
         json_put(result, "code", json_label(fault.code));
@@ -102,5 +114,5 @@ int main(int argc, char **argv)
     buf_free(&text);
     json_decref(order);
     json_decref(result);
-    return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+    _exit(ok ? EXIT_SUCCESS : EXIT_FAILURE); /* A leak check at exit would need to trace us. */
 }

@@ -1,7 +1,7 @@
 /* What the kernel and the installation allow, found by trying it. */
+#include "base/confine.h"
 #include "base/file.h"
 #include "cli/doctor/checks.h"
-#include "gateway/confine.h"
 #include "keeper/helper.h"
 #include "sandbox/host.h"
 #include "sandbox/launch.h"

@@ -1,7 +1,7 @@
 #include "sandbox/net/intercept.h"
 
 #include "base/clock.h"
-#include "gateway/confine.h"
+#include "base/confine.h"
 #include "ipc/intercept.h"
 #include "ipc/messages.h"
 #include "net/stream.h"

@@ -1,7 +1,7 @@
 #include "sandbox/net/relay.h"
 
+#include "base/confine.h"
 #include "base/file.h"
-#include "gateway/confine.h"
 #include "keeper/socket.h"
 #include "net/tls.h"
 #include "sandbox/net/door.h"

@@ -1,4 +1,4 @@
-#include "gateway/confine.h"
+#include "base/confine.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -40,6 +40,18 @@ static const char *const free_calls[] = {
     "getpid", "gettid", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack",
     "restart_syscall", "exit", "exit_group"};
 
+static const char *const helper_calls[] = {"epoll_create1", "eventfd2", "pipe2",  "uname",
+                                           "getuid",        "geteuid",  "getgid", "getegid"};
+
+/* What one kind of process may do beyond the gateway. */
+struct leeway {
+    const char *who;
+    const char *files[2];  /* to read; may be NULL */
+    uint32_t capabilities; /* to keep, of those that it has */
+    int relay_channel;     /* -1 in any other process */
+    bool is_helper;
+};
+
 /* A call that is allowed when ARGUMENT, masked, has this value. */
 static const struct {
     const char *name;
@@ -63,28 +75,37 @@ bool confine_process(struct error *error)
 }
 
 /* Started by root, the gateway would otherwise keep raw sockets and more. */
-static void drop_capabilities(void)
+static void drop_capabilities(uint32_t kept)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {{0}};
-    (void)syscall(SYS_capset, &header, none);
+    struct __user_cap_data_struct had[_LINUX_CAPABILITY_U32S_3] = {{0}};
+    (void)syscall(SYS_capget, &header, had);
+    kept &= had[0].effective;
+    struct __user_cap_data_struct left[_LINUX_CAPABILITY_U32S_3] = {{kept, kept, 0}};
+    (void)syscall(SYS_capset, &header, left);
 }
 
-static bool apply_landlock(void)
+static void allow_reading(int ruleset, const char *const *paths, size_t count)
 {
-    const struct landlock_ruleset_attr rights = {.handled_access_fs = ALL_FILE_RIGHTS};
-    int ruleset = (int)syscall(SYS_landlock_create_ruleset, &rights, sizeof rights, 0);
-    if (ruleset < 0)
-        return false;
-    for (size_t i = 0; i < COUNT_OF(readable_files); i++) {
+    for (size_t i = 0; i < count; i++) {
         const struct landlock_path_beneath_attr rule = {
             .allowed_access = LANDLOCK_ACCESS_FS_READ_FILE,
-            .parent_fd = open(readable_files[i], O_PATH | O_CLOEXEC)};
+            .parent_fd = paths[i] != NULL ? open(paths[i], O_PATH | O_CLOEXEC) : -1};
         if (rule.parent_fd < 0)
             continue;
         (void)syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
         close(rule.parent_fd);
     }
+}
+
+static bool apply_landlock(const struct leeway *leeway)
+{
+    const struct landlock_ruleset_attr rights = {.handled_access_fs = ALL_FILE_RIGHTS};
+    int ruleset = (int)syscall(SYS_landlock_create_ruleset, &rights, sizeof rights, 0);
+    if (ruleset < 0)
+        return false;
+    allow_reading(ruleset, readable_files, COUNT_OF(readable_files));
+    allow_reading(ruleset, leeway->files, COUNT_OF(leeway->files));
     bool applied = syscall(SYS_landlock_restrict_self, ruleset, 0) == 0;
     close(ruleset);
     return applied;
@@ -97,20 +118,27 @@ static int allow_when(scmp_filter_ctx filter, const char *name, unsigned argumen
                             SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, mask, value));
 }
 
-static int add_rules(scmp_filter_ctx filter, bool has_landlock)
+static int allow_all(scmp_filter_ctx filter, const char *const *names, size_t count)
 {
-    int status = allow_when(filter, "tgkill", 0, UINT32_MAX, (uint64_t)getpid()); /* abort() */
-    for (size_t i = 0; status == 0 && i < COUNT_OF(free_calls); i++) {
-        int call = seccomp_syscall_resolve_name(free_calls[i]);
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < count; i++) {
+        int call = seccomp_syscall_resolve_name(names[i]);
         if (call >= 0)
             status = seccomp_rule_add(filter, SCMP_ACT_ALLOW, call, 0);
     }
+    return status;
+}
+
+static int add_rules(scmp_filter_ctx filter, bool may_open)
+{
+    int status = allow_when(filter, "tgkill", 0, UINT32_MAX, (uint64_t)getpid()); /* abort() */
+    if (status == 0)
+        status = allow_all(filter, free_calls, COUNT_OF(free_calls));
     for (size_t i = 0; status == 0 && i < COUNT_OF(narrow_calls); i++) {
         status = allow_when(filter, narrow_calls[i].name, narrow_calls[i].argument,
                             narrow_calls[i].mask, narrow_calls[i].value);
     }
-    /* seccomp cannot tell one path from another, so without Landlock no file opens at all. */
-    if (status == 0 && has_landlock)
+    if (status == 0 && may_open)
         status = allow_when(filter, "openat", 2, O_ACCMODE | O_CREAT | O_TRUNC | O_PATH, O_RDONLY);
     return status;
 }
@@ -121,28 +149,42 @@ static int add_relay_rules(scmp_filter_ctx filter, int channel)
     return status != 0 ? status : allow_when(filter, "sendmsg", 0, UINT32_MAX, (uint64_t)channel);
 }
 
-/* RELAY_CHANNEL is -1 in any other process. */
-static bool confine(const char *who, int relay_channel, struct error *error)
+static bool confine(const struct leeway *leeway, struct error *error)
 {
-    drop_capabilities();
-    bool has_landlock = apply_landlock();
+    drop_capabilities(leeway->capabilities);
+    /* seccomp cannot tell one path from another, so without Landlock only the helper opens any. */
+    bool may_open = apply_landlock(leeway) || leeway->is_helper;
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
-    int status = filter != NULL ? add_rules(filter, has_landlock) : -ENOSYS;
-    if (status == 0 && relay_channel >= 0)
-        status = add_relay_rules(filter, relay_channel);
+    int status = filter != NULL ? add_rules(filter, may_open) : -ENOSYS;
+    if (status == 0 && leeway->relay_channel >= 0)
+        status = add_relay_rules(filter, leeway->relay_channel);
+    if (status == 0 && leeway->is_helper)
+        status = allow_all(filter, helper_calls, COUNT_OF(helper_calls));
     if (status == 0)
         status = seccomp_load(filter);
     seccomp_release(filter);
     return status == 0 ||
-           FAIL(error, "cannot confine the %s with seccomp: %s", who, strerror(-status));
+           FAIL(error, "cannot confine the %s with seccomp: %s", leeway->who, strerror(-status));
 }
 
 bool confine_thread(struct error *error)
 {
-    return confine("gateway", -1, error);
+    return confine(&(struct leeway){.who = "gateway", .relay_channel = -1}, error);
 }
 
 bool confine_relay(int channel, struct error *error)
 {
-    return confine("relay", channel, error);
+    return confine(&(struct leeway){.who = "relay", .relay_channel = channel}, error);
+}
+
+bool confine_helper(const char *file, struct error *error)
+{
+    /* Root's FILE may be another user's. */
+    const uint32_t to_read = CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_DAC_READ_SEARCH);
+    return confine(&(struct leeway){.who = "helper",
+                                    .files = {"/etc/resolv.conf", file},
+                                    .capabilities = file != NULL ? to_read : 0,
+                                    .relay_channel = -1,
+                                    .is_helper = true},
+                   error);
 }

@@ -1,4 +1,4 @@
-/* Takes from the gateway everything but the network, memory and the descriptors that it has. */
+/* Takes from a process everything but the network, memory and the descriptors that it has. */
 #pragma once
 
 #include "base/diag.h"
@@ -11,3 +11,9 @@ MUST_USE bool confine_thread(struct error *error);
 
 /* The same for a sandbox's relay, which may also open Unix sockets and pass files on CHANNEL. */
 MUST_USE bool confine_relay(int channel, struct error *error);
+
+/*
+ * The same for the helper, which may also start an event loop, and read the resolver's settings and
+ * FILE, unless that is NULL. Without Landlock it can read any file that its user can.
+ */
+MUST_USE bool confine_helper(const char *file, struct error *error);
