@@ -274,7 +274,7 @@ static void launch(struct lease *lease)
         wake_waiters(lease, false);
         return;
     }
-    if (renewer->children >= MOST_CHILDREN) {
+    if (renewer->children >= MOST_CHILDREN || renewer->paused) {
         set_state(lease, LEASE_QUEUED, QUEUE_RETRY_MS);
         return;
     }

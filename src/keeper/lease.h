@@ -43,7 +43,7 @@ struct renewer {
     struct table leases;    /* by credential key */
     LIST_HEAD(, lease) all; /* those too that have ended, and wait for their child */
     size_t children;
-    bool closing;
+    bool closing, paused;
 };
 
 struct lease *lease_new(struct keeper *keeper, const char *name, const char *owner, json_t *record);

@@ -108,6 +108,11 @@ bool renewer_is_busy(const struct keeper *keeper, const char *name, const char *
            claims_are_elsewhere(keeper->claims, key.text);
 }
 
+void renewer_pause(struct keeper *keeper, bool paused)
+{
+    keeper->renewer->paused = paused;
+}
+
 bool renewer_is_ahead_of(const struct keeper *keeper, const char *name, const char *owner,
                          const json_t *record)
 {

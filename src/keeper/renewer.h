@@ -18,6 +18,8 @@ void renewer_update(const struct keeper *keeper, const char *name, const char *o
 const char *renewer_failure(const struct keeper *keeper, const char *name, const char *owner);
 /* Whether a token is being asked for, or is on its way into the vault. */
 bool renewer_is_busy(const struct keeper *keeper, const char *name, const char *owner);
+/* For a commit that carries refresh tokens over: one spent meanwhile would be stored dead. */
+void renewer_pause(struct keeper *keeper, bool paused);
 /*
  * Whether we have spent RECORD's refresh token, and hold or await its successor. A replica that
  * took us for dead can then have stored nothing better.

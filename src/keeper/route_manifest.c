@@ -49,6 +49,7 @@ static void record_changes(struct call *call)
 static void on_committed(void *context, const struct error *error)
 {
     struct call *call = tag_check(context, CALL_TAG);
+    renewer_pause(call->keeper, false);
     if (call_store_failed(call, error))
         return;
     const json_t *views = json_object_get(call->reply, "credentials");
@@ -146,10 +147,12 @@ static void carry_out(struct call *call, const struct manifest_plan *plan)
     for (enum shelf shelf = 0; shelf < SHELF_COUNT; shelf++)
         add_shelf(&batch, shelf, plan->before[shelf], plan->after[shelf]);
     add_lenders(&batch);
-    if (batch.count == 0)
+    if (batch.count == 0) {
         call_finish(call);
-    else if (call_begin_change(call, record_changes))
+    } else if (call_begin_change(call, record_changes)) {
+        renewer_pause(call->keeper, true);
         vault_commit(call->keeper->vault, batch.changes, batch.count, on_committed, call);
+    }
     json_decref(batch.lenders);
     free(batch.changes);
 }

@@ -5,11 +5,13 @@ import itertools
 import json
 import os
 import shutil
+import signal
+import socket
 
 import pytest
 import yaml
 
-from harness import make_secret, wait_for
+from harness import make_secret, procfs, request_bytes, wait_for
 from harness.declared import Declared, declaring
 from harness.provider import Provider, SigningKey, bearer
 from harness.store import unwritable_store
@@ -171,6 +173,36 @@ def test_a_rotated_refresh_token_is_kept_until_the_manifest_gives_another(
 
     assert [form["refresh_token"] for form in provider.forms] == [
         *provider.refresh_tokens[:3], fresh]
+
+
+def test_a_refresh_that_arrives_with_a_manifest_spends_no_token_twice(proxy, api, provider):
+    provider.rotates = True
+    proxy.start([])
+
+    def manifest(scope):
+        return {"version": 1, "credentials": [
+            {"name": "api", "kind": "refresh-token", "hosts": [api.dest], "scope": scope,
+             "token_url": provider.url, "client_id": "app",
+             "refresh_token": provider.refresh_tokens[0]}]}
+
+    assert proxy.control("PUT", "/v1/manifest", manifest("first")).status == 200
+    with socket.socket(socket.AF_UNIX) as change, socket.socket(socket.AF_UNIX) as refresh:
+        for sock in change, refresh:
+            sock.connect(str(proxy.home / "control.sock"))
+        proxy.vaultctl("list")  # Both have now been accepted.
+        proxy.process.send_signal(signal.SIGSTOP)
+        wait_for(lambda: procfs.status(proxy.process.pid)["State"][0] == "T", "the keeper to stop")
+        change.sendall(request_bytes("PUT", "/v1/manifest", "localhost",
+                                     {"Content-Type": "application/json"},
+                                     json.dumps(manifest("second"))))
+        refresh.sendall(request_bytes("POST", "/v1/refresh/api", "localhost"))
+        proxy.process.send_signal(signal.SIGCONT)
+        assert b" 200 " in change.recv(100) and refresh.recv(100)
+    proxy.vaultctl("refresh", "api")
+    proxy.stop()
+
+    spent = [form["refresh_token"] for form in provider.forms]
+    assert spent == provider.refresh_tokens[:len(spent)] and spent
 
 
 def test_workload_identity_needs_no_stored_secret(proxy, api, provider, volume):
