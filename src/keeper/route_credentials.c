@@ -10,6 +10,9 @@
 #include "vault/credential_token.h"
 #include "vault/guard.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 /* For when there is no readable policy to give limits.secret_size. */
 #define DEFAULT_SECRET_SIZE 65536
 #define SHORTEST_DISTINCT_SECRET 8
@@ -169,6 +172,18 @@ static void warn_of_plain_urls(struct call *call, const json_t *record)
     }
 }
 
+/* No error, since whatever mounts the file may come later. */
+static void warn_of_unreadable_files(struct call *call, const json_t *record)
+{
+    static const char *const members[] = {"file", "token_file"};
+    for (size_t i = 0; i < COUNT_OF(members); i++) {
+        const char *path = json_text(record, members[i]);
+        if (path != NULL && access(path, R_OK) != 0)
+            call_warn(call, "cannot read %s: %s; requests that need it fail until it can be read",
+                      path, strerror(errno));
+    }
+}
+
 void call_warn_of_risks(struct call *call, const json_t *record)
 {
     struct slice secret = slice_of(json_text(record, "secret"));
@@ -184,6 +199,7 @@ void call_warn_of_risks(struct call *call, const json_t *record)
             call_warn(call, "the secret will travel to %s unencrypted", host);
     }
     warn_of_plain_urls(call, record);
+    warn_of_unreadable_files(call, record);
 }
 
 static void store(struct call *call, json_t *record)

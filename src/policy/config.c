@@ -244,7 +244,6 @@ static const struct setting config_settings[] = {
     {"forensics", read_forensics, FIELD(config, forensics), .schema = &forensics_schema},
     {"approvals", read_approvals, FIELD(config, approvals), .schema = &approvals_schema},
     {"profiles", read_profiles, WHOLE},
-    {"sessions", RESERVED},
     {"store", read_store, FIELD(config, store)},
 };
 const struct schema config_schema = SCHEMA("the policy", config_settings);

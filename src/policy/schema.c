@@ -63,17 +63,12 @@ void node_respell(const struct reader *reader, struct node *node, const char *te
 static bool check_key(const struct schema *schema, struct reader *reader, const struct node *key)
 {
     for (size_t i = 0; i < schema->count; i++) {
-        const struct setting *setting = &schema->settings[i];
-        if (slice_is(key->text, setting->key))
-            return setting->read != NULL ||
-                   REFUSE(reader, key, "this version does not support '%s' in %s; remove it",
-                          setting->key, schema->title);
+        if (slice_is(key->text, schema->settings[i].key))
+            return true;
     }
     struct suggestion suggestion = {.typed = key->text};
-    for (size_t i = 0; i < schema->count; i++) {
-        if (schema->settings[i].read != NULL)
-            suggestion_offer(&suggestion, schema->settings[i].key);
-    }
+    for (size_t i = 0; i < schema->count; i++)
+        suggestion_offer(&suggestion, schema->settings[i].key);
     return REFUSE(reader, key, "unknown key '%.64s' in %s; %s", key->text.ptr, schema->title,
                   suggestion_advice(&suggestion));
 }

@@ -28,7 +28,7 @@ typedef bool read_function(struct reader *reader, struct node *node, void *field
 /* Rows are read in the table's order, so one may depend on those above it. */
 struct setting {
     const char *key;
-    read_function *read;  /* NULL: reserved for a feature that this version lacks */
+    read_function *read;
     size_t offset;        /* of the field; 0 passes the whole struct */
     const char *fallback; /* read as if written, when the key is absent */
     bool required;
@@ -44,7 +44,6 @@ struct schema {
 
 #define FIELD(type, member) .offset = offsetof(struct type, member)
 #define WHOLE .offset = 0
-#define RESERVED .read = NULL
 #define SCHEMA(title, settings) {(title), (settings), COUNT_OF(settings)}
 
 MUST_USE bool schema_read(const struct schema *schema, struct reader *reader, struct node *node,

@@ -14,6 +14,7 @@
 struct tally {
     const char *session;
     size_t requests, denied, denials_unlisted;
+    bool lacked_rule;
     struct texts hosts, credentials, denials, remedies;
 };
 
@@ -61,11 +62,13 @@ static char *destination_of(const json_t *line)
     return destination;
 }
 
-static char *remedy_for(const json_t *line)
+static char *remedy_for(struct tally *tally, const json_t *line)
 {
     struct buf rule = {0};
     char *remedy = NULL;
-    if (wording_for_denial(&rule, line))
+    bool lacked_rule = wording_for_denial(&rule, line);
+    tally->lacked_rule |= lacked_rule;
+    if (lacked_rule)
         remedy = must_format("to allow it: - %s", buf_text(&rule));
     else if (strcmp(member(line, "reason"), "credential_missing") == 0)
         remedy = must_format("the rule '%s' needs its credential: see `vaultctl put`",
@@ -89,7 +92,7 @@ static void count_denial(struct tally *tally, const json_t *line, const char *de
     tally->denied++;
     if (!is_known && tally->denials.count < MOST_LISTED) {
         texts_add(&tally->denials, denial);
-        texts_take(&tally->remedies, remedy_for(line));
+        texts_take(&tally->remedies, remedy_for(tally, line));
     } else if (!is_known) {
         tally->denials_unlisted++;
     }
@@ -171,8 +174,8 @@ void summary_print(const struct paths *paths, FILE *log, const char *session)
     }
     if (tally.denials_unlisted > 0)
         diag_log("  and %zu more denials: see `vaultctl audit tail`", tally.denials_unlisted);
-    if (tally.denied > 0)
-        diag_log("  `vaultproxy suggest --session %s` drafts rules for all of it", session);
+    if (tally.lacked_rule || tally.denials_unlisted > 0)
+        diag_log("  `vaultproxy suggest --session %s` drafts the missing rules", session);
     texts_free(&tally.hosts);
     texts_free(&tally.credentials);
     texts_free(&tally.denials);

@@ -1,5 +1,9 @@
 #include "sandbox/trusted.h"
 
+#include "base/file.h"
+#include "keeper/helper.h"
+
+#include <errno.h>
 #include <stdlib.h>
 
 /* A proxy that is running already may have another PATH, so this is only a warning. */
@@ -26,11 +30,29 @@ static bool protect_word(struct view *view, const char *word, size_t index, stru
     return !slice_starts(slice_of(word), "/") || view_protect(view, word, error);
 }
 
+/* They lie in the working directory if `run` is started in the checkout that built it. */
+static bool protect_programs(struct view *view, struct error *error)
+{
+    char *self = realpath("/proc/self/exe", NULL);
+    if (self == NULL)
+        return FAIL(error, "cannot find this program's own file: %s", strerror(errno));
+    char *directory = file_parent(self);
+    char *vaultctl = must_format("%s/vaultctl", directory);
+    char *helper = helper_find();
+    bool ok = view_protect(view, self, error) && view_protect(view, vaultctl, error) &&
+              view_protect(view, helper, error);
+    free(helper);
+    free(vaultctl);
+    free(directory);
+    free(self);
+    return ok;
+}
+
 bool trusted_protect(struct view *view, const struct config *config, const json_t *commands,
                      struct error *error)
 {
     const char *roots = config->upstream.ca_file;
-    bool ok = roots == NULL || view_protect(view, roots, error);
+    bool ok = protect_programs(view, error) && (roots == NULL || view_protect(view, roots, error));
     for (size_t i = 0; ok && i < config->approvals.command_words; i++)
         ok = protect_word(view, config->approvals.command[i], i, error);
     for (size_t i = 0; i < json_array_size(commands); i++) {

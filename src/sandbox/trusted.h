@@ -1,6 +1,6 @@
 /*
- * Files that the proxy itself runs or trusts. A command could rewrite one and then make the proxy
- * use it, with a request that needs an approval or a credential.
+ * The proxy's own programs, and the files that it runs or trusts. A command could rewrite one and
+ * then make the proxy use it, with a request that needs an approval or a credential.
  */
 #pragma once
 

@@ -33,10 +33,18 @@ def test_init_put_and_run_call_an_api_and_end_with_a_summary(user, api):
     assert done.stdout == "ok"
     assert [r.headers.get("Authorization") for r in api.requests] == [f"Bearer {secret}"]
     for text in ("2 requests, 1 denied", f"hosts: {api.dest}", "credentials: api",
-                 f'{{host: "{api.dest}", methods: [POST], paths: ["/b"]}}'):
+                 f'{{host: "{api.dest}", methods: [POST], paths: ["/b"]}}', "vaultproxy suggest"):
         assert text in done.stderr
     assert len(user.audit("session_revoke")) == 1
     assert list((user.home / "run").iterdir()) == []
+
+
+def test_a_draft_is_not_offered_for_a_denial_that_no_rule_would_mend(user, api):
+    user.write_policy([api.rule(credential="api")])
+
+    summary = user.sh(f"curl -sS {api.url()}").stderr
+
+    assert "needs its credential" in summary and "suggest" not in summary
 
 
 def test_concurrent_runs_share_a_proxy_that_stops_after_the_last(user, api):

@@ -137,6 +137,18 @@ def test_what_the_proxy_runs_is_read_only(user, api):
     assert "the proxy finds sh by PATH" in user.run("true").stderr
 
 
+def test_the_programs_are_read_only_in_the_directory_that_they_were_built_in(user):
+    (user.build / "vaultproxy-helper").touch(0o755)
+
+    done = user.sh("""
+        for name in vaultproxy vaultctl vaultproxy-helper; do
+            if rm $name || test -w $name; then echo $name; fi
+        done
+        touch other""", cwd=user.build)
+
+    assert done.stdout == ""
+
+
 def test_a_credentials_file_and_the_ssh_agent_are_hidden_in_a_read_only_checkout(user, api):
     (user.work / "token").write_text("made-up-secret")
     user.vaultctl("source", "api", "--host", api.dest, "--file", user.work / "token")

@@ -28,6 +28,15 @@ def mount(directory):
     return secret
 
 
+def test_a_file_that_is_not_there_yet_is_stored_with_a_warning(proxy, api, session, tmp_path):
+    path = tmp_path / "token"
+    assert f"cannot read {path}: No such file" in source(proxy, api, "--file", path).stderr
+
+    path.write_text(make_secret())
+    assert source(proxy, api, "--file", path).stderr == ""
+    assert bearer(session, api) == path.read_text()
+
+
 def test_a_mounted_secret_is_followed_through_a_swap_and_dropped_with_its_file(
         proxy, api, session, tmp_path):
     old = mount(tmp_path)

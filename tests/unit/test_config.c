@@ -304,11 +304,8 @@ static void the_manual_has_every_setting_and_reason(void **state)
     struct buf manual = {0};
     read_source("man/vaultproxy.yaml.5", &manual);
     for (const struct schema *const *schema = all_schemas; *schema != NULL; schema++) {
-        for (size_t i = 0; i < (*schema)->count; i++) {
-            if ((*schema)->settings[i].read != NULL)
-                assert_documented(subsection_of(buf_slice(&manual), *schema),
-                                  &(*schema)->settings[i]);
-        }
+        for (size_t i = 0; i < (*schema)->count; i++)
+            assert_documented(subsection_of(buf_slice(&manual), *schema), &(*schema)->settings[i]);
     }
     for (enum reason reason = 0; reason < REASON_COUNT; reason++) {
         char item[128];
