@@ -106,6 +106,7 @@ paths:
     put:
       operationId: putGuard
       summary: Store or replace a value that no request may carry
+      description: With an owner, it binds only that owner's sessions.
       security: [{token: [provisioning]}]
       parameters:
         - $ref: "#/components/parameters/Owner"
@@ -125,6 +126,7 @@ paths:
     put:
       operationId: applyManifest
       summary: Apply a manifest of credentials, guards and client registrations, all or nothing
+      description: Any fault or conflict is a 400.
       tags: [local]
       security: []
       requestBody:
@@ -198,6 +200,7 @@ paths:
     delete:
       operationId: resetBudget
       summary: Let an owner's budget start again
+      description: Without an owner, the budget of the sessions that have none.
       security: [{token: [provisioning]}]
       parameters:
         - $ref: "#/components/parameters/Owner"
@@ -210,6 +213,7 @@ paths:
     get:
       operationId: listSessions
       summary: List sessions
+      description: The active and the damaged ones. Those that have ended are kept for a day.
       security: [{token: [sessions]}]
       parameters:
         - $ref: "#/components/parameters/OwnerFilter"
@@ -224,6 +228,8 @@ paths:
     post:
       operationId: createSession
       summary: Start a session
+      description: >-
+        If the policy file has just changed, this waits up to two seconds for it to be reloaded.
       security: [{token: [sessions]}]
       parameters:
         - $ref: "#/components/parameters/IdempotencyKey"
@@ -255,6 +261,8 @@ paths:
     delete:
       operationId: revokeSession
       summary: Revoke a session and its descendants
+      description: >-
+        It removes a damaged session, or revokes one that has only lost its labels or an ancestor.
       security: [{token: [sessions]}]
       responses:
         "200":
@@ -284,6 +292,7 @@ paths:
     get:
       operationId: listApprovals
       summary: List the requests that wait for a person
+      description: The pending ones. Those that are decided are kept until they expire.
       security: [{token: [approvals]}]
       parameters:
         - $ref: "#/components/parameters/OwnerFilter"
@@ -407,6 +416,7 @@ paths:
     post:
       operationId: halt
       summary: Stop all traffic, or an owner's or a credential's
+      description: It answers 500 not_stored if the halt is in force and could not be stored.
       security: [{token: [sessions]}]
       requestBody:
         required: true
@@ -476,6 +486,7 @@ paths:
     delete:
       operationId: revokeToken
       summary: Revoke a token
+      description: It removes the token, which frees its name.
       tags: [local]
       security: []
       responses:
@@ -563,6 +574,7 @@ paths:
     post:
       operationId: recordBackup
       summary: Record that vaultctl backup ran
+      description: No route hands out a backup.
       tags: [local]
       security: []
       requestBody:
@@ -709,7 +721,10 @@ components:
             $ref: "#/components/schemas/Error"
             properties: {error: {enum: [no_such_token]}}
     NameConflict:
-      description: The name is in use, or there is no room for another.
+      description: >-
+        A credential and a guard of one owner, or two tokens, would have one name (name_taken);
+        another owner shares a credential of this name (already_shared); or the owner has 512 guards
+        (too_many_guards).
       content:
         application/json:
           schema:
@@ -737,7 +752,9 @@ components:
             $ref: "#/components/schemas/Error"
             properties: {error: {enum: [client_in_use]}}
     SessionConflict:
-      description: The key served another request, the session has ended, or listen is taken.
+      description: >-
+        The idempotency key was used with another body; the session to renew, or the one that the
+        key made, has ended; or the address in listen is taken or cannot be bound.
       content:
         application/json:
           schema:
@@ -815,9 +832,13 @@ components:
       required: [version, listeners, keeper_pid, gateway_pid, workers, audit_writable, files]
       properties:
         version: {type: string}
-        listeners: {$ref: "#/components/schemas/Words"}
+        listeners:
+          $ref: "#/components/schemas/Words"
+          description: With the ports that were bound.
         keeper_pid: {type: integer}
-        gateway_pid: {type: [integer, "null"]}
+        gateway_pid:
+          type: [integer, "null"]
+          description: Null, with workers 0, between one gateway's death and the next one's start.
         workers: {type: integer}
         audit_writable: {type: boolean}
         replica:
@@ -828,7 +849,9 @@ components:
             name: {type: string}
             has_lease: {type: boolean}
             others: {type: integer, description: How many other replicas have a lease.}
-        files: {$ref: "#/components/schemas/Words"}
+        files:
+          $ref: "#/components/schemas/Words"
+          description: The policy, and the secret files that vaultproxy run hides.
 
     CredentialRequest:
       type: object
@@ -886,7 +909,7 @@ components:
       type: object
       description: >-
         A credential or a guard, with those members of its kind that are no secret. A damaged one
-        has only name, owner and state.
+        has only name, owner and state. Replies to a PUT lack last_used_at and last_error.
       required: [name, owner, state]
       properties:
         name: {type: string}
@@ -946,10 +969,17 @@ components:
       required: [value]
       additionalProperties: false
       properties:
-        value: {type: string, writeOnly: true}
-        hosts: {$ref: "#/components/schemas/Words"}
+        value:
+          type: string
+          writeOnly: true
+          description: At least 8 bytes, 4 of them different, without the white space around it.
+        hosts:
+          $ref: "#/components/schemas/Words"
+          description: The destinations to which it may go all the same.
     ClientRequest:
       type: object
+      description: >-
+        It needs token_url with client_id, or webhook_url with webhook_secret, or all four.
       additionalProperties: false
       properties:
         token_url: {type: string}
@@ -974,6 +1004,9 @@ components:
         warnings: {$ref: "#/components/schemas/Words"}
     Manifest:
       type: object
+      description: >-
+        As in vaultctl-apply(1), with nothing left to read or expand. So no value is a {file} or an
+        {env}, and no entry has preset or service_account.
       required: [version]
       additionalProperties: false
       properties:
@@ -1027,27 +1060,41 @@ components:
       additionalProperties: false
       properties:
         profile: {type: string}
-        parent: {type: string}
-        owner: {type: string}
-        labels: {$ref: "#/components/schemas/Words"}
-        params: {$ref: "#/components/schemas/TextMap"}
-        ttl: {$ref: "#/components/schemas/Duration"}
+        parent: {type: string, description: A live session's id. See CHILD SESSIONS in vaultctl(1).}
+        owner: {type: string, description: Whose credentials it uses.}
+        labels: {$ref: "#/components/schemas/Words", description: Besides the profile's.}
+        params:
+          $ref: "#/components/schemas/TextMap"
+          description: Values for the profile's parameters.
+        ttl:
+          $ref: "#/components/schemas/Duration"
+          description: The profile's ttl is the default and the ceiling.
         sources:
           type: array
-          description: The addresses and ranges from which it may be used.
+          description: >-
+            The addresses and ranges from which it may be used. A child without listen has its
+            parent's by default.
           items: {type: string}
           minItems: 1
           maxItems: 16
-        listen: {type: string, description: "IP:PORT or unix:/PATH. Not with a token."}
+        listen:
+          type: string
+          description: >-
+            IP:PORT or unix:/PATH, for a listener of its own that asks for no password. Only on the
+            Unix socket.
         idempotency_key: {$ref: "#/components/schemas/IdempotencyKey"}
     RenewalRequest:
       type: object
       additionalProperties: false
       properties:
-        ttl: {$ref: "#/components/schemas/Duration"}
+        ttl:
+          $ref: "#/components/schemas/Duration"
+          description: Counted from now. The default is the one that the session was created with.
     Session:
       type: object
-      description: A damaged one may have only id and state.
+      description: >-
+        A damaged one grants nothing, and has only id and state. If it is the record of its labels
+        or of an ancestor that is lost, it lacks only the labels.
       required: [id, state]
       if: {properties: {state: {const: active}}}
       then:
@@ -1061,19 +1108,24 @@ components:
         profile: {type: string}
         profile_digest: {type: string}
         params: {$ref: "#/components/schemas/TextMap"}
-        credentials: {$ref: "#/components/schemas/Words"}
+        credentials:
+          $ref: "#/components/schemas/Words"
+          description: The names that its rules use.
         created_at: {$ref: "#/components/schemas/Time"}
         expires_at: {$ref: "#/components/schemas/Time"}
         renewable_until: {$ref: "#/components/schemas/Time"}
         revoked_at: {$ref: "#/components/schemas/MaybeTime"}
-        listen: {$ref: "#/components/schemas/Text"}
+        listen: {$ref: "#/components/schemas/Text", description: With the port that was bound.}
         sources: {type: [array, "null"], items: {type: string}}
         parent: {$ref: "#/components/schemas/Text"}
-        family: {type: string}
+        family:
+          type: string
+          description: The id of its first ancestor, or its own. The labels are the family's.
         labels: {$ref: "#/components/schemas/Words"}
         label_sources: {type: array, items: {$ref: "#/components/schemas/LabelSource"}}
     LabelSource:
       type: object
+      description: Only the source request has the members from request_id on.
       required: [label, source, session, at]
       properties:
         label: {type: string}
@@ -1089,15 +1141,25 @@ components:
       allOf: [{$ref: "#/components/schemas/Session"}]
       required: [proxy_url, ca_bundle, trust_store, env, warnings]
       properties:
-        proxy_url: {type: string, description: It holds the session's token.}
-        ca_bundle: {type: string, description: A path on the proxy's machine.}
-        trust_store: {type: string, description: A path on the proxy's machine.}
-        env: {$ref: "#/components/schemas/TextMap"}
+        proxy_url:
+          type: string
+          description: >-
+            http://ID:TOKEN@HOST:PORT, or https:// for a TLS listener. Keep it, since only the
+            token's hash is stored.
+        ca_bundle:
+          type: string
+          description: >-
+            The path, on the proxy's machine, of the certificates that the sandbox must trust.
+        trust_store: {type: string, description: The same for Java.}
+        env: {$ref: "#/components/schemas/TextMap", description: The sandbox's whole environment.}
         warnings: {$ref: "#/components/schemas/Words"}
     ShownSession:
       allOf: [{$ref: "#/components/schemas/Session"}]
       properties:
-        budgets: {type: array, items: {$ref: "#/components/schemas/Budget"}}
+        budgets:
+          type: array
+          items: {$ref: "#/components/schemas/Budget"}
+          description: Those that it draws on and that have been charged.
     RenewedSession:
       allOf: [{$ref: "#/components/schemas/Session"}]
       required: [warnings]
@@ -1107,18 +1169,26 @@ components:
       allOf: [{$ref: "#/components/schemas/Session"}]
       required: [descendants]
       properties:
-        descendants: {type: array, items: {$ref: "#/components/schemas/Session"}}
+        descendants:
+          type: array
+          items: {$ref: "#/components/schemas/Session"}
+          description: The live sessions that ended along with it.
     Budget:
       type: object
+      description: A damaged one has no figures, and refuses its requests.
       required: [level, session, rule, state]
       properties:
         level: {enum: [owner, profile, rule]}
-        session: {$ref: "#/components/schemas/Text"}
+        session:
+          $ref: "#/components/schemas/Text"
+          description: The session or ancestor whose budget it is; null for the owner's.
         rule: {$ref: "#/components/schemas/Text"}
         state: {enum: [ok, damaged]}
         used: {$ref: "#/components/schemas/Amounts"}
-        limits: {$ref: "#/components/schemas/Amounts"}
-        rate: {$ref: "#/components/schemas/Text"}
+        limits:
+          $ref: "#/components/schemas/Amounts"
+          description: Those in force at the last charge.
+        rate: {$ref: "#/components/schemas/Text", description: Such as 10/1s.}
         resets_at: {$ref: "#/components/schemas/MaybeTime"}
     Amounts:
       type: object
@@ -1129,7 +1199,11 @@ components:
 
     Approval:
       type: object
-      description: The sandbox wrote much of this. Escape it for wherever you show it.
+      description: >-
+        The sandbox wrote much of this. It comes as printable ASCII, with newlines in preview and
+        other bytes as \xNN. Escape it for wherever you show it. The members from session to
+        credential are as in the audit log, for the request that first asked. decided_at and
+        decided_by are null while it is pending.
       required: [id, state, session, owner, profile, request_id, rule, credential, method, host,
                  url, operation, name, cause, body_size, may_remember, preview_cut, created_at,
                  expires_at, decided_at, decided_by]
@@ -1145,30 +1219,38 @@ components:
         method: {type: string}
         host: {type: string}
         url: {type: string}
-        operation: {$ref: "#/components/schemas/Text"}
+        operation:
+          $ref: "#/components/schemas/Text"
+          description: With name, what a git, GraphQL or MCP rule found.
         name: {$ref: "#/components/schemas/Text"}
-        cause: {$ref: "#/components/schemas/Text"}
+        cause: {$ref: "#/components/schemas/Text", description: Why a person is asked.}
         body_size: {type: integer}
-        may_remember: {type: boolean}
-        preview: {type: string, description: Only when one approval is shown.}
-        preview_cut: {type: boolean}
+        may_remember: {type: boolean, description: Whether remember would be accepted.}
+        preview:
+          type: string
+          description: >-
+            The header fields and the body, with secrets masked. Only when one approval is shown.
+        preview_cut: {type: boolean, description: Whether the request has more than is shown.}
         created_at: {$ref: "#/components/schemas/Time"}
         expires_at: {$ref: "#/components/schemas/Time"}
         decided_at: {$ref: "#/components/schemas/MaybeTime"}
         decided_by: {$ref: "#/components/schemas/Text"}
+    By: {type: string, maxLength: 128, description: "A name in ASCII, logged beside the caller."}
     ApproveRequest:
       type: object
       additionalProperties: false
       properties:
-        by: {type: string, maxLength: 128}
+        by: {$ref: "#/components/schemas/By"}
         remember: {type: boolean}
     DenyRequest:
       type: object
       additionalProperties: false
       properties:
-        by: {type: string, maxLength: 128}
+        by: {$ref: "#/components/schemas/By"}
     Pin:
       type: object
+      description: >-
+        definition and change are lines of printable ASCII, and come only when one pin is shown.
       required: [id, state, server, tool, pinned_at, changed_at]
       properties:
         id: {type: string}
@@ -1182,11 +1264,12 @@ components:
 
     HaltRequest:
       type: object
+      description: With neither owner nor credential, it covers everything. See halt.md.
       additionalProperties: false
       properties:
         owner: {type: string}
         credential: {type: string}
-        by: {type: string}
+        by: {type: string, description: A name for the audit log.}
     Halt:
       type: object
       required: [owner, credential, halted_at, by, unknown, unknown_count]
@@ -1197,7 +1280,7 @@ components:
         by: {$ref: "#/components/schemas/Text"}
         unknown:
           type: array
-          description: The writes that it cut, each with the members of its start line.
+          description: The writes of unknown outcome, each with the members of its start line.
           items: {type: object}
         unknown_count: {type: integer}
         warnings: {$ref: "#/components/schemas/Words"}

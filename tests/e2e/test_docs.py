@@ -1,6 +1,7 @@
-"""The manual's links lead somewhere."""
+"""The manual's links lead somewhere, and its lists are whole."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -43,3 +44,14 @@ def test_the_threat_model_names_a_test_class_for_each_promise():
     named = re.findall(r"^\| \d \|.*`(Test\w+)`", prose(SOURCE / "docs/threat-model.md"), re.M)
     defined = re.findall(r"^class (\w+)", (SOURCE / "tests/e2e/test_promises.py").read_text(), re.M)
     assert named == defined and len(named) == 9
+
+
+def test_the_help_and_the_manual_list_every_stage_of_the_test_script():
+    script = SOURCE / "scripts/test"
+    usage = subprocess.run([script, "--help"], check=True, text=True, stdout=subprocess.PIPE,
+                           stderr=subprocess.STDOUT).stdout
+    helped = " ".join(re.findall(r"stages.*: (.*)", usage)).split()
+    section = prose(SOURCE / "docs/testing.md").split("\n## ")[1]
+
+    assert re.findall(r"^\| `(\w+)` \|", section, re.M) == helped
+    assert sorted(re.findall(r"^stage_(\w+)\(", script.read_text(), re.M)) == sorted(helped)
