@@ -80,8 +80,10 @@ static void confine_for(const json_t *order)
 {
     struct error ignored;
     ENSURE(OPENSSL_init_crypto(OPENSSL_INIT_LOAD_CONFIG, NULL) == 1);
+    const json_t *credential = json_object_get(order, "credential");
+    const char *file = json_text(credential, "file");
     bool confined =
-        confine_helper(json_text(json_object_get(order, "credential"), "token_file"), &ignored);
+        confine_helper(file != NULL ? file : json_text(credential, "token_file"), &ignored);
     (void)confined;
 }
 
