@@ -47,11 +47,17 @@ static void call_takers(struct vault *vault)
 /* After an error they go on as well: their commits fail, and they know how to report that. */
 static void on_turn(void *context, const struct error *error)
 {
-    (void)error;
     struct vault *vault = tag_check(context, VAULT_TAG);
     vault->has_turn = true;
+    vault->turn_failure = error;
     call_takers(vault);
+    vault->turn_failure = NULL;
     vault->has_turn = vault->wants_turn = false;
+}
+
+const struct error *vault_turn_failure(const struct vault *vault)
+{
+    return vault->turn_failure;
 }
 
 void vault_offer_turn(struct vault *vault)

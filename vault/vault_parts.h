@@ -33,6 +33,7 @@ struct vault {
 
     TAILQ_HEAD(, taker) takers; /* of turns, in order */
     bool wants_turn, has_turn;  /* of a shared store */
+    const struct error *turn_failure;
     char *replica;
     const struct vault_observer *observer;
     void *observer_context;

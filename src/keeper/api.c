@@ -318,6 +318,8 @@ static void dispatch(void *context)
         call_retry(call, POLICY_RETRY_MS);
     else if ((call->route->flags & NEEDS_IDLE) != 0 && !call_take_turn(call))
         return;
+    else if ((call->route->flags & NEEDS_IDLE) != 0 && vault_turn_failure(keeper->vault) != NULL)
+        call_refuse(call, 500, "store_failed", vault_turn_failure(keeper->vault)->text);
     else if (bearer_is_remote(&call->bearer) && !remote_may(call, call->route->handle, &error))
         call_refuse(call, 403, "local_only", error.text);
     else

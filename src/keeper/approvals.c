@@ -233,12 +233,14 @@ static void on_replaced(void *context, const struct error *error)
     struct approvals *approvals = change->approvals;
     struct approval *approval = table_get(&approvals->by_id, slice_of(change->id));
     if (approval != NULL) {
-        bool is_denial = approval_state_of(approval->next) == APPROVAL_DENIED;
-        if (error == NULL || is_denial) {
+        /* As with vault_withdraw, only a lone keeper obeys a denial that is not stored. */
+        bool is_withdrawal = approval_state_of(approval->next) == APPROVAL_DENIED &&
+                             !vault_is_shared(approvals->keeper->vault);
+        if (error == NULL || is_withdrawal) {
             json_decref(approval->record);
             approval->record = json_incref(approval->next);
         }
-        if (error != NULL && is_denial)
+        if (error != NULL && is_withdrawal)
             json_put(approvals->unstored, approval->id, json_true());
         json_decref(approval->next);
         approval->next = NULL;
@@ -320,21 +322,29 @@ static const char *cause_to_end(const struct approvals *approvals, const struct 
     return has_expired(approval) ? "expired" : NULL;
 }
 
-/* Among replicas it takes a turn, so that only one of them ends each, and on what is current. */
+static void sweep(void *context);
+
+/* Among replicas it takes a turn, so that only one ends each, and no row is put back as it was. */
+static bool may_sweep(struct approvals *approvals)
+{
+    struct vault *vault = approvals->keeper->vault;
+    return !vault_is_shared(vault) || vault_take_turn(vault, sweep, approvals);
+}
+
 static void sweep(void *context)
 {
     struct approvals *approvals = tag_check(context, APPROVALS_TAG);
-    struct vault *vault = approvals->keeper->vault;
     for (struct approval *approval = TAILQ_FIRST(&approvals->all), *next; approval != NULL;
          approval = next) {
         const char *cause = cause_to_end(approvals, approval);
         next = TAILQ_NEXT(approval, link);
-        if (cause != NULL && vault_is_shared(vault) && !vault_take_turn(vault, sweep, approvals))
+        if (cause != NULL && !may_sweep(approvals))
             return;
         if (cause != NULL)
             end(approvals, approval, cause);
     }
-    flush(approvals);
+    if (json_object_size(approvals->unstored) > 0 && may_sweep(approvals))
+        flush(approvals);
 }
 
 static void on_sweep_time(evutil_socket_t fd, short what, void *argument)

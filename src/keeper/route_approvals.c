@@ -131,8 +131,6 @@ static bool check_change(const json_t *record, enum approval_state to, struct er
 
 static void route_decision(struct call *call, enum approval_state state)
 {
-    if (!call_take_turn(call))
-        return;
     struct approval *approval = approvals_find(call->keeper, slice_of(call->item));
     struct error error;
     if (!check_body(call->body, state == APPROVAL_DENIED, &error))

@@ -18,6 +18,7 @@ struct line {
     struct dial *dial;
     PGconn *connection;
     bool was_open;
+    int64_t heard_at;
     struct event *readable, *writable; /* NULL without a connection */
     struct event *deadline;
 
@@ -142,6 +143,8 @@ static void on_socket(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd;
     struct line *line = tag_check(argument, LINE_TAG);
+    if (what != EV_TIMEOUT)
+        line->heard_at = clock_steady();
     if (line->done != NULL && what != EV_TIMEOUT)
         set_deadline(line, line->patience);
     if ((what & EV_WRITE) != 0)
@@ -175,6 +178,7 @@ static void on_dialled(void *context, PGconn *connection, const struct error *er
         int fd = pq.socket(connection);
         line->connection = connection;
         line->was_open = true;
+        line->heard_at = clock_steady();
         line->readable = event_new(line->plan.base, fd, EV_READ | EV_PERSIST, on_socket, line);
         line->writable = event_new(line->plan.base, fd, EV_WRITE, on_socket, line);
         ENSURE(line->readable != NULL && line->writable != NULL);
@@ -189,8 +193,7 @@ void line_ask(struct line *line, struct buf *sql, line_done *done)
     line->done = done;
     line->sql = *sql;
     *sql = (struct buf){0};
-    line->patience =
-        line->plan.database->lease + (int64_t)(buf_len(&line->sql) / BYTES_A_MILLISECOND);
+    line->patience = line->plan.patience + (int64_t)(buf_len(&line->sql) / BYTES_A_MILLISECOND);
     error_format(&line->fault, "the database did not answer in time");
     if (line->connection != NULL) {
         set_deadline(line, line->patience);
@@ -213,6 +216,15 @@ bool line_is_open(const struct line *line)
 bool line_was_cut(const struct line *line)
 {
     return line->was_open && line->connection == NULL;
+}
+
+void line_drop_if_silent(struct line *line, int64_t since)
+{
+    if (line->connection == NULL || line->heard_at >= since)
+        return;
+    hang_up(line);
+    if (line->done != NULL)
+        set_deadline(line, 0);
 }
 
 struct line *line_new(const struct line_plan *plan)

@@ -40,6 +40,7 @@ struct pulse {
     bool is_stirred;    /* something has happened since the last query was sent */
     int64_t renewing;   /* when the query under way was sent, if it renews the lease; or 0 */
     int64_t renewed_at; /* the same, for the last renewal that counts */
+    int64_t failed_at;  /* when the connection was lost; 0 while it answers */
     uint64_t confirmed, reported;
     store_beat *on_beat;
     void *context;

@@ -89,10 +89,23 @@ static void take_news(struct postgres *self, struct news *news)
     }
 }
 
+/* What cut one connection has probably cut the other, which would take a lease to find out. */
+static void watch_connections(struct postgres *self, bool has_failed)
+{
+    struct pulse *pulse = &self->pulse;
+    if (has_failed && pulse->failed_at == 0) {
+        pulse->failed_at = clock_steady();
+    } else if (!has_failed && pulse->failed_at != 0) {
+        line_drop_if_silent(self->writer.line, pulse->failed_at);
+        pulse->failed_at = 0;
+    }
+}
+
 static void on_news(void *context, const struct line_answer *answer)
 {
     struct postgres *self = tag_check(context, POSTGRES_TAG);
     struct news news = {0};
+    watch_connections(self, answer->error != NULL);
     if (answer->error != NULL) {
         postgres_note_failure(self);
         report(self, answer->error);
@@ -171,8 +184,10 @@ void pulse_open(struct postgres *self)
 {
     struct pulse *pulse = &self->pulse;
     sql_greet(&pulse->greeting, self->database.lease, true);
-    pulse->line = line_new(&(struct line_plan){self->base, &self->database,
-                                               buf_text(&pulse->greeting), pulse_stir, self});
+    /* A connection that has gone silent must be given up in time to renew on another. */
+    pulse->line =
+        line_new(&(struct line_plan){self->base, &self->database, buf_text(&pulse->greeting),
+                                     self->database.lease / 2, pulse_stir, self});
     pulse->timer = evtimer_new(self->base, on_beat_time, self);
     pulse->waking = evtimer_new(self->base, on_waking, self);
     ENSURE(pulse->timer != NULL && pulse->waking != NULL);

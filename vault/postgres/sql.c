@@ -22,13 +22,14 @@ enum column {
 
 void sql_greet(struct buf *sql, int64_t lease, bool listens)
 {
-    /* The timeout ends the turn of a writer that has stalled in it. */
+    /* The timeouts end the turn of a writer that has stalled in it, idle or with news unread. */
     buf_printf(sql,
                "SET default_transaction_isolation = 'read committed';"
                "SET idle_in_transaction_session_timeout = %" PRId64 ";"
+               "SET tcp_user_timeout = %" PRId64 ";"
                "SELECT set_config('synchronous_commit', 'on', false)"
                " WHERE current_setting('synchronous_commit') = 'off';%s",
-               lease / 2, listens ? "LISTEN vaultproxy;" : "");
+               lease / 2, lease / 2, listens ? "LISTEN vaultproxy;" : "");
 }
 
 void sql_create(struct buf *sql)
@@ -99,7 +100,8 @@ void sql_commit(struct buf *sql, uint64_t revision)
                    " WHERE value IS NULL AND revision <= (SELECT horizon FROM vaultproxy_state);"
                    "DELETE FROM vaultproxy_replicas WHERE lease_ends < now() - interval '1 hour';",
                    revision - HORIZON_STEP);
-    buf_printf(sql, "UPDATE vaultproxy_state SET revision = %" PRIu64 "; NOTIFY vaultproxy; COMMIT;",
+    buf_printf(sql,
+               "UPDATE vaultproxy_state SET revision = %" PRIu64 "; NOTIFY vaultproxy; COMMIT;",
                revision);
 }
 
@@ -149,8 +151,8 @@ void sql_ask_news(struct buf *sql, const char *self, uint64_t since)
         "    string_agg(name, ' ') AS names FROM vaultproxy_replicas"
         "   WHERE name <> '%s' AND lease_ends > statement_timestamp()) p"
         " LEFT JOIN (SELECT * FROM vaultproxy_records WHERE revision > %" PRIu64
-        "  UNION ALL SELECT * FROM vaultproxy_records WHERE revision <= %" PRIu64
-        "   AND %" PRIu64 " < (SELECT horizon FROM vaultproxy_state)) r ON true;",
+        "  UNION ALL SELECT * FROM vaultproxy_records WHERE revision <= %" PRIu64 "   AND %" PRIu64
+        " < (SELECT horizon FROM vaultproxy_state)) r ON true;",
         self, since, since, since);
 }
 

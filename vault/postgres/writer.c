@@ -152,18 +152,32 @@ static void retry_or_fail(struct postgres *self, const struct error *error)
     advance_in(self, first(self)->failure != NULL ? 0 : RECONNECT_MS);
 }
 
-static void on_turn(void *context, const struct line_answer *answer)
+/* Returns false if the query failed, and has then arranged what comes next. */
+static bool take_news(struct postgres *self, const struct line_answer *answer)
 {
-    struct postgres *self = tag_check(context, POSTGRES_TAG);
     if (answer->error != NULL) {
         retry_or_fail(self, answer->error);
-        return;
+        return false;
     }
     struct news news;
     (void)!(postgres_read(self, self->writer.inquiry, answer->result, &news) &&
             postgres_take(self, self->writer.inquiry, &news));
     arena_free(&news.arena);
-    use_turn(self);
+    return true;
+}
+
+static void on_turn(void *context, const struct line_answer *answer)
+{
+    struct postgres *self = tag_check(context, POSTGRES_TAG);
+    if (take_news(self, answer))
+        use_turn(self);
+}
+
+static void on_caught_up(void *context, const struct line_answer *answer)
+{
+    struct postgres *self = tag_check(context, POSTGRES_TAG);
+    if (take_news(self, answer))
+        advance_in(self, 0);
 }
 
 static void on_loaded(void *context, const struct line_answer *answer)
@@ -218,9 +232,12 @@ static void on_advance(evutil_socket_t fd, short what, void *argument)
         sql_ask_format(&sql);
         line_ask(self->writer.line, &sql, on_format);
     } else if (first(self) != NULL) {
-        sql_take_turn(&sql);
+        /* The whole vault is read outside a turn: a server that is still sending is not idle. */
+        bool is_behind = line_was_cut(self->writer.line);
+        if (!is_behind)
+            sql_take_turn(&sql);
         self->writer.inquiry = postgres_inquire(self, self->writer.line, &sql);
-        line_ask(self->writer.line, &sql, on_turn);
+        line_ask(self->writer.line, &sql, is_behind ? on_caught_up : on_turn);
     }
 }
 
@@ -289,8 +306,9 @@ void writer_open(struct postgres *self)
 {
     struct writer *writer = &self->writer;
     sql_greet(&writer->greeting, self->database.lease, false);
-    writer->line = line_new(
-        &(struct line_plan){self->base, &self->database, buf_text(&writer->greeting), NULL, self});
+    writer->line =
+        line_new(&(struct line_plan){self->base, &self->database, buf_text(&writer->greeting),
+                                     self->database.lease, NULL, self});
     writer->timer = evtimer_new(self->base, on_advance, self);
     ENSURE(writer->timer != NULL);
     STAILQ_INIT(&writer->operations);

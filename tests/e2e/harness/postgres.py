@@ -113,7 +113,11 @@ class Wire:
         self.lose_answer_to = None
         # The next query that has these bytes sets `stalled`, and goes no further.
         self.stall_at = None
+        # Likewise, but it reaches the server, and then its connection is forgotten.
+        self.forget_at = None
         self.stalled = threading.Event()
+        self._connections, self._forgotten = [], set()
+        self._closed = threading.Event()
         threading.Thread(target=self._accept, daemon=True).start()
 
     @contextlib.contextmanager
@@ -125,7 +129,12 @@ class Wire:
         finally:
             self._carries.set()
 
+    def forget(self):
+        """The present connections go silent for good, and neither end is told. New ones work."""
+        self._forgotten.update(self._connections)
+
     def close(self):
+        self._closed.set()
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
 
@@ -139,6 +148,7 @@ class Wire:
     def _serve(self, near):
         with near, socket.socket(socket.AF_UNIX) as far, contextlib.suppress(OSError):
             far.connect(self._path)
+            self._connections.append(near)
             doomed = threading.Event()
             upward = threading.Thread(target=self._carry, args=[near, far, doomed, True],
                                       daemon=True)
@@ -146,10 +156,20 @@ class Wire:
             self._carry(far, near, doomed, False)
             upward.join()
 
+    def _pause(self, near):
+        self._carries.wait()
+        if near in self._forgotten:
+            self._closed.wait()
+
     def _carry(self, source, sink, doomed, is_query):
+        near = source if is_query else sink
         with contextlib.suppress(OSError):
             while (data := source.recv(1 << 16)) and (is_query or not doomed.is_set()):
-                self._carries.wait()
+                self._pause(near)
+                if is_query and self.forget_at and self.forget_at in data:
+                    self.forget_at = None
+                    self._forgotten.add(near)
+                    self.stalled.set()
                 if is_query and self.lose_answer_to and self.lose_answer_to in data:
                     self.lose_answer_to = None
                     doomed.set()
@@ -158,7 +178,7 @@ class Wire:
                     self.stalled.set()
                     continue
                 sink.sendall(data)
-        self._carries.wait()
+        self._pause(near)
         for end in source, sink:
             with contextlib.suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)

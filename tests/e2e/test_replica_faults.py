@@ -1,0 +1,87 @@
+"""A replica whose connections to the database fail without a word."""
+
+import concurrent.futures
+import contextlib
+
+import pytest
+
+from harness import PATIENCE, Drip
+from harness.approver import Approver, pending_id
+from harness.postgres import Wire, at_once
+
+
+@pytest.fixture
+def wire(database):
+    with contextlib.closing(Wire(database.server)) as made:
+        yield made
+
+
+@pytest.fixture
+def pair(wire, make_replica, database):
+    """Starts two replicas. The second reaches the database through `wire`."""
+    def start(rules, lease, **settings):
+        replicas = [make_replica().join(database, way, lease) for way in (None, wire)]
+        for replica in replicas:
+            replica.write_policy(rules, **settings)
+        return at_once(lambda replica: replica.launch("--init"), replicas)
+    return start
+
+
+def test_a_replica_that_is_lost_as_it_catches_up_blocks_no_write(pair, wire, database, api):
+    near, far = pair([api.rule()], lease=3)
+    kept, revoked = near.session(), near.session()
+    # More than a socket holds, so that the server cannot finish sending the vault.
+    database.sql("INSERT INTO vaultproxy_records VALUES ('usage', 'x', repeat('x', 1000000)::bytea,"
+                 " 1); SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity"
+                 " WHERE application_name = 'vaultproxy'")
+    wire.forget_at = b"pg_advisory_xact_lock"
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        pool.submit(far.vaultctl, "session", "revoke", kept.id, status=None)
+        assert wire.stalled.wait(PATIENCE)
+        revoked.revoke()
+
+    assert revoked.get(api.url()).error == "session_revoked"
+
+
+def test_connections_that_go_silent_are_replaced_within_the_lease(pair, wire, api):
+    near, far = pair([api.rule()], lease=10)
+    streaming, first, second = (near.session() for _ in range(3))
+    api.handler = drip = Drip()
+    stream = drip.begin(far.sees(streaming).tunnel(api))
+
+    wire.forget()
+    first.revoke()
+
+    assert far.sees(first).get(api.url()).error == "session_revoked"
+    far.sees(second).revoke()
+    drip.release()
+    assert b"".join(stream) == Drip.LAST
+    assert not far.audit("store_lost")
+
+
+def test_a_replica_that_is_cut_off_answers_no_change_from_its_old_copy(pair, wire, api):
+    near, far = pair([api.rule(action="ask")], lease=2, approvals={"hold": "0s"})
+
+    with wire.silenced():
+        session = near.session()
+        near.put("api", api)
+        approval = pending_id(session.request("PUT", api.url(), body="{}"))
+        near.vaultctl("halt", "--owner", "mallory")
+        replies = at_once(lambda call: far.control(*call), [
+            ("DELETE", f"/v1/sessions/{session.id}"), ("DELETE", "/v1/credentials/api"),
+            ("POST", f"/v1/approvals/{approval}/deny"),
+            ("POST", "/v1/resume", {"owner": "mallory"})])
+
+    assert [reply.json().get("error") for reply in replies] == ["store_failed"] * 4
+
+
+def test_a_denial_that_is_not_stored_takes_no_effect(pair, database, api):
+    near, far = pair([api.rule(action="ask")], lease=10, approvals={"hold": "0s"})
+    session = near.session()
+    approval = pending_id(session.request("PUT", api.url(), body="{}"))
+    database.sql("ALTER TABLE vaultproxy_records ADD CHECK (kind <> 'approval') NOT VALID")
+
+    Approver(near).deny(approval, status=1)
+
+    assert [Approver(each).show(approval)["state"] for each in (near, far)] == ["pending"] * 2
