@@ -10,7 +10,7 @@ import pytest
 
 from harness import Authority, DnsServer, Origin, Proxy, build_directory
 from harness.person import Browser, Login
-from harness.postgres import Database, Postgres, Replica
+from harness.postgres import Database, Postgres, Replica, Wire, at_once
 from harness.sandbox import make_user
 
 
@@ -55,6 +55,25 @@ def database(postgres):
 def make_replica(database, make_proxy):
     """As make_proxy. Call `join` on each. They are stopped while the database is still there."""
     return functools.partial(make_proxy, kind=Replica)
+
+
+@pytest.fixture
+def wire(database):
+    with contextlib.closing(Wire(database.server)) as made:
+        yield made
+
+
+@pytest.fixture
+def start_replicas(wire, make_replica, database):
+    """Starts COUNT replicas at once. The last reaches the database through `wire`."""
+    def start(count, rules=None, lease=10, **settings):
+        ways = [None] * (count - 1) + [wire]
+        replicas = [make_replica().join(database, way, lease) for way in ways]
+        for replica in replicas:
+            replica.write_policy(rules, **settings)
+        at_once(lambda replica: replica.launch("--init"), replicas)
+        return replicas
+    return start
 
 
 @pytest.fixture

@@ -1,30 +1,18 @@
-"""A replica whose connections to the database fail without a word."""
+"""Two replicas, when connections to the database go silent or a change cannot be stored."""
 
 import concurrent.futures
-import contextlib
+import functools
 
 import pytest
 
 from harness import PATIENCE, Drip
 from harness.approver import Approver, pending_id
-from harness.postgres import Wire, at_once
+from harness.postgres import at_once
 
 
 @pytest.fixture
-def wire(database):
-    with contextlib.closing(Wire(database.server)) as made:
-        yield made
-
-
-@pytest.fixture
-def pair(wire, make_replica, database):
-    """Starts two replicas. The second reaches the database through `wire`."""
-    def start(rules, lease, **settings):
-        replicas = [make_replica().join(database, way, lease) for way in (None, wire)]
-        for replica in replicas:
-            replica.write_policy(rules, **settings)
-        return at_once(lambda replica: replica.launch("--init"), replicas)
-    return start
+def pair(start_replicas):
+    return functools.partial(start_replicas, 2)
 
 
 def test_a_replica_that_is_lost_as_it_catches_up_blocks_no_write(pair, wire, database, api):

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -14,7 +15,7 @@ from harness import (PATIENCE, Cut, Drip, Session, make_secret, procfs, release_
                      wait_for)
 from harness.approver import Approver, pending_id
 from harness.orchestrator import Orchestrator, control_settings, make_token
-from harness.postgres import Wire, at_once
+from harness.postgres import at_once
 from harness.provider import Provider, bearer, listed
 from test_mcp import TOOLS, Server, call, pins
 from test_monitor import Monitor
@@ -27,21 +28,8 @@ SHORT_LEASE = 3
 
 
 @pytest.fixture
-def wire(database):
-    with contextlib.closing(Wire(database.server)) as made:
-        yield made
-
-
-@pytest.fixture
-def cluster(wire, make_replica, database):
-    """Starts three replicas at once. The last reaches the database through `wire`."""
-    def start(rules=None, lease=10, **settings):
-        replicas = [make_replica().join(database, way, lease) for way in (None, None, wire)]
-        for replica in replicas:
-            replica.write_policy(rules, **settings)
-        at_once(lambda replica: replica.launch("--init"), replicas)
-        return replicas
-    return start
+def cluster(start_replicas):
+    return functools.partial(start_replicas, 3)
 
 
 @pytest.fixture
@@ -327,6 +315,23 @@ def test_another_replica_refreshes_when_the_one_that_began_is_killed(cluster, ap
     assert at_once(lambda each: bearer(each, api), everywhere([b, c], session)) == (
         provider.tokens * 2)
     assert len(provider.forms) == 2
+
+
+def test_a_replica_that_was_cut_off_brings_back_the_rotated_token(cluster, wire, api, provider):
+    a, _, c = cluster([api.rule(credential="api")], lease=SHORT_LEASE)
+    provider.store(a, api)
+    session = a.session()
+    provider.open.clear()
+    c.sees(session).tunnel(api).send_request("GET", "/")
+    wait_for(lambda: provider.forms)
+
+    with wire.silenced():
+        provider.open.set()
+        assert bearer(session, api) == "credential_needs_login"
+
+    wait_for(lambda: bearer(session, api) == provider.tokens[0])
+    a.vaultctl("refresh", "api")
+    assert provider.forms[-1]["refresh_token"] == provider.refresh_tokens[1]
 
 
 def test_a_rotated_token_outlasts_the_database_s_restart(cluster, database, api, provider):
