@@ -57,7 +57,10 @@ static bool copy_certificates(BIO *from, BIO *to, const char *path, struct error
     size_t count = 0;
     ERR_clear_error();
     for (X509 *next; (next = PEM_read_bio_X509_AUX(from, NULL, NULL, "")) != NULL; count++) {
-        int written = PEM_write_bio_X509(to, next);
+        /* The plain form would lose what `openssl x509 -addreject` or `-addtrust` recorded. */
+        bool is_marked =
+            X509_get0_reject_objects(next) != NULL || X509_get0_trust_objects(next) != NULL;
+        int written = is_marked ? PEM_write_bio_X509_AUX(to, next) : PEM_write_bio_X509(to, next);
         X509_free(next);
         if (written != 1)
             return FAIL(error, "%s does not fit into memory", path);

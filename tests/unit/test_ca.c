@@ -172,6 +172,27 @@ static void bundles_hold_the_system_roots_and_one_more(void **state)
     buf_free(&bundle);
 }
 
+static void a_certificate_marked_as_rejected_stays_rejected(void **state)
+{
+    (void)state;
+    struct buf bundle = {0};
+    char *marked = NULL;
+    BIO *text = BIO_new(BIO_s_mem());
+    BIO_puts(text, buf_text(&pem));
+    X509 *root = PEM_read_bio_X509(text, NULL, NULL, NULL);
+    assert_int_equal(X509_add1_reject_object(root, OBJ_nid2obj(NID_server_auth)), 1);
+    assert_int_equal(PEM_write_bio_X509_AUX(text, root), 1);
+    assert_int_equal(BIO_write(text, "", 1), 1);
+    BIO_get_mem_data(text, &marked);
+
+    assert_true(bundle_with(marked, "", &bundle));
+
+    assert_true(slice_ends(buf_slice(&bundle), marked));
+    X509_free(root);
+    BIO_free(text);
+    buf_free(&bundle);
+}
+
 static void a_bad_ca_file_is_named(void **state)
 {
     (void)state;
@@ -193,6 +214,7 @@ int main(void)
         cmocka_unit_test(a_leaf_is_backdated_and_ends_with_the_ca),
         cmocka_unit_test(a_wrong_key_or_certificate_does_not_load),
         cmocka_unit_test(bundles_hold_the_system_roots_and_one_more),
+        cmocka_unit_test(a_certificate_marked_as_rejected_stays_rejected),
         cmocka_unit_test(a_bad_ca_file_is_named),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
