@@ -473,7 +473,7 @@ def test_the_parent_is_asked_only_for_permitted_names(proxy, login, origin, dns)
 def test_login_and_refresh_give_the_parent_its_password(proxy, at_issuer, idp, api, origin, answer,
                                                         tls):
     parent = origin("parent.test", tunnel, tls=tls)
-    password = proxy.put("parent", parent)
+    password = proxy.put("parent", parent, make_secret() + "%41:%00@%")
     upstream = {"proxy": {"url": parent.url(""), "user": "agent", "credential": "parent",
                           "except": ["api.test"]}}
     session = proxy.serve([api.rule(credential="api")], upstream=upstream)

@@ -1,5 +1,6 @@
 #include "vault/fetch/fetch.h"
 
+#include "base/encode.h"
 #include "http/message.h"
 #include "vault/fetch/dial.h"
 #include "vault/fetch/url.h"
@@ -97,6 +98,17 @@ static void pin_addresses(struct transfer *transfer)
     buf_free(&entry);
 }
 
+/* libcurl percent-decodes these, whichever option brings them. Only this one says so. */
+static void set_parent_login(struct transfer *transfer, const json_t *parent)
+{
+    struct buf login = {.secret = true};
+    percent_encode(&login, slice_of(json_text(parent, "user")));
+    buf_add_byte(&login, ':');
+    percent_encode(&login, slice_of(json_text(parent, "password")));
+    SET(transfer, CURLOPT_PROXYUSERPWD, buf_text(&login));
+    buf_free(&login);
+}
+
 /* Setting both options, even to "", keeps libcurl from reading the proxy variables. */
 static void set_parent(struct transfer *transfer)
 {
@@ -108,8 +120,8 @@ static void set_parent(struct transfer *transfer)
     SET(transfer, CURLOPT_NOPROXY, "");
     SET(transfer, CURLOPT_PROXYPORT, (long)dial->peer.port);
     SET(transfer, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-    SET(transfer, CURLOPT_PROXYUSERNAME, json_text(dial->parent, "user"));
-    SET(transfer, CURLOPT_PROXYPASSWORD, json_text(dial->parent, "password"));
+    if (json_text(dial->parent, "user") != NULL)
+        set_parent_login(transfer, dial->parent);
 }
 
 static void set_trust(struct transfer *transfer, const json_t *route)
