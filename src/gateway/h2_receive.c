@@ -95,11 +95,11 @@ static void accept_field(struct h2_leg *leg, struct slice name, struct slice val
     else if (leg->head_size > limits->size || leg->head_fields > limits->fields)
         fail(leg, HTTP_FAULT_HEAD_SIZE, "the head is too large");
     else if (leg->leg.has_head)
-        fault = head_accept_trailer(&in->trailers, name, value);
+        fault = head_accept_trailer(&in->trailers, name, slice_trim(value));
     else if (is_pseudo)
         fault = accept_pseudo_field(&in->head, name, value);
     else
-        fault = head_accept_field(&in->head, name, value);
+        fault = head_accept_field(&in->head, name, slice_trim(value));
     if (fault != NULL)
         fail(leg, HTTP_FAULT_SYNTAX, fault);
 }

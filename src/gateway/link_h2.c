@@ -253,12 +253,16 @@ static bool start_session(struct h2_link *link)
         h2_set_send_callbacks(callbacks);
         nghttp2_option_set_no_auto_window_update(options, 1);
         nghttp2_option_set_no_closed_streams(options, 1);
+        /* Real peers send blanks around a value. They are trimmed, as in HTTP/1.1. */
+        nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, 1);
         nghttp2_option_set_peer_max_concurrent_streams(options, MOST_STREAMS);
         nghttp2_option_set_max_send_header_block_length(
             options, 2 * (limits->head.size + limits->secret_size));
 #ifdef HAVE_MAX_CONTINUATIONS
         nghttp2_option_set_max_continuations(options,
                                              flood_most_continuation_reads(limits->head.size));
+        /* This older limit gives no credit for replies, so h2_flood.c does its job. */
+        nghttp2_option_set_stream_reset_rate_limit(options, UINT32_MAX, UINT32_MAX);
 #endif
         ok = (link_is_server(&link->link)
                   ? nghttp2_session_server_new2(&link->session, callbacks, link, options)

@@ -203,6 +203,19 @@ def test_every_request_must_name_the_tunnels_host(proxy, api, origin):
     assert set(api.targets) == {"/good"} and other.connections == []
 
 
+def test_blanks_around_a_value_are_dropped_as_in_http_1_1(proxy, server):
+    def answer(exchange):
+        exchange.start(headers={"x-reply": " a; b; "})
+        exchange.finish({"x-late": "c\t"})
+
+    server.handler = answer
+    reply = H2Client(proxy.serve([server.rule()]), server).get("/", {"authorization": "Bearer "})
+
+    assert (reply.status, reply.headers.get("x-reply"), reply.trailers.get("x-late")) == (
+        200, "a; b;", "c")
+    assert server.requests[0].headers.get("authorization") == "Bearer"
+
+
 MALFORMED = [
     {"x": "a\r\nGET /smuggled HTTP/1.1"}, {"x": "a\0b"}, {"x y": "1"}, {"X-Upper": "1"},
     {"transfer-encoding": "chunked"}, {"connection": "authorization"}, {"upgrade": "websocket"},
@@ -212,6 +225,7 @@ MALFORMED = [
     {":method": "connect"}, {":method": "PRI"}, {":method": "head"},
     {":method": "CONNECT", ":path": None, ":scheme": None},
     {":method": "CONNECT", ":protocol": "websocket"}, {":authority": "user@api.test"},
+    {":path": "/a "}, {":method": "GET "}, {":authority": "api.test "}, {"x": "a\r\n "},
 ]
 
 

@@ -56,6 +56,18 @@ def test_a_flood_ends_its_connection_and_no_other(proxy, api, flood):
     assert api.targets == ["/good"]
 
 
+def test_each_reply_pays_for_a_reset(proxy, api):
+    """nghttp2 by itself would end the connection after a thousand."""
+    client = H2Client(proxy.serve([api.rule()]), api)
+
+    for _ in range(70):
+        for reply in [client.begin("HEAD") for _ in range(20)]:
+            assert client.wait(reply).status == 200
+            client.stream.send(frame(RST_STREAM, 0, reply.number, bytes([0, 0, 0, 8])))
+
+    assert client.get().status == 200 and client.goaway is None
+
+
 def test_a_flood_is_on_the_record(proxy, api):
     client = H2Client(proxy.serve([api.rule()]), api)
 
