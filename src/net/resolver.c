@@ -222,6 +222,17 @@ struct resolver *resolver_new(struct event_base *base, struct error *error)
     };
     int chosen = ARES_OPT_FLAGS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_DOMAINS |
                  ARES_OPT_SOCK_STATE_CB;
+#if ARES_VERSION >= 0x011f00
+    /* Its own cache has no limit on entries, and keeps "no such name" for up to an hour. */
+    options.qcache_max_ttl = 0;
+    chosen |= ARES_OPT_QUERY_CACHE;
+#endif
+#if ARES_VERSION >= 0x012000
+    /* After quick answers it starts from 250 ms, and three tries would be over within 2 s. */
+    options.tries = 2 * QUERY_TRIES;
+    options.maxtimeout = 2 * QUERY_TIMEOUT_MS;
+    chosen |= ARES_OPT_MAXTIMEOUTMS;
+#endif
     int status = ares_init_options(&resolver->channel, &options, chosen);
     if (status == ARES_SUCCESS)
         status = ares_get_servers_ports(resolver->channel, &resolver->system_servers);
