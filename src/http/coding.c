@@ -135,7 +135,12 @@ static enum decoder_status brotli_step(struct decoder *decoder, struct step *ste
     step->taken = step->in.len - left;
     step->given = step->room - room;
     step->ended = result == BROTLI_DECODER_RESULT_SUCCESS;
-    return result == BROTLI_DECODER_RESULT_ERROR ? DECODER_CORRUPT : DECODER_OK;
+    if (result != BROTLI_DECODER_RESULT_ERROR)
+        return DECODER_OK;
+    BrotliDecoderErrorCode code = BrotliDecoderGetErrorCode(decoder->brotli);
+    bool is_alloc = code <= BROTLI_DECODER_ERROR_ALLOC_CONTEXT_MODES &&
+                    code >= BROTLI_DECODER_ERROR_ALLOC_BLOCK_TYPE_TREES;
+    return is_alloc ? DECODER_NO_MEMORY : DECODER_CORRUPT;
 }
 
 static enum decoder_status zstd_begin(struct decoder *decoder, uint8_t first)

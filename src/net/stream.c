@@ -31,6 +31,7 @@ struct stream {
     bool secure;
     size_t provoked; /* the bytes of output that reading has caused, handshakes aside */
     SSL *layers[MOST_LAYERS];
+    bool failed[MOST_LAYERS]; /* OpenSSL allows no write or shutdown after a fatal error */
     struct buf_pair levels[MOST_LAYERS + 1];
 
     enum stream_end end;
@@ -93,6 +94,7 @@ static void decrypt(struct stream *stream, size_t layer)
     buf_drop(plain, 0);
     note_provoked(stream, buf_len(&stream->levels[layer].out) - queued);
     int error = result == 1 ? SSL_ERROR_NONE : SSL_get_error(ssl, result);
+    stream->failed[layer] |= error == SSL_ERROR_SSL || error == SSL_ERROR_SYSCALL;
     if (error == SSL_ERROR_ZERO_RETURN && layer + 1 == stream->depth && stream->end == STREAM_OPEN)
         stream->end = STREAM_ENDED;
     else if (error == SSL_ERROR_ZERO_RETURN)
@@ -134,9 +136,9 @@ static void encrypt(struct stream *stream, size_t layer)
     size_t size = bytes.len + (bytes.len / RECORD_SIZE + 1) * RECORD_OVERHEAD;
     size_t count = 0;
     forget_errors();
-    if (buf_reserve(&stream->levels[layer].out, size) == NULL ||
+    if (stream->failed[layer] || buf_reserve(&stream->levels[layer].out, size) == NULL ||
         SSL_write_ex(ssl, bytes.ptr, bytes.len, &count) != 1) {
-        stream->output_lost = true;
+        stream->failed[layer] = stream->output_lost = true;
         break_with(stream, tls_error(ssl));
     }
     buf_drop(plain, bytes.len);
@@ -328,7 +330,7 @@ void stream_finish(struct stream *stream, bool whole)
         return;
     for (size_t layer = stream->depth; layer > 0; layer--) {
         encrypt(stream, layer - 1);
-        if (whole && is_established(stream, layer - 1))
+        if (whole && is_established(stream, layer - 1) && !stream->failed[layer - 1])
             (void)SSL_shutdown(stream->layers[layer - 1]);
     }
     stream->finishing = true;
