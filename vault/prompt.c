@@ -13,9 +13,9 @@
 
 static const int fatal_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
 
-/* For the signal handler, which must not leave the terminal without its echo. */
+/* For the signal handlers, which turn the terminal's echo back on, or off again. */
 static int terminal = -1;
-static struct termios terminal_before;
+static struct termios terminal_before, terminal_quiet;
 
 void strip_newline(struct buf *text)
 {
@@ -47,6 +47,15 @@ static void on_fatal_signal(int number)
     (void)raise(number);
 }
 
+/* A shell turns the echo on when it suspends a job, and `fg` leaves it so. */
+static void on_continued(int number)
+{
+    (void)number;
+    int before = errno;
+    (void)tcsetattr(terminal, TCSANOW, &terminal_quiet);
+    errno = before;
+}
+
 static bool read_all(int fd, struct buf *out, struct error *error)
 {
     return file_read_fd(fd, "standard input", out, error);
@@ -73,11 +82,14 @@ static bool ask_quietly(int in, int shown, const char *question, answer_reader *
     struct sigaction theirs[COUNT_OF(fatal_signals)];
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
         (void)sigaction(fatal_signals[i], &ours, &theirs[i]);
-    struct termios quiet = terminal_before;
-    quiet.c_lflag = (quiet.c_lflag & ~(tcflag_t)ECHO) | ECHONL | ICANON;
-    bool ok = (tcsetattr(in, TCSANOW, &quiet) == 0 && file_write_fd(shown, slice_of(question))) ||
+    terminal_quiet = terminal_before;
+    terminal_quiet.c_lflag = (terminal_before.c_lflag & ~(tcflag_t)ECHO) | ECHONL | ICANON;
+    (void)signal(SIGCONT, on_continued);
+    bool ok = (tcsetattr(in, TCSANOW, &terminal_quiet) == 0 &&
+               file_write_fd(shown, slice_of(question))) ||
               FAIL(error, "the terminal cannot be used (%s)", strerror(errno));
     ok = ok && read_answer(in, out, error);
+    (void)signal(SIGCONT, SIG_DFL);
     /* Flushing keeps further pasted lines away from the shell. */
     (void)tcsetattr(in, TCSAFLUSH, &terminal_before);
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)

@@ -378,6 +378,22 @@ def test_an_interrupted_prompt_gives_the_terminal_back(proxy):
         assert terminal.echoes()
 
 
+def test_a_prompt_that_was_suspended_still_hides_the_secret(proxy):
+    with contextlib.closing(Terminal(proxy, "put", "api", "--host", "api.test")) as terminal:
+        terminal.expect("Secret for api: ")
+        terminal.process.send_signal(signal.SIGSTOP)
+        as_the_shell_has_it = termios.tcgetattr(terminal.master)
+        as_the_shell_has_it[3] |= termios.ECHO
+        termios.tcsetattr(terminal.master, termios.TCSANOW, as_the_shell_has_it)
+
+        terminal.process.send_signal(signal.SIGCONT)
+
+        wait_for(lambda: not terminal.echoes())
+        terminal.answer("", make_secret() + "\n")
+        terminal.expect("stored")
+        assert terminal.echoes()
+
+
 def test_a_mistyped_new_passphrase_makes_no_vault(make_proxy):
     proxy = make_proxy()
     with contextlib.closing(Terminal(proxy, "init", "--passphrase")) as terminal:
