@@ -1,102 +1,15 @@
 #include "keeper/ledger.h"
 
-#include "keeper/account.h"
+#include "keeper/bills.h"
 #include "keeper/payer.h"
 #include "vault/sharing.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
-#include <sys/queue.h>
 
-#define LEDGER_TAG 0x6c656467
 #define IDLE_MS (2 * SECOND_MS)
 #define MOST_ACCOUNTS 32 /* in one spend */
 #define MOST_WAITING 65536
-
-struct account {
-    char key[ACCOUNT_KEY_SIZE];
-    struct ipc_account limits; /* the latest, without their key */
-    struct balance exact;
-    struct balance stored; /* the vault has at least this */
-    bool is_exact;         /* the vault has `exact`, or nothing has been spent */
-    bool is_unconfirmed;   /* the commit that makes it so is under way */
-    bool was_used;         /* since the last tick */
-};
-
-/* A spend that has been checked against its session. */
-struct bill {
-    STAILQ_ENTRY(bill) link;
-    struct asker asker;
-    struct amounts cost;
-    bool is_paid; /* in the commit under way, of a shared store */
-    size_t count;
-    struct item {
-        struct account *account;
-        struct ipc_account limits;
-        struct balance after;
-    } items[];
-};
-
-struct ledger {
-    uint32_t tag;
-    struct keeper *keeper;
-    struct event *tick;
-    struct table accounts; /* those in recent use, by key */
-    struct table payers;   /* by session, since the last tick; loading one opens several records */
-    /* Bills wait, in order, only for one of the ledger's commits, or for its turn. */
-    STAILQ_HEAD(, bill) bills;
-    size_t bill_count;
-    size_t bills_in_commit; /* of a shared store: the first so many */
-    bool is_writing, is_closing;
-    char reset_key[ACCOUNT_KEY_SIZE];
-    store_done *reset_done;
-    void *reset_context;
-};
-
-static void refuse(struct ledger *ledger, struct asker asker, enum reason reason)
-{
-    supervisor_answer(ledger->keeper->supervisor, asker,
-                      (struct ipc_message){.type = IPC_REFUSED, .refusal.reason = reason});
-}
-
-static void drop_first_bill(struct ledger *ledger)
-{
-    struct bill *bill = STAILQ_FIRST(&ledger->bills);
-    STAILQ_REMOVE_HEAD(&ledger->bills, link);
-    ledger->bill_count--;
-    free(bill);
-}
-
-/* Rows for one commit. */
-struct batch {
-    struct vault_change *changes;
-    json_t *records;
-};
-
-static struct batch batch_new(size_t most)
-{
-    return (struct batch){must_alloc((most + 1) * sizeof(struct vault_change)), json_array()};
-}
-
-static void batch_add(struct batch *batch, const struct account *account,
-                      const struct balance *balance)
-{
-    json_t *record = account_record(balance, &account->limits);
-    batch->changes[json_array_size(batch->records)] =
-        (struct vault_change){RECORD_ACCOUNT, account->key, record};
-    json_push(batch->records, record);
-}
-
-/* Frees BATCH, and returns whether it had anything to commit. */
-static bool batch_commit(struct batch *batch, struct vault *vault, store_done *done, void *context)
-{
-    size_t count = json_array_size(batch->records);
-    if (count > 0)
-        vault_commit(vault, batch->changes, count, done, context);
-    json_decref(batch->records);
-    free(batch->changes);
-    return count > 0;
-}
 
 static void settle_bills(struct ledger *ledger);
 
@@ -110,7 +23,7 @@ static void on_reserved(void *context, const struct error *error)
     if (error != NULL) {
         keeper_complain(ledger->keeper, "a budget was not stored, so a request is refused: %s",
                         error->text);
-        refuse(ledger, bill->asker, REASON_STORE_UNAVAILABLE);
+        bill_refuse(ledger, bill->asker, REASON_STORE_UNAVAILABLE);
     } else {
         /* Nothing else has been paid since the bill was worked out. */
         for (struct item *item = bill->items; item < &bill->items[bill->count]; item++) {
@@ -120,7 +33,7 @@ static void on_reserved(void *context, const struct error *error)
         supervisor_answer(ledger->keeper->supervisor, bill->asker,
                           (struct ipc_message){.type = IPC_DONE});
     }
-    drop_first_bill(ledger);
+    bills_drop_first(ledger);
     settle_bills(ledger);
 }
 
@@ -134,49 +47,6 @@ static void reserve(struct ledger *ledger, const struct bill *bill)
         item->account->stored = (struct balance){0};
     }
     ledger->is_writing = batch_commit(&batch, ledger->keeper->vault, on_reserved, ledger);
-}
-
-static struct account_name name_of(const struct account *account)
-{
-    struct account_name name;
-    ENSURE(account_name_parse(slice_of(account->key), &name));
-    return name;
-}
-
-static void answer_overdrawn(struct ledger *ledger, const struct bill *bill,
-                             const struct account *account, const struct shortfall *shortfall)
-{
-    struct account_name name = name_of(account);
-    struct error detail;
-    if (name.level == ACCOUNT_OF_OWNER)
-        error_format(&detail, "the owner's budget allows %s", shortfall->limit);
-    else
-        error_format(&detail, "the %s budget for session %.*s allows %s",
-                     name.level == ACCOUNT_OF_RULE ? "rule's" : "profile's", SLICE_ARG(name.holder),
-                     shortfall->limit);
-    struct ipc_overdrawn overdrawn = {shortfall->reason, slice_of(detail.text),
-                                      shortfall->retry_after};
-    supervisor_answer(ledger->keeper->supervisor, bill->asker,
-                      (struct ipc_message){.type = IPC_OVERDRAWN, .overdrawn = overdrawn});
-}
-
-/* Fills in each item's `after`, or answers that the bill cannot be paid. */
-static bool work_out(struct ledger *ledger, struct bill *bill)
-{
-    int64_t now = clock_wall();
-    struct shortfall worst = {.reason = REASON_NONE};
-    const struct account *overdrawn = NULL;
-    for (struct item *item = bill->items; item < &bill->items[bill->count]; item++) {
-        item->after = item->account->exact;
-        struct shortfall shortfall = balance_pay(&item->after, &item->limits, bill->cost, now);
-        if (shortfall_exceeds(&shortfall, &worst)) {
-            worst = shortfall;
-            overdrawn = item->account;
-        }
-    }
-    if (overdrawn != NULL)
-        answer_overdrawn(ledger, bill, overdrawn, &worst);
-    return overdrawn == NULL;
 }
 
 /* Answers the bill, or starts a commit after which it is answered. */
@@ -199,95 +69,17 @@ static void pay(struct ledger *ledger, struct bill *bill)
                       (struct ipc_message){.type = IPC_DONE});
 }
 
-static void close_joint_bills(struct ledger *ledger, bool is_stored)
-{
-    for (; ledger->bills_in_commit > 0; ledger->bills_in_commit--) {
-        const struct bill *bill = STAILQ_FIRST(&ledger->bills);
-        if (bill->is_paid && !is_stored)
-            refuse(ledger, bill->asker, REASON_STORE_UNAVAILABLE);
-        else if (bill->is_paid)
-            supervisor_answer(ledger->keeper->supervisor, bill->asker,
-                              (struct ipc_message){.type = IPC_DONE});
-        drop_first_bill(ledger);
-    }
-}
-
-static void on_paid_jointly(void *context, const struct error *error)
-{
-    struct ledger *ledger = tag_check(context, LEDGER_TAG);
-    ledger->is_writing = false;
-    if (error != NULL)
-        keeper_complain(ledger->keeper, "a budget was not stored, so a request is refused: %s",
-                        error->text);
-    close_joint_bills(ledger, error == NULL);
-    settle_bills(ledger);
-}
-
-/* Reads the bill's accounts anew, but for those that have been CHARGED in this turn. */
-static bool reread_accounts(const struct ledger *ledger, const struct bill *bill,
-                            const struct table *charged)
-{
-    for (const struct item *item = bill->items; item < &bill->items[bill->count]; item++) {
-        struct slice key = slice_of(item->account->key);
-        json_t *record = NULL;
-        if (table_get(charged, key) != NULL)
-            continue;
-        if (vault_get(ledger->keeper->vault, RECORD_ACCOUNT, key, &record) == RECORD_DAMAGED)
-            return false;
-        item->account->exact = account_balance(record);
-        json_decref(record);
-    }
-    return true;
-}
-
-static void charge(struct ledger *ledger, struct bill *bill, struct table *charged)
-{
-    if (!reread_accounts(ledger, bill, charged)) {
-        refuse(ledger, bill->asker, REASON_STORE_UNAVAILABLE);
-        return;
-    }
-    bill->is_paid = work_out(ledger, bill);
-    for (struct item *item = bill->items; bill->is_paid && item < &bill->items[bill->count];
-         item++) {
-        item->account->limits = item->limits;
-        item->account->exact = item->after;
-        table_put(charged, slice_of(item->account->key), item->account);
-    }
-}
-
-/* Replicas keep nothing back: all the bills that wait are paid exactly, in one turn and commit. */
-static void pay_jointly(void *context)
-{
-    struct ledger *ledger = tag_check(context, LEDGER_TAG);
-    if (ledger->is_writing || ledger->is_closing || ledger->bill_count == 0 ||
-        !vault_take_turn(ledger->keeper->vault, pay_jointly, ledger))
-        return;
-    struct table charged = {0};
-    for (struct bill *bill = STAILQ_FIRST(&ledger->bills); bill != NULL;
-         bill = STAILQ_NEXT(bill, link))
-        charge(ledger, bill, &charged);
-    struct batch batch = batch_new(charged.count);
-    struct table_cursor cursor = {0};
-    for (const struct account *account; (account = table_next(&charged, &cursor)) != NULL;)
-        batch_add(&batch, account, &account->exact);
-    table_free(&charged, NULL);
-    ledger->bills_in_commit = ledger->bill_count;
-    ledger->is_writing = batch_commit(&batch, ledger->keeper->vault, on_paid_jointly, ledger);
-    if (!ledger->is_writing)
-        close_joint_bills(ledger, true);
-}
-
 static void settle_bills(struct ledger *ledger)
 {
     if (vault_is_shared(ledger->keeper->vault)) {
-        pay_jointly(ledger);
+        bills_pay_jointly(ledger);
         return;
     }
     while (!ledger->is_writing && !ledger->is_closing && ledger->bill_count > 0) {
-        if (work_out(ledger, STAILQ_FIRST(&ledger->bills)))
+        if (bill_work_out(ledger, STAILQ_FIRST(&ledger->bills)))
             pay(ledger, STAILQ_FIRST(&ledger->bills));
         if (!ledger->is_writing)
-            drop_first_bill(ledger);
+            bills_drop_first(ledger);
     }
 }
 
@@ -429,7 +221,7 @@ bool ledger_spend(struct ledger *ledger, struct asker asker, const struct ipc_sp
         reason = add_bill(ledger, asker, cost, accounts, count);
     }
     if (reason != REASON_NONE)
-        refuse(ledger, asker, reason);
+        bill_refuse(ledger, asker, reason);
     return true;
 }
 
@@ -501,7 +293,7 @@ void ledger_close(struct ledger *ledger)
     while (ledger->is_writing)
         ENSURE(event_base_loop(ledger->keeper->base, EVLOOP_ONCE) == 0);
     while (ledger->bill_count > 0)
-        drop_first_bill(ledger);
+        bills_drop_first(ledger);
     (void)store_exact(ledger, on_closed, NULL);
     table_free(&ledger->accounts, free);
     table_free(&ledger->payers, free);
