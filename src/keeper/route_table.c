@@ -35,7 +35,7 @@ const struct route routes[] = {
     {"POST", "/v1/halt", TAKES_BODY | FOR_SESSIONS, route_halt},
     {"POST", "/v1/resume", TAKES_BODY | RECORDS | NEEDS_IDLE, route_resume},
     {"GET", "/v1/halts", FOR_SESSIONS, route_halt_list},
-    {"POST", "/v1/console", 0, route_console_link},
+    {"POST", "/v1/console", NEEDS_POLICY, route_console_link},
     {"DELETE", "/v1/console", 0, route_console_logout},
     {"GET", "/v1/audit/", RECORDS, route_audit_recent},
     {"GET", "/v1/mcp/pins", FOR_APPROVALS, route_pin_list},

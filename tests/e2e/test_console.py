@@ -48,7 +48,7 @@ def test_it_is_off_until_the_policy_asks_and_follows_reloads(proxy):
     assert "the console is off" in proxy.vaultctl("console", status=1).stderr
     assert console_pids(proxy) == []
 
-    proxy.reload([], console=ON)
+    proxy.write_policy([], console=ON)
     console = Console(proxy).log_in()
     proxy.reload([], console=ON, limits={"drain_timeout": "5s"})
     with socket.create_server(("127.0.0.1", 0)) as taken:
