@@ -84,12 +84,14 @@ static bool ask_quietly(int in, int shown, const char *question, answer_reader *
         (void)sigaction(fatal_signals[i], &ours, &theirs[i]);
     terminal_quiet = terminal_before;
     terminal_quiet.c_lflag = (terminal_before.c_lflag & ~(tcflag_t)ECHO) | ECHONL | ICANON;
-    (void)signal(SIGCONT, on_continued);
+    struct sigaction continued = {.sa_handler = on_continued, .sa_flags = SA_RESTART};
+    struct sigaction their_continued;
+    (void)sigaction(SIGCONT, &continued, &their_continued);
     bool ok = (tcsetattr(in, TCSANOW, &terminal_quiet) == 0 &&
                file_write_fd(shown, slice_of(question))) ||
               FAIL(error, "the terminal cannot be used (%s)", strerror(errno));
     ok = ok && read_answer(in, out, error);
-    (void)signal(SIGCONT, SIG_DFL);
+    (void)sigaction(SIGCONT, &their_continued, NULL);
     /* Flushing keeps further pasted lines away from the shell. */
     (void)tcsetattr(in, TCSAFLUSH, &terminal_before);
     for (size_t i = 0; i < COUNT_OF(fatal_signals); i++)
