@@ -98,6 +98,7 @@ struct exchange {
     uint64_t generation; /* of the settings that `connector` or `outer` came from */
 
     bool to_parent; /* `outer` leads to a parent proxy, and not through one */
+    bool h1_only;   /* what the pool knew of the origin when dialling began */
     bool sent;      /* to the origin */
     bool can_replay, retried;
     struct buf replay;

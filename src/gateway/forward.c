@@ -22,7 +22,9 @@ static enum protocol protocol_for(const struct exchange *exchange)
     /* Without TLS there is no ALPN, and only gRPC is sure to be met with HTTP/2. */
     if (exchange->to.plain)
         return grpc_is_call(exchange_request(exchange)) ? PROTOCOL_H2 : PROTOCOL_H1;
-    return PROTOCOL_ANY;
+    /* An origin may demand HTTP/1.1 for some paths alone, and gRPC cannot do with it. */
+    bool needs_h1 = exchange->h1_only && !grpc_is_call(exchange_request(exchange));
+    return needs_h1 ? PROTOCOL_H1 : PROTOCOL_ANY;
 }
 
 /* Parents refuse CONNECT to port 80 as a rule, so it is kept for what nothing else can carry. */
@@ -61,6 +63,8 @@ enum step stage_connect(struct exchange *exchange)
 {
     const struct head *request = exchange_request(exchange);
     exchange->to_parent = goes_in_absolute_form(exchange);
+    if (exchange->connector == NULL)
+        exchange->h1_only = pool_is_h1_only(&exchange->session->pool, &exchange->to);
     if (exchange->connector == NULL && !exchange->retried) {
         exchange->generation = exchange->worker->settings->generation;
         bool repeatable = http_method_is_idempotent(request->method) && !request->has_body &&

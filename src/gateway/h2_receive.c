@@ -193,6 +193,14 @@ static void on_end(struct h2_leg *leg)
     leg->leg.ended = leg->leg.fault == REASON_NONE;
 }
 
+/* nghttp2 then closes the streams that the GOAWAY disowns, as refused. */
+static void on_goaway(struct h2_link *link, const nghttp2_goaway *goaway)
+{
+    struct h2_leg *leg = NULL;
+    LIST_FOREACH (leg, &link->legs, in_link)
+        leg->leg.wants_h1 |= goaway->error_code == NGHTTP2_HTTP_1_1_REQUIRED && !leg->heard;
+}
+
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *user_data)
 {
     (void)session;
@@ -200,6 +208,8 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
     bool is_headers = frame->hd.type == NGHTTP2_HEADERS;
     bool ends_stream = (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0;
     link->receiving_head = false;
+    if (frame->hd.type == NGHTTP2_GOAWAY)
+        on_goaway(link, &frame->goaway);
     struct h2_leg *leg = h2_leg_find(link, frame->hd.stream_id);
     if (leg == NULL)
         return 0;
@@ -252,6 +262,7 @@ static int on_stream_close(nghttp2_session *session, int32_t id, uint32_t code, 
     if (code == NGHTTP2_PROTOCOL_ERROR || code == NGHTTP2_FLOW_CONTROL_ERROR)
         fault = link_fault_reason(&link->link, HTTP_FAULT_SYNTAX);
     leg->leg.unseen = code == NGHTTP2_REFUSED_STREAM && !leg->heard;
+    leg->leg.wants_h1 |= code == NGHTTP2_HTTP_1_1_REQUIRED && !leg->heard;
     h2_leg_close(leg, fault, nghttp2_http2_strerror(code));
     return 0;
 }

@@ -27,6 +27,7 @@ struct leg {
     bool peer_quit; /* the peer has closed its side, or will take no more */
     bool stale;     /* it failed before any reply, on a connection that had been used before */
     bool unseen;    /* it failed, and the peer vouches that it did not act on the request */
+    bool wants_h1;  /* before any reply, the origin said HTTP_1_1_REQUIRED */
 };
 
 struct leg_ops {

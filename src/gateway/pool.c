@@ -6,6 +6,7 @@
 
 #define ORIGIN_TAG 0x6f726967
 #define MOST_IDLE 64
+#define MOST_H1_ONLY 64
 
 struct origin {
     uint32_t tag;
@@ -121,6 +122,24 @@ struct leg *pool_adopt(struct pool *pool, struct worker *worker, struct stream *
     return leg;
 }
 
+void pool_note_h1_only(struct pool *pool, const struct endpoint *to)
+{
+    char text[ENDPOINT_TEXT_SIZE];
+    endpoint_format(to, text);
+    if (pool->h1_only.count == MOST_H1_ONLY)
+        table_free(&pool->h1_only, NULL);
+    table_put(&pool->h1_only, slice_of(text), pool);
+}
+
+bool pool_is_h1_only(const struct pool *pool, const struct endpoint *to)
+{
+    char text[ENDPOINT_TEXT_SIZE];
+    if (pool->h1_only.count == 0)
+        return false;
+    endpoint_format(to, text);
+    return table_get(&pool->h1_only, slice_of(text)) != NULL;
+}
+
 void pool_retire(struct pool *pool)
 {
     struct origin *origin = NULL;
@@ -136,4 +155,5 @@ void pool_close(struct pool *pool)
         next = LIST_NEXT(origin, in_pool);
         origin_close(origin);
     }
+    table_free(&pool->h1_only, NULL);
 }

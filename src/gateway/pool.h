@@ -1,12 +1,14 @@
 /* One session's connections to origins, on one worker. They never serve another session. */
 #pragma once
 
+#include "base/table.h"
 #include "gateway/link.h"
 
 /* The zero value is empty. */
 struct pool {
     LIST_HEAD(, origin) origins;
     size_t idle_count;
+    struct table h1_only; /* by endpoint */
 };
 
 /*
@@ -21,6 +23,10 @@ struct leg *pool_reuse(struct pool *pool, const struct endpoint *to, enum protoc
 struct leg *pool_adopt(struct pool *pool, struct worker *worker, struct stream *stream,
                        const struct endpoint *to, enum protocol protocol, bool to_parent,
                        bool public_only);
+
+/* Remembers an origin that agrees to HTTP/2 in ALPN, and then demands HTTP/1.1. */
+void pool_note_h1_only(struct pool *pool, const struct endpoint *to);
+bool pool_is_h1_only(const struct pool *pool, const struct endpoint *to);
 
 /* Lets each connection finish its requests, and reuses none. */
 void pool_retire(struct pool *pool);

@@ -13,7 +13,8 @@ static bool may_retry(const struct exchange *exchange)
 {
     const struct leg *outer = exchange->outer;
     bool idempotent = http_method_is_idempotent(exchange_request(exchange)->method);
-    return exchange->can_replay && (outer->unseen || (outer->stale && idempotent));
+    return exchange->can_replay &&
+           (outer->unseen || ((outer->stale || outer->wants_h1) && idempotent));
 }
 
 static enum step hear_parent(struct exchange *exchange)
@@ -27,6 +28,8 @@ static enum step hear_parent(struct exchange *exchange)
 enum step stage_await_reply(struct exchange *exchange)
 {
     const struct leg *outer = exchange->outer;
+    if (outer->wants_h1)
+        pool_note_h1_only(&exchange->session->pool, &exchange->to);
     if (outer->fault != REASON_NONE && may_retry(exchange))
         return exchange_retry(exchange);
     /* A reply that is already known to be malformed gets an answer of ours, not half of itself. */

@@ -1,5 +1,6 @@
 """HTTP/2 on either side, paired with either version on the other."""
 
+import contextlib
 import gzip
 import os
 import secrets
@@ -9,13 +10,14 @@ import subprocess
 import pytest
 
 from harness import Drip, chunk, closed_port, procfs, release_directory, respond, wait_for
-from harness.http2 import H2Client, frame, h2_origin, is_cut
+from harness.http2 import H2Client, H2Origin, frame, h2_origin, is_cut
+from harness.origin import Origin
 
 PAIRINGS = pytest.mark.parametrize(
     "sandbox, server", [(1, 1), (1, 2), (2, 1), (2, 2)], indirect=True,
     ids=["h1-h1", "h1-h2", "h2-h1", "h2-h2"])
 ORIGINS = pytest.mark.parametrize("server", [1, 2], indirect=True, ids=["h1", "h2"])
-REFUSED_STREAM, CANCEL = 7, 8
+REFUSED_STREAM, CANCEL, HTTP_1_1_REQUIRED = 7, 8, 13
 
 
 @pytest.fixture
@@ -300,6 +302,41 @@ def test_only_an_idempotent_request_outlives_a_pooled_connection(proxy, server, 
 
     assert client.request(method, "/").status == status
     assert len(server.requests) == tries
+
+
+class EitherOrigin(H2Origin):
+    """Speaks whichever version ALPN chose."""
+
+    @staticmethod
+    def _tls_context(certificate):
+        context = Origin._tls_context(certificate)
+        context.set_alpn_protocols(["h2", "http/1.1"])
+        return context
+
+    def _serve_http1(self, connection):
+        chose_h2 = connection.sock.selected_alpn_protocol() == "h2"
+        (H2Origin if chose_h2 else Origin)._serve_http1(self, connection)
+
+
+@pytest.mark.parametrize("how, method, first", [
+    ("reset", "GET", 200), ("reset", "POST", 502), ("goaway", "POST", 200)])
+def test_an_origin_that_demands_http_1_1_gets_it(proxy, authority, dns, how, method, first):
+    def demand(exchange):
+        if exchange.headers.get(":method") is None:
+            exchange.respond("ok")
+        elif how == "reset":
+            exchange.reset(HTTP_1_1_REQUIRED)
+        else:
+            exchange.connection.send(frame(7, payload=HTTP_1_1_REQUIRED.to_bytes(8, "big")))
+
+    dns.pinned["api.test"] = "127.0.0.1"
+    with contextlib.closing(
+            EitherOrigin("api.test", demand, certificate=authority.issue("api.test"))) as server:
+        client = H2Client(proxy.serve([server.rule()]), server)
+
+        assert [client.request(method, "/").status for _ in range(2)] == [first, 200]
+        assert [seen.headers.get(":method") for seen in server.requests] == [
+            method, *[None] * (2 if first == 200 else 1)]
 
 
 def test_an_origins_goaway_lets_its_open_stream_finish(proxy, server):
