@@ -54,6 +54,10 @@ static void only_what_is_denied_is_changed(void **state)
         {"{'id':1,'result':{'content':['\\ud83d \\' ]}',18446744073709551616]}}", NULL},
         {"{'id':1,'method':'ping'}", NULL},
         {"{'method':'notifications/progress'}", NULL},
+        {"{'method':'notifications/tasks','params':{'inputRequests':{'a':{'method':'ping'}}}}",
+         NULL},
+        {"{'id':1,'error':{'code':-32602,'data':-1}}", NULL},
+        {"{'error':'invalid_token'}", NULL},
         {"keep-alive", NULL},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -62,6 +66,29 @@ static void only_what_is_denied_is_changed(void **state)
         assert_true(mcp_censor(&out, quoted(&in, cases[i][0]), &view));
         assert_and_free(&out, cases[i][cases[i][1] != NULL]);
         buf_free(&in);
+    }
+}
+
+static void a_request_is_denied_wherever_a_server_can_put_it(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"{'id':1,'result':{'inputRequests':{'a':{'method':'roots/list','x':'ask'}}}}",
+         "mcp_not_allowed"},
+        {"{'method':'notifications/tasks','params':{'inputRequests':{'a':{'method':'roots/list',"
+         "'x':'ask'}}}}",
+         "vaultproxy/request_denied"},
+        {"{'id':1,'error':{'code':-32042,'data':{'elicitations':['ask']}}}", "mcp_not_allowed"},
+        {"{'id':1,'Error':{'c\\u006fde':-3.2042e4,'data':'ask'}}", "mcp_not_allowed"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buf in = {0};
+        struct buf out = {0};
+        assert_true(mcp_censor(&out, quoted(&in, cases[i][0]), &view));
+        assert_null(strstr(buf_text(&out), "\"ask\""));
+        assert_non_null(strstr(buf_text(&out), cases[i][1]));
+        buf_free(&in);
+        buf_free(&out);
     }
 }
 
@@ -74,6 +101,7 @@ static void an_ambiguous_message_fails(void **state)
         "{'result':{'t\\u006fols':[" NO "]}}",
         "{'result':{'tool\xc5\xbf':[" NO "]}}",
         "{'result':{'tools':" NO "}}",
+        "{'method':'notifications/tasks','params':{'inputRequests':{},'inputRequests':{}}}",
         "{}" TOOLS(NO),
         "[[" TOOLS(NO) "]]",
         "\xef\xbb\xbf" TOOLS(NO),
@@ -225,6 +253,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_what_is_denied_is_changed),
+        cmocka_unit_test(a_request_is_denied_wherever_a_server_can_put_it),
         cmocka_unit_test(an_ambiguous_message_fails),
         cmocka_unit_test(no_damage_reveals_a_tool),
         cmocka_unit_test(events_are_found_however_they_are_cut),

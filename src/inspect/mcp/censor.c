@@ -2,6 +2,9 @@
 
 #include "inspect/mcp/outline.h"
 
+#include <jansson.h>
+
+#define URL_ELICITATION_REQUIRED (-32042.0)
 /* No client knows this method, so it tells the server so, which then need not wait. */
 #define DENIED_METHOD "\"method\":\"vaultproxy/request_denied\""
 #define DENIED_INPUT                                                                               \
@@ -83,7 +86,7 @@ static bool may_send(const struct mcp_view *view, struct slice method, bool has_
     return allowed;
 }
 
-/* Since 2026-07-28, a server's requests come inside a result. */
+/* Since 2026-07-28, a server's requests come inside a result, or a task's notification. */
 static bool may_send_all(const struct mcp_view *view, struct slice requests)
 {
     struct outline members = outline_open(requests, '{');
@@ -92,6 +95,31 @@ static bool may_send_all(const struct mcp_view *view, struct slice requests)
             return false;
     }
     return !members.failed || requests.len == 0 || slice_is(requests, "null");
+}
+
+/* Whichever member has the code, since its key may be spelled with escapes. */
+static bool has_elicitation_code(struct slice error)
+{
+    bool has = false;
+    for (struct outline members = outline_open(error, '{'); !has && outline_next(&members);) {
+        if (!slice_starts(members.value, "-"))
+            continue;
+        json_t *code = json_loadb(members.value.ptr, members.value.len, JSON_DECODE_ANY, NULL);
+        has = json_number_value(code) <= URL_ELICITATION_REQUIRED &&
+              json_number_value(code) >= URL_ELICITATION_REQUIRED;
+        json_decref(code);
+    }
+    return has;
+}
+
+/* In 2025-11-25, an error too can ask that the user be sent to a URL. */
+static bool elicits_by_error(struct slice message)
+{
+    for (struct outline members = outline_open(message, '{'); outline_next(&members);) {
+        if (slice_is_nocase(members.key, "error") && has_elicitation_code(members.value))
+            return true;
+    }
+    return false;
 }
 
 static bool replace(struct censor *censor, struct slice message, struct slice id,
@@ -105,24 +133,35 @@ static bool replace(struct censor *censor, struct slice message, struct slice id
     return true;
 }
 
+static bool pick_requests(struct slice contents, struct slice *requests)
+{
+    static const char *const name = "inputRequests";
+    return outline_pick(contents, &name, requests, 1);
+}
+
 static bool censor_message(struct censor *censor, struct slice message)
 {
-    static const char *const names[] = {"id", "method", "result"};
-    static const char *const inputs = "inputRequests";
+    static const char *const names[] = {"id", "method", "params", "result"};
+    const struct mcp_view *view = censor->view;
     struct slice parts[COUNT_OF(names)];
-    struct slice requests;
+    struct slice requests = {0};
     if (!outline_pick(message, names, parts, COUNT_OF(names)))
         return false;
     struct slice id = parts[0];
     struct slice method = parts[1];
-    struct slice result = parts[2];
-    if (method.len > 0 && !may_send(censor->view, method, id.len > 0))
+    struct slice params = parts[2];
+    struct slice result = parts[3];
+    if (outline_is(params, '{') && !pick_requests(params, &requests))
+        return false;
+    if (method.len > 0 && !(may_send(view, method, id.len > 0) && may_send_all(view, requests)))
         return replace(censor, message, id, DENIED_METHOD);
+    if (elicits_by_error(message) && !view->may_ask(view->context, SLICE("elicitation/create")))
+        return replace(censor, message, id, "\"error\":" DENIED_INPUT);
     if (result.len == 0 || slice_is(result, "null"))
         return true;
-    if (!outline_pick(result, &inputs, &requests, 1))
+    if (!pick_requests(result, &requests))
         return false;
-    if (!may_send_all(censor->view, requests))
+    if (!may_send_all(view, requests))
         return replace(censor, message, id, "\"error\":" DENIED_INPUT);
     return censor_lists(censor, result);
 }
