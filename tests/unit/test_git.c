@@ -210,6 +210,19 @@ static void only_plain_spellings_are_git_requests(void **state)
 
 #define RULE(text) "profiles: {p: {rules: [{host: a.test, " text "}]}}"
 
+static void a_fetch_is_told_by_its_first_line(void **state)
+{
+    (void)state;
+    static const char *const fetches[] = {
+        "0000", "0032want " ID "\n", "0014command=ls-refs\n",
+        "0014agent=git/2.47.00016object-format=sha10017command=bundle-uri\n00010000",
+        "0016object-format=sha10017command=bundle-uri\n00010000"};
+    for (size_t i = 0; i < COUNT_OF(fetches); i++)
+        assert_true(git_opens_fetch(slice_head(slice_of(fetches[i]), GIT_FETCH_OPENING_SIZE)));
+    assert_false(git_opens_fetch(
+        slice_head(SLICE("0065" CREATE("refs/heads/main")), GIT_FETCH_OPENING_SIZE)));
+}
+
 static void the_first_pattern_decides_and_case_cannot_dodge_it(void **state)
 {
     (void)state;
@@ -263,6 +276,7 @@ int main(void)
         cmocka_unit_test(what_precedes_the_pack_is_bounded),
         cmocka_unit_test(a_report_has_no_band_unless_asked),
         cmocka_unit_test(only_plain_spellings_are_git_requests),
+        cmocka_unit_test(a_fetch_is_told_by_its_first_line),
         cmocka_unit_test(the_first_pattern_decides_and_case_cannot_dodge_it),
         cmocka_unit_test(a_rule_that_would_mislead_is_an_error),
     };

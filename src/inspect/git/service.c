@@ -54,5 +54,8 @@ bool git_opens_fetch(struct slice start)
             return false;
     }
     struct slice line = slice_skip(start, 4);
-    return slice_is(start, "0000") || slice_starts(line, "want ") || slice_starts(line, "command=");
+    /* With bundle-uri, git sends its capabilities before the command, unlike gitprotocol-v2(5). */
+    return slice_is(start, "0000") || slice_starts(line, "want ") ||
+           slice_starts(line, "command=") || slice_starts(line, "agent=") ||
+           slice_starts(line, "object-format=");
 }

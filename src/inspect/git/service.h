@@ -13,7 +13,7 @@ enum git_request {
 
 enum git_request git_request_of(const struct head *head);
 
-#define GIT_FETCH_OPENING_SIZE 12
+#define GIT_FETCH_OPENING_SIZE 18
 
 /* Whether a body opens as a fetch does. START has that many bytes, or is all of the body. */
 bool git_opens_fetch(struct slice start);
