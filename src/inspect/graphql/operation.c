@@ -160,6 +160,8 @@ static bool read_heading(struct parser *parser, struct definition *definition, s
     struct slice type;
     if (sees(parser, "{"))
         return true;
+    if (parser->next.kind == LEXEME_LITERAL && slice_starts(parser->next.text, "\""))
+        advance(parser); /* a description */
     if (take(parser, "fragment")) {
         definition->is_fragment = true;
         return !sees(parser, "on") && take_name(parser, name) && take(parser, "on") &&
