@@ -160,6 +160,8 @@ static bool confine(const struct leeway *leeway, struct error *error)
         status = add_relay_rules(filter, leeway->relay_channel);
     if (status == 0 && leeway->is_helper)
         status = allow_all(filter, helper_calls, COUNT_OF(helper_calls));
+    if (status == 0) /* or the kernel's reason for refusing is lost */
+        status = seccomp_attr_set(filter, SCMP_FLTATR_API_SYSRAWRC, 1);
     if (status == 0)
         status = seccomp_load(filter);
     seccomp_release(filter);

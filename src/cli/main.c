@@ -9,6 +9,7 @@
 #include "sandbox/net/intercept.h"
 #include "sandbox/net/relay.h"
 
+#include <sodium.h>
 #include <string.h>
 #include <sys/prctl.h>
 
@@ -24,32 +25,28 @@ static const struct program vaultproxy = {
     .commands = commands,
 };
 
+/* The keeper's children. Started through /proc/self/exe, each would be listed as "exe". */
+static const struct {
+    const char *word, *name;
+    int (*run)(int count, char **arguments);
+} children[] = {
+    {"gateway", "vaultproxy-gw", gateway_main},         {"console", "vaultproxy-web", console_main},
+    {"control", "vaultproxy-ctl", remote_main},         {"monitor", "vaultproxy-mon", monitor_main},
+    {INTERCEPT_WORD, "vaultproxy-net", intercept_main},
+};
+
 int main(int argc, char **argv)
 {
-    if (argc > 1 && strcmp(argv[1], "gateway") == 0) {
-        /* Started through /proc/self/exe, it would be listed as "exe". */
-        (void)prctl(PR_SET_NAME, "vaultproxy-gw");
-        return gateway_main(argc - 2, &argv[2]);
-    }
-    if (argc > 1 && strcmp(argv[1], "console") == 0) {
-        (void)prctl(PR_SET_NAME, "vaultproxy-web");
-        return console_main(argc - 2, &argv[2]);
-    }
-    if (argc > 1 && strcmp(argv[1], "control") == 0) {
-        (void)prctl(PR_SET_NAME, "vaultproxy-ctl");
-        return remote_main(argc - 2, &argv[2]);
-    }
-    if (argc > 1 && strcmp(argv[1], "monitor") == 0) {
-        (void)prctl(PR_SET_NAME, "vaultproxy-mon");
-        return monitor_main(argc - 2, &argv[2]);
+    ENSURE(sodium_init() >= 0);
+    for (size_t i = 0; argc > 1 && i < COUNT_OF(children); i++) {
+        if (strcmp(argv[1], children[i].word) == 0) {
+            (void)prctl(PR_SET_NAME, children[i].name);
+            return children[i].run(argc - 2, &argv[2]);
+        }
     }
     if (argc == 2 && strcmp(argv[1], "relay") == 0) {
         (void)prctl(PR_SET_NAME, "vaultproxy-net");
         return relay_main();
-    }
-    if (argc > 1 && strcmp(argv[1], INTERCEPT_WORD) == 0) {
-        (void)prctl(PR_SET_NAME, "vaultproxy-net");
-        return intercept_main(argc - 2, &argv[2]);
     }
     if (argc > 1 && strcmp(argv[1], INIT_WORD) == 0)
         init_main(&argv[2]);

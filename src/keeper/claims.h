@@ -1,5 +1,6 @@
 /*
- * The sole right to renew a credential, among replicas. Each is a record under the credential's key:
+ * The sole right to renew a credential, among replicas. Each is a record under the credential's
+ * key:
  *
  *   claim:  {"v": 1, "member": the holder's name in the store}
  *

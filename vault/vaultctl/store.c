@@ -1,6 +1,6 @@
 /*
- * The file stays the vault until it is renamed, which comes last. Till then nothing else runs on the
- * directory, so a move that was cut short is finished by the next.
+ * The file stays the vault until it is renamed, which comes last. Till then nothing else runs on
+ * the directory, so a move that was cut short is finished by the next.
  */
 #include "keeper/harden.h"
 #include "keeper/home.h"
@@ -42,7 +42,8 @@ static bool prepare(struct move *move, struct error *error)
         return FAIL(error, "%s names no store: add `store: postgresql://USER@HOST/DATABASE`",
                     move->paths->config);
     return access(place->file, F_OK) == 0 ||
-           FAIL(error, "there is no %s to move: if it was moved, nothing is left to do", place->file);
+           FAIL(error, "there is no %s to move: if it was moved, nothing is left to do",
+                place->file);
 }
 
 /* Opening the vault first shows that the key is at hand. */
@@ -57,8 +58,9 @@ static bool copy(struct move *move, struct error *error)
                                                .passphrase_file = move->paths->passphrase_file},
                                     .master = &move->master};
     struct vault *vault = vault_open(base, &options, error);
-    struct store *to =
-        vault != NULL ? store_open_postgres(base, &move->place.database, STORE_CREATE, error) : NULL;
+    struct store *to = vault != NULL
+                           ? store_open_postgres(base, &move->place.database, STORE_CREATE, error)
+                           : NULL;
     bool ok = to != NULL && store_transfer(base, vault_store(vault), to, &move->count, error);
     if (to != NULL)
         to->backend->close(to);
@@ -86,7 +88,8 @@ static bool record(struct move *move, struct error *error)
     if (ok)
         recorder_event(keeper->recorder, "store_move", fields, COUNT_OF(fields));
     keeper_close(keeper);
-    return ok || FAIL(error, "the vault is moved, but that is not on the audit log: %s", error->text);
+    return ok ||
+           FAIL(error, "the vault is moved, but that is not on the audit log: %s", error->text);
 }
 
 static int run_move(const struct args *args)
