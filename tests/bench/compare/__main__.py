@@ -30,7 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("rows", nargs="*", metavar="ROW",
                         help=f"{', '.join(ROWS)}; all of them by default")
     parser.add_argument("--rounds", type=positive, default=7, help="default: %(default)s")
-    parser.add_argument("--round-ms", type=positive, default=600, metavar="MS",
+    parser.add_argument("--round-ms", type=positive, default=500, metavar="MS",
                         help="how long each proxy's turn is; default: %(default)s")
     parser.add_argument("--haproxy-only", action="store_true", help="leave out Squid and mitmproxy")
     arguments = parser.parse_args()

@@ -49,6 +49,8 @@ http {
         if ($http_authorization != "Bearer %(secret)s") { return 401; }
         if ($ssl_cipher != %(cipher)s) { return 421; }
         if ($ssl_curve != %(group)s) { return 421; }
+        set $spoken "$server_port $server_protocol";
+        if ($spoken = "%(h2_port)d HTTP/1.1") { return 505; }
         location = %(small)s { alias %(root)s/small; }
         location = %(large)s { alias %(root)s/large; default_type application/octet-stream; }
         location = %(once)s { alias %(root)s/small; keepalive_timeout 0; }

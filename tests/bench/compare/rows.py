@@ -13,7 +13,7 @@ from .measure import cpu_per_request, one_round, ratio, spread
 from .ours import Ours
 from .rivals import RIVALS
 from .route import Bench, Route
-from .system import PATIENCE, expect, memory, run
+from .system import PATIENCE, expect, memory, run, unshared_memory
 
 Lines = list[dict[str, str]]
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -93,6 +93,7 @@ def sse(bench: Bench) -> Lines:
 
 def footprint(bench: Bench) -> Lines:
     rest = {"": "proportional set size at rest"}
+    unshared = {"": "the same, were no library shared with other programs"}
     idle = {"": "an idle TLS connection"}
     port = bench.origin.port
     for name in "vaultproxy", *bench.rivals:
@@ -101,11 +102,13 @@ def footprint(bench: Bench) -> Lines:
             route = start(alone, name, port)
             Load(alone, route, Workload(connections=1))
             rest[name] = f"{memory(route.pid, 'Pss') / MIB:.1f} MiB"
+            unshared[name] = f"{unshared_memory(route.pid) / MIB:.1f} MiB"
             before = memory(route.pid, "Anonymous")
-            Load(alone, route, Workload(connections=IDLE_CONNECTIONS))
+            count = IDLE_CONNECTIONS // (5 if name == "mitmproxy" else 1)  # It is slow to connect.
+            Load(alone, route, Workload(connections=count))
             growth = memory(route.pid, "Anonymous") - before
-            idle[name] = f"{growth / IDLE_CONNECTIONS / KIB:.1f} KiB"
-    return [idle, rest]
+            idle[name] = f"{growth / count / KIB:.1f} KiB"
+    return [idle, rest, unshared]
 
 
 def against_first(bench: Bench, routes: dict[str, Route]) -> Lines:
@@ -130,12 +133,15 @@ def rules(bench: Bench) -> Lines:
 
 
 def sessions(bench: Bench) -> Lines:
-    one, many = (Ours(bench, bench.origin.port).start().route(count) for count in (1, MANY))
+    one, few, many = (Ours(bench, bench.origin.port).start().route(n) for n in (1, 32, MANY))
     # The gateway knows only the sessions that have been used.
     visits = Load(bench, many, Workload(origin.ONCE_PATH, connections=8, reconnects=True))
-    visits.begin(PATIENCE * 1000, MANY)
-    expect(visits.result().requests == MANY, "not every session was used")
-    return against_first(bench, {"": one, "10,000 sessions, against 1": many})
+    left = MANY
+    while left > 0:
+        visits.begin(1000, left)
+        left -= visits.result().requests
+    return against_first(bench, {"": one, "32 sessions, against 1": few,
+                                 "10,000 sessions, against 1": many})
 
 
 def budget(bench: Bench) -> Lines:

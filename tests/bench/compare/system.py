@@ -1,6 +1,8 @@
 """Starting programs, and what /proc says that they cost."""
 
 import contextlib
+import mmap
+import os
 import pathlib
 import socket
 import subprocess
@@ -92,3 +94,23 @@ def memory(pid: int, field: str) -> int:
     except PermissionError as error:
         raise Failure("only root may read the proxies' memory; leave out that row") from error
     return 1024 * sum(int(words[1]) for words in lines if words[0] == f"{field}:")
+
+
+def resident_file_pages(pid: int) -> Iterator[tuple[str, str, int]]:
+    """The pages of programs and libraries that PID has in memory, as device, inode and index."""
+    with (PROC / str(pid) / "pagemap").open("rb") as pagemap:
+        for line in (PROC / str(pid) / "maps").read_text().splitlines():
+            span, _, offset, device, inode = line.split()[:5]
+            start, end = (int(address, 16) // mmap.PAGESIZE for address in span.split("-"))
+            entries = b"" if inode == "0" else os.pread(pagemap.fileno(), (end - start) * 8,
+                                                        start * 8)
+            for index, entry in enumerate(memoryview(entries).cast("Q")):
+                # Bit 63: present. Bit 61: still the file's own page, and not a private copy.
+                if entry >> 63 and entry >> 61 & 1:
+                    yield device, inode, int(offset, 16) // mmap.PAGESIZE + index
+
+
+def unshared_memory(pid: int) -> int:
+    """What the proportional set size would be if no other program used the same libraries."""
+    pages = {page for each in tree(pid) for page in resident_file_pages(each)}
+    return memory(pid, "Anonymous") + len(pages) * mmap.PAGESIZE
