@@ -302,6 +302,19 @@ static void write_text(struct slice text, struct buf *out)
     buf_add_byte(out, '"');
 }
 
+/* YAML takes a long text for a key only after a question mark. */
+static void write_key(struct slice text, struct buf *out)
+{
+    static const size_t longest_unmarked = 1024;
+    struct buf key = {0};
+    write_text(text, &key);
+    buf_add_text(out, buf_len(&key) > longest_unmarked ? "? " : "");
+    buf_add(out, buf_slice(&key));
+    buf_add_text(out, ": ");
+    out->failed |= key.failed;
+    buf_free(&key);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): node_parse bounds the depth. */
 void node_write(const struct node *node, const char *except, struct buf *out)
 {
@@ -316,10 +329,8 @@ void node_write(const struct node *node, const char *except, struct buf *out)
             continue;
         buf_add_text(out, separator);
         separator = ", ";
-        if (node->kind == NODE_MAP) {
-            write_text(item->key->text, out);
-            buf_add_text(out, ": ");
-        }
+        if (node->kind == NODE_MAP)
+            write_key(item->key->text, out);
         node_write(item, NULL, out);
     }
     buf_add_text(out, node->kind == NODE_MAP ? "}" : "]");
