@@ -13,8 +13,6 @@ LDADD = libvaultproxy.a $(LLHTTP_ARCHIVE) $(LLHTTP_LIBS) $(DEPS_LIBS)
 
 bin_PROGRAMS =
 EXTRA_PROGRAMS =
-dist_man_MANS =
-dist_doc_DATA = README.md SECURITY.md docs/architecture.md docs/threat-model.md
 EXTRA_DIST = .clang-format
 CLEANFILES =
 
@@ -42,32 +40,38 @@ llhttp-llhttp.c llhttp-api.c llhttp-http.c:
 	$(AM_V_GEN)cp "$(LLHTTP_SOURCE)/$$(echo $@ | sed 's/^llhttp-//')" $@
 endif
 
+include ca/local.am
+include conf/container/local.am
+include conf/local.am
+include conf/systemd/local.am
+include docs/local.am
+include man/local.am
+include scripts/local.am
 include src/base/local.am
-include src/http/local.am
-include src/policy/local.am
-include src/inspect/local.am
-include src/inspect/git/local.am
-include src/inspect/graphql/local.am
-include src/inspect/scan/local.am
-include src/net/local.am
-include src/ipc/local.am
-include src/gateway/local.am
-include src/keeper/local.am
-include src/console/local.am
-include src/monitor/local.am
-include src/sandbox/local.am
-include src/sandbox/net/local.am
-include src/cli/local.am
 include src/cli/doctor/local.am
 include src/cli/draft/local.am
-include vault/local.am
-include vault/fetch/local.am
-include vault/login/local.am
+include src/cli/local.am
+include src/console/local.am
+include src/gateway/local.am
+include src/http/local.am
+include src/inspect/git/local.am
+include src/inspect/graphql/local.am
+include src/inspect/local.am
 include src/inspect/mcp/local.am
-include ca/local.am
-include conf/local.am
-include conf/container/local.am
-include conf/systemd/local.am
-include tests/local.am
+include src/inspect/scan/local.am
+include src/ipc/local.am
+include src/keeper/local.am
+include src/monitor/local.am
+include src/net/local.am
+include src/policy/local.am
+include src/sandbox/local.am
+include src/sandbox/net/local.am
 include tests/fuzz/local.am
-include scripts/local.am
+include tests/local.am
+include tests/unit/local.am
+include vault/fetch/local.am
+include vault/local.am
+include vault/login/local.am
+include vault/oauth/local.am
+include vault/postgres/local.am
+include vault/vaultctl/local.am
