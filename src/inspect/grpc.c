@@ -112,10 +112,11 @@ static enum reply_status start_message(struct grpc_filter *grpc, struct buf *out
         !slice_take_number(&prefix, PREFIX_SIZE - 1, &grpc->remaining) ||
         (compressed && coding_of_body(&grpc->coded) == CODING_IDENTITY))
         return REPLY_UNREADABLE;
+    enum reply_status status =
+        reply_filter_open(&grpc->message, grpc->secrets, &no_request,
+                          compressed ? &grpc->coded : &plain, grpc->ratio_limit);
     /* In a body that only claims to be gRPC, the length may be a secret's first bytes. */
-    buf_move(compressed ? out : &grpc->piece, &grpc->prefix);
-    return reply_filter_open(&grpc->message, grpc->secrets, &no_request,
-                             compressed ? &grpc->coded : &plain, grpc->ratio_limit);
+    return status == REPLY_OK ? reply_filter_frame(grpc->message, &grpc->prefix, out) : status;
 }
 
 static void take(struct buf *to, struct buf *from, size_t most)

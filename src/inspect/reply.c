@@ -226,6 +226,16 @@ static enum reply_status run_stored(struct reply_filter *filter, struct buf *in,
     return out->failed ? REPLY_NO_MEMORY : REPLY_OK;
 }
 
+enum reply_status reply_filter_frame(struct reply_filter *filter, struct buf *framing,
+                                     struct buf *out)
+{
+    struct stored *stored = &filter->stored;
+    stored->taken += buf_len(framing);
+    bool ok = filter->is_stored ? scrubber_run(&stored->raw, framing, &stored->waiting)
+                                : scrubber_run(&filter->scrubber, framing, out);
+    return ok ? REPLY_OK : REPLY_NO_MEMORY;
+}
+
 enum reply_status reply_filter_run(struct reply_filter *filter, struct buf *in, struct buf *out)
 {
     if (filter->decoder == NULL)

@@ -37,6 +37,10 @@ MUST_USE enum reply_status reply_filter_open(struct reply_filter **filter, struc
                                              uint64_t ratio_limit);
 void reply_filter_free(struct reply_filter *filter);
 
+/* Before the first run: takes FRAMING, which precedes the body uncoded and is searched with it. */
+MUST_USE enum reply_status reply_filter_frame(struct reply_filter *filter, struct buf *framing,
+                                              struct buf *out);
+
 /*
  * Takes body bytes from IN and adds what the client may have to OUT: one step's worth, which is at
  * most 64 KiB beyond what it had held back when decoding, and all of IN otherwise. Call it again
