@@ -32,6 +32,7 @@ static void make_keys(void)
 static void damage(struct buf *text, struct slice how)
 {
     uint64_t number = 0;
+    ENSURE(buf_len(text) > 0);
     (void)!slice_take_number(&how, 3, &number);
     size_t at = (number >> 8) % buf_len(text);
     uint8_t *byte = (uint8_t *)buf_at(text, at);

@@ -157,8 +157,8 @@ static void forward(const struct message *message, const char *method, enum prot
     ENSURE(leg->fault == REASON_NONE && leg->ended && buf_len(stream_input(next->stream)) == 0);
     compare_heads(&message->head, &leg->in.head);
     ENSURE_SAME(buf_slice(&message->body), buf_slice(&leg->in.body));
-    /* HTTP/1.1 has no room for trailers after a body with a length. */
-    if (protocol == PROTOCOL_H2 || !leg->in.head.has_length)
+    /* Trailers follow only a body, and in HTTP/1.1 only one without a length. */
+    if (message->head.has_body && (protocol == PROTOCOL_H2 || !leg->in.head.has_length))
         compare_heads(&message->trailers, &leg->in.trailers);
     wire_close(&client);
     wire_close(&server);
