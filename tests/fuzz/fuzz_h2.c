@@ -61,10 +61,9 @@ static void begin(struct wire *wire, bool is_client)
     buf_free(&preface);
 }
 
-/* Whether we have sent RST_STREAM or GOAWAY. */
-static bool has_objected(struct wire *wire)
+/* Whether the frames include RST_STREAM or GOAWAY. */
+static bool has_objection(struct slice rest)
 {
-    struct slice rest = buf_slice(stream_output(wire->stream));
     struct slice frame;
     (void)!slice_take_prefix(&rest, NGHTTP2_CLIENT_MAGIC);
     for (uint64_t size;
@@ -95,17 +94,21 @@ static void use_leg(struct session *session, struct leg *leg, size_t index, bool
         wire_send(leg, &reply);
 }
 
-/* What follows an error depends on whether our objection has gone out yet, so it may differ. */
+/* What follows an error or a GOAWAY depends on whether we have acted on it yet, so it may differ.
+ */
 static void read_frames(struct pieces *pieces, void *context, struct buf *outcome)
 {
     struct session *session = context;
     struct wire wire;
+    struct slice sent = pieces->rest;
     bool is_whole = pieces->largest == 0;
     begin(&wire, session->is_client);
     for (struct slice piece; pieces_next(pieces, &piece);)
         wire_feed(&wire, piece);
     if (is_whole)
-        session->is_flawed = has_objected(&wire) || wire.leg_count != wire.link->served;
+        session->is_flawed = has_objection(sent) ||
+                             has_objection(buf_slice(stream_output(wire.stream))) ||
+                             wire.leg_count != wire.link->served;
     for (size_t i = 0; i < wire.leg_count; i++)
         session->is_flawed |= is_whole && wire.legs[i]->fault != REASON_NONE;
     for (size_t i = 0; i < wire.leg_count; i++) {
