@@ -52,7 +52,7 @@ class Target:
         environment = {**os.environ, "FUZZ_TARGET": self.name, "TMPDIR": str(scratch),
                        "LLVM_PROFILE_FILE": str(scratch / "raw")}
         options = ["-max_len=2048", "-timeout=60", f"-artifact_prefix={self.work}/"]
-        # libFuzzer would take what their keeper stores for leaks, and stop to look after each input.
+        # libFuzzer would take what their keeper stores for leaks, and look after each input.
         if self.name in ("control", "ipc"):
             options.append("-detect_leaks=0")
         with self.log.open("w") as log:
