@@ -214,7 +214,7 @@ static void a_fetch_is_told_by_its_first_line(void **state)
 {
     (void)state;
     static const char *const fetches[] = {
-        "0000", "0032want " ID "\n", "0014command=ls-refs\n",
+        "0000", ("0032want " ID "\n"), "0014command=ls-refs\n",
         "0014agent=git/2.47.00016object-format=sha10017command=bundle-uri\n00010000",
         "0016object-format=sha10017command=bundle-uri\n00010000"};
     for (size_t i = 0; i < COUNT_OF(fetches); i++)

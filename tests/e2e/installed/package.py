@@ -45,7 +45,7 @@ def test_its_programs_do_the_main_job(system, authority, dns, origin):
 def test_it_has_the_manual_completions_a_unit_and_a_user_and_enables_nothing(system):
     share = system.root / "usr/share"
     assert {page.stem for page in share.glob("man/*/*.gz")} == {
-        page.name for page in (SOURCE / "man").iterdir()}
+        page.name for page in SOURCE.glob("man/*.[1-8]")}
     for name in "vaultproxy", "vaultctl":
         assert (share / f"zsh/vendor-completions/_{name}").read_text().startswith("#compdef")
         assert (share / f"fish/vendor_completions.d/{name}.fish").stat().st_size > 0
