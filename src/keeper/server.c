@@ -196,10 +196,18 @@ static void hold_signals(int how)
     ENSURE(sigprocmask(how, &set, NULL) == 0);
 }
 
+/* libevent puts this back when its event is freed, so a late signal cannot stop the last writes. */
+static void on_late_signal(int number)
+{
+    (void)number;
+}
+
 static void add_events(struct server *server)
 {
+    const struct sigaction late = {.sa_handler = on_late_signal, .sa_flags = SA_RESTART};
     struct event_base *base = server->keeper->base;
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
+        ENSURE(sigaction(signals[i], &late, NULL) == 0);
         server->signal_events[i] = evsignal_new(base, signals[i], on_signal, server);
         ENSURE(server->signal_events[i] != NULL && event_add(server->signal_events[i], NULL) == 0);
     }

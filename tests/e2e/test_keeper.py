@@ -5,10 +5,11 @@ import os
 import resource
 import signal
 import socket
+import time
 
 import pytest
 
-from harness import Cut, Drip, closed_port, wait_for
+from harness import PATIENCE, Cut, Drip, closed_port, wait_for
 
 
 def wait_for_new_gateway(proxy, old):
@@ -234,3 +235,20 @@ def test_changes_made_while_it_is_down_join_a_chain_on_standard_output(proxy):
     merged.write_text("".join(
         line + "\n" for line in sorted(lines, key=lambda line: json.loads(line)["seq"])))
     proxy.vaultctl("audit", "verify", merged)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_a_signal_during_the_last_writes_does_not_cut_them_short(proxy, api, number):
+    proxy.put("api", api)
+    with proxy.serve([api.rule(credential="api")]).tunnel(api) as client:
+        assert client.request("GET", "/").status == 200
+    proxy.wait_audit()
+
+    proxy.process.terminate()
+    give_up = time.monotonic() + PATIENCE
+    while proxy.process.poll() is None and time.monotonic() < give_up:
+        if proxy.audit("shutdown"):
+            proxy.process.send_signal(number)
+
+    proxy.wait(0)
+    proxy.vaultctl("audit", "verify")
