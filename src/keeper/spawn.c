@@ -51,6 +51,7 @@ static void arrange_process(posix_spawnattr_t *attributes)
 /*
  * One turn of a worker's loop frees the same few blocks for dozens of requests. By default glibc
  * keeps only seven of a size for the thread, and no call can change that once a program runs.
+ * The cache fills slowly and never shrinks, so 32 costs up to 1 MiB a worker.
  */
 static const char **make_environment(void)
 {
@@ -60,7 +61,7 @@ static const char **make_environment(void)
         count++;
     const char **environment = must_alloc((count + 2) * sizeof *environment);
     memcpy((void *)environment, (const void *)bare, count * sizeof *bare);
-    environment[count] = "GLIBC_TUNABLES=glibc.malloc.tcache_count=128";
+    environment[count] = "GLIBC_TUNABLES=glibc.malloc.tcache_count=32";
     free((void *)bare);
     return environment;
 }

@@ -10,7 +10,7 @@ from harness.town import Town
 
 SECONDS = int(os.environ.get("VAULTPROXY_SOAK_SECONDS", 600))
 SAMPLES = 60
-# The keeper remembers an ended session until its sweep, and the allocator's arenas settle slowly.
+# The keeper remembers an ended session for a day, and the allocator's caches fill slowly.
 SLACK = 3 << 20
 
 
@@ -22,14 +22,16 @@ def test_memory_and_descriptors_stay_flat(proxy, api):
 
     with meanwhile(*town.tasks, pause=0.02):
         for _ in range(SAMPLES):
+            due = time.monotonic() + SECONDS / SAMPLES
             town.operate()
-            time.sleep(SECONDS / SAMPLES)
+            time.sleep(max(0, due - time.monotonic()))
             for name, pid in processes.items():
                 samples[name].append(footprint(pid)[0])
     town.session.revoke()
 
     assert proxy.gateway_pid == processes["gateway"]
-    print(f"{town.shop.served.total()} requests served, {len(proxy.audit())} audit lines")
+    print(f"{town.shop.served.total()} requests served, {town.shop.served['/private']} sessions "
+          f"ended, {len(proxy.audit())} audit lines")
     for name, pid in processes.items():
         fifths = [statistics.median(samples[name][at:at + SAMPLES // 5])
                   for at in range(0, SAMPLES, SAMPLES // 5)]
