@@ -186,7 +186,10 @@ static void on_sweep_time(evutil_socket_t fd, short what, void *argument)
     brief_on_certificates(server->keeper);
 }
 
-/* The loop runs while we prepare, but a signal can be obeyed only once there is a gateway. */
+/*
+ * A signal can be obeyed only while there is a gateway. The loop runs before that, and afterwards
+ * a signal whose event is freed would kill us in the last writes.
+ */
 static void hold_signals(int how)
 {
     sigset_t set;
@@ -196,18 +199,10 @@ static void hold_signals(int how)
     ENSURE(sigprocmask(how, &set, NULL) == 0);
 }
 
-/* libevent puts this back when its event is freed, so a late signal cannot stop the last writes. */
-static void on_late_signal(int number)
-{
-    (void)number;
-}
-
 static void add_events(struct server *server)
 {
-    const struct sigaction late = {.sa_handler = on_late_signal, .sa_flags = SA_RESTART};
     struct event_base *base = server->keeper->base;
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        ENSURE(sigaction(signals[i], &late, NULL) == 0);
         server->signal_events[i] = evsignal_new(base, signals[i], on_signal, server);
         ENSURE(server->signal_events[i] != NULL && event_add(server->signal_events[i], NULL) == 0);
     }
@@ -281,6 +276,7 @@ static void release(struct server *server)
 {
     struct keeper *keeper = server->keeper;
     replica_close(keeper);
+    hold_signals(SIG_BLOCK);
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         event_free(server->signal_events[i]);
     event_free(server->sweeper);

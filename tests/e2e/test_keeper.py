@@ -245,6 +245,7 @@ def test_a_signal_during_the_last_writes_does_not_cut_them_short(proxy, api, num
     proxy.wait_audit()
 
     proxy.process.terminate()
+    # The last writes can fit between two looks of wait_for, so this loop does not pause.
     give_up = time.monotonic() + PATIENCE
     while proxy.process.poll() is None and time.monotonic() < give_up:
         if proxy.audit("shutdown"):
