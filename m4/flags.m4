@@ -24,7 +24,9 @@ HARDENING_LDFLAGS=
 AS_IF([test "$enable_sanitizers" = yes],
     [HARDENING_CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"
      HARDENING_CFLAGS="$HARDENING_CFLAGS -fno-omit-frame-pointer"],
-    [VP_TRY_FLAG([HARDENING_CFLAGS], [-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3])])
+    [VP_TRY_FLAG([HARDENING_CFLAGS], [-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3])
+     # With -z now every symbol is bound at the start, so a call needs no stub.
+     VP_TRY_FLAG([HARDENING_CFLAGS], [-fno-plt])])
 for vp_flag in -fPIE -fstack-protector-strong -fstack-clash-protection -fcf-protection=full \
     -mbranch-protection=standard -ftrivial-auto-var-init=zero -fno-delete-null-pointer-checks; do
     VP_TRY_FLAG([HARDENING_CFLAGS], [$vp_flag])
