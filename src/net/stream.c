@@ -18,6 +18,7 @@
 #define MOST_REPORTS 4
 #define RECORD_SIZE 16384
 #define RECORD_OVERHEAD 128
+#define SHORT_READ 4096
 
 /* Level 0 is the socket's bytes. TLS layer N turns level N into level N + 1 and back. */
 struct stream {
@@ -85,8 +86,12 @@ static void decrypt(struct stream *stream, size_t layer)
     stream->secure |= result == 1 && layer + 1 == stream->depth;
     size_t queued = buf_len(&stream->levels[layer].out);
     while (result == 1 && (buf_len(cipher) > 0 || SSL_pending(ssl) > 0)) {
-        /* OpenSSL may hold the start of a record. Room for it all spares the buffer a move. */
-        size_t size = buf_len(cipher) + (buf_len(plain) == 0 ? RECORD_SIZE : 1);
+        /*
+         * OpenSSL may hold the start of a record. After a long read, room for it all spares the
+         * buffer a move. After a short one, a small block is cheaper to allocate.
+         */
+        bool is_bulk = buf_len(plain) == 0 && buf_len(cipher) > SHORT_READ;
+        size_t size = buf_len(cipher) + (size_t)SSL_pending(ssl) + (is_bulk ? RECORD_SIZE : 0);
         size_t count = 0;
         char *room = buf_reserve(plain, size);
         if (room == NULL) {
