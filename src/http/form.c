@@ -159,6 +159,16 @@ static void text_add(struct text *text, char c)
         text->bytes[text->length++] = '?';
 }
 
+static void text_add_all(struct text *text, struct slice bytes)
+{
+    size_t count = size_min(bytes.len, LONGEST_TEXT - size_min(text->length, LONGEST_TEXT));
+    if (count > 0)
+        memcpy(&text->bytes[text->length], bytes.ptr, count);
+    text->length += count;
+    if (count < bytes.len)
+        text_add(text, bytes.ptr[count]);
+}
+
 /* The byte that the two hexadecimal digits at AT stand for, or -1. */
 static int hex_byte(const struct text *text, size_t at)
 {
@@ -382,8 +392,7 @@ static size_t read_json_string(struct json *json, struct slice bytes)
     json->escaped = end == bytes.len && escapes;
     size_t taken = size_min(end + 1, bytes.len);
     size_t kept = json->depth == 1 && json->in_object ? taken - !json->in_string : 0;
-    for (size_t i = 0; i < kept && text->length <= LONGEST_TEXT; i++)
-        text_add(text, bytes.ptr[i]);
+    text_add_all(text, slice_head(bytes, kept));
     return taken;
 }
 

@@ -58,20 +58,13 @@ bool head_borrow(struct head *to, const struct head *from)
     return true;
 }
 
-const struct field *head_find(const struct head *head, const char *name)
+const struct field *head_find_slice(const struct head *head, struct slice name)
 {
-    struct slice wanted = slice_of(name);
     for (size_t i = 0; i < head->count; i++) {
-        if (slice_equal_nocase(head->fields[i].name, wanted))
+        if (slice_equal_nocase(head->fields[i].name, name))
             return &head->fields[i];
     }
     return NULL;
-}
-
-struct slice head_value(const struct head *head, const char *name)
-{
-    const struct field *field = head_find(head, name);
-    return field != NULL ? field->value : SLICE("");
 }
 
 size_t head_count(const struct head *head, const char *name)

@@ -56,9 +56,21 @@ MUST_USE bool head_set(struct head *head, const char *name, struct slice value);
 MUST_USE bool head_borrow(struct head *to, const struct head *from);
 
 /* Names are compared without regard to case. */
-const struct field *head_find(const struct head *head, const char *name);
+const struct field *head_find_slice(const struct head *head, struct slice name);
+
+/* These are inline so that the compiler can measure a constant NAME. */
+static inline const struct field *head_find(const struct head *head, const char *name)
+{
+    return head_find_slice(head, slice_of(name));
+}
+
 /* The first such field's value, or the empty slice. */
-struct slice head_value(const struct head *head, const char *name);
+static inline struct slice head_value(const struct head *head, const char *name)
+{
+    const struct field *field = head_find(head, name);
+    return field != NULL ? field->value : SLICE("");
+}
+
 size_t head_count(const struct head *head, const char *name);
 
 /* Walks the comma-separated items of all the fields of one name. Set `head` and `name`. */

@@ -15,7 +15,14 @@ static bool announces_secret(struct slice segment)
         "hook",     "hooks",   "webhook",  "webhooks",     "webhookb2",    "incomingwebhook",
         "services", "trigger", "triggers", "interactions", "integration",  "key",
         "apikey",   "api_key", "api-key",  "token",        "access_token", "secret"};
-    return slice_matches_any(segment, slice_is_nocase, words, COUNT_OF(words));
+    if (segment.len == 0)
+        return false;
+    const char first = ascii_lower(segment.ptr[0]);
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (words[i][0] == first && slice_is_nocase(segment, words[i]))
+            return true;
+    }
+    return false;
 }
 
 /* On these hosts any segment that looks random is a secret. */
@@ -84,7 +91,7 @@ static bool read_segment(struct reader *reader, struct slice segment, struct sli
     *kept = slice_head(segment, id_length > 0 ? id_length + 1 : 0);
     if (reader->since_catch > 0 || (reader->expects_secret && slice_is(segment, "catch")))
         reader->since_catch++;
-    reader->expects_secret |= announces_secret(segment);
+    reader->expects_secret = reader->expects_secret || announces_secret(segment);
     return is_secret;
 }
 

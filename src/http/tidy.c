@@ -75,7 +75,7 @@ const char *tidy_field(struct tidying *tidying, struct head *head, struct slice 
     if (fault != NULL || !clean_name(tidying, &name) || slice_is_nocase(name, "host"))
         return fault;
     if (!slice_is_nocase(name, "content-length"))
-        return head_accept_field(head, name, value);
+        return head_accept_checked_field(head, name, value);
     note_lengths(tidying, head, value);
     return NULL;
 }

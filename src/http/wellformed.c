@@ -35,8 +35,11 @@ static bool has_too_many_options(const struct head *head, struct slice added)
 const char *head_accept_field(struct head *head, struct slice name, struct slice value)
 {
     const char *fault = check_field(name, value);
-    if (fault != NULL)
-        return fault;
+    return fault != NULL ? fault : head_accept_checked_field(head, name, value);
+}
+
+const char *head_accept_checked_field(struct head *head, struct slice name, struct slice value)
+{
     if (slice_is_nocase(name, "content-length")) {
         if (head->has_length || !slice_to_number(value, INT64_MAX, &head->length))
             return "Content-Length is repeated or is not a number";

@@ -6,6 +6,8 @@
 
 /* Adds a received field, turning Host and Content-Length into their members of HEAD. */
 const char *head_accept_field(struct head *head, struct slice name, struct slice value);
+/* The same, for a NAME known to be a token and a VALUE known to be a field value. */
+const char *head_accept_checked_field(struct head *head, struct slice name, struct slice value);
 /* Adds a received trailer, unless it is a field that has no meaning after the body. */
 const char *head_accept_trailer(struct head *trailers, struct slice name, struct slice value);
 

@@ -41,15 +41,20 @@ bool share_is_spent(const struct share *share)
     return now_us() - share->task_started >= time_left(share);
 }
 
-/* The caller holds a reference, since the task may drop the last other one. */
-static void run_timed(struct share *share, struct task *task)
+/*
+ * Returns the time at which the task ended. The caller holds a reference, since the task may drop
+ * the last other one.
+ */
+static int64_t run_timed(struct share *share, struct task *task, int64_t now)
 {
-    share->task_started = now_us();
+    share->task_started = now;
     if (last_served != share)
         last_switch = share->task_started;
     last_served = share;
     task->run(task->owner);
-    share->used += now_us() - share->task_started;
+    now = now_us();
+    share->used += now - share->task_started;
+    return now;
 }
 
 static void start_waiting(struct task *task)
@@ -72,10 +77,11 @@ static void on_next_turn(void *owner)
     struct share *share = tag_check(owner, SHARE_TAG);
     share->references++;
     share->used = 0;
+    int64_t now = now_us();
     while (!TAILQ_EMPTY(&share->waiting) && time_left(share) > 0) {
         struct task *task = TAILQ_FIRST(&share->waiting);
         stop_waiting(share, task);
-        run_timed(share, task);
+        now = run_timed(share, task, now);
     }
     if (!TAILQ_EMPTY(&share->waiting))
         deadline_set(&share->next_turn, 0);
@@ -127,7 +133,7 @@ void task_run(struct task *task)
         task->run(task->owner);
     } else if (TAILQ_EMPTY(&share->waiting) && time_left(share) > 0) {
         share->references++;
-        run_timed(share, task);
+        (void)run_timed(share, task, now_us());
         share_release(share);
     } else if (!task->is_waiting) {
         start_waiting(task);

@@ -76,10 +76,11 @@ static void on_answer(void *asker, const struct ipc_message *answer)
 
 bool watchlist_load(struct watchlist *watchlist)
 {
-    struct ipc_message ask = {.type = IPC_ASK_GUARDS,
-                              .ask.session = slice_of(watchlist->session_id)};
-    if (!watchlist->loaded && watchlist->keeper_call.id == 0)
+    if (!watchlist->loaded && watchlist->keeper_call.id == 0) {
+        struct ipc_message ask = {.type = IPC_ASK_GUARDS,
+                                  .ask.session = slice_of(watchlist->session_id)};
         keeper_call_ask(watchlist->worker, &watchlist->keeper_call, ask, on_answer, watchlist);
+    }
     return watchlist->loaded;
 }
 
