@@ -62,6 +62,14 @@ static void compute_mac(const struct audit_key *key, struct slice bytes,
     (void)sodium_bin2hex(out, AUDIT_MAC_DIGITS + 1, mac, sizeof mac);
 }
 
+/* Hexadecimal digits need no escapes. */
+static void add_mac(struct buf *out, const char *before, const struct audit_link *link)
+{
+    buf_add_text(out, before);
+    buf_add(out, slice_make(link->mac, AUDIT_MAC_DIGITS));
+    buf_add_byte(out, '"');
+}
+
 bool audit_line_write(struct buf *out, const struct audit_key *key, struct audit_link *link,
                       const char *event, struct slice members)
 {
@@ -82,9 +90,9 @@ bool audit_line_write(struct buf *out, const struct audit_key *key, struct audit
     audit_add_text(out, "event", slice_of(event));
     buf_add(out, members);
     audit_add_number(out, "key", key->id);
-    audit_add_text(out, "prev", slice_of(link->mac));
+    add_mac(out, PREV_MEMBER, link);
     compute_mac(key, slice_skip(buf_slice(out), start), link->mac);
-    audit_add_text(out, "mac", slice_of(link->mac));
+    add_mac(out, MAC_MEMBER, link);
     buf_add_text(out, "}\n");
     ENSURE(!out->failed);
     return true;
@@ -139,9 +147,8 @@ bool audit_line_is_authentic(const struct audit_line *line, const struct audit_k
 
 struct slice audit_cut_last(struct slice *text)
 {
-    size_t start = text->len;
-    while (start > 0 && slice_at(*text, start - 1) != '\n')
-        start--;
+    const char *newline = text->len > 0 ? memrchr(text->ptr, '\n', text->len) : NULL;
+    size_t start = newline != NULL ? (size_t)(newline - text->ptr) + 1 : 0;
     struct slice last = slice_skip(*text, start);
     *text = slice_head(*text, start);
     return last;

@@ -51,7 +51,9 @@ struct writer {
     bool shortened;
 };
 
-static void add_bounded(struct writer *writer, const char *name, struct slice text, size_t most)
+/* This is inline so that the compiler can measure each NAME. */
+static inline void add_bounded(struct writer *writer, const char *name, struct slice text,
+                               size_t most)
 {
     writer->shortened |= text.len > most;
     audit_add_text(writer->members, name, slice_head(text, most));

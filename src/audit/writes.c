@@ -11,21 +11,19 @@
 #define LONGEST_ID 64
 
 struct write {
-    struct buf members;
     char id[LONGEST_ID];
-    size_t id_length;
+    size_t id_length, members_length;
+    char members[];
 };
 
-static void write_free(void *pointer)
+static struct slice write_members(const struct write *write)
 {
-    struct write *write = pointer;
-    buf_free(&write->members);
-    free(write);
+    return slice_make(write->members, write->members_length);
 }
 
 void audit_writes_free(struct audit_writes *writes)
 {
-    table_free(&writes->open, write_free);
+    table_free(&writes->open, free);
     json_decref(writes->unknown);
 }
 
@@ -34,11 +32,12 @@ void audit_writes_start(struct audit_writes *writes, struct slice id, struct sli
     if (id.len == 0 || id.len > LONGEST_ID || table_get(&writes->open, id) != NULL ||
         writes->open_bytes + members.len > MOST_OPEN_BYTES)
         return;
-    struct write *write = must_alloc(sizeof *write);
+    struct write *write = must_alloc(sizeof *write + members.len);
     memcpy(write->id, id.ptr, id.len);
     write->id_length = id.len;
-    buf_add(&write->members, members);
-    writes->open_bytes += buf_len(&write->members);
+    memcpy(write->members, members.ptr, members.len);
+    write->members_length = members.len;
+    writes->open_bytes += members.len;
     table_put(&writes->open, id, write);
 }
 
@@ -47,7 +46,7 @@ static void note_unknown(struct audit_writes *writes, const struct write *write)
     struct buf text = {0};
     struct error ignored;
     buf_add_text(&text, "{\"outcome\":\"unknown\"");
-    buf_add(&text, buf_slice(&write->members));
+    buf_add(&text, write_members(write));
     buf_add_byte(&text, '}');
     json_t *described = json_read(buf_slice(&text), &ignored);
     buf_free(&text);
@@ -66,8 +65,8 @@ void audit_writes_finish(struct audit_writes *writes, struct slice id, bool is_u
         return;
     if (is_unknown)
         note_unknown(writes, write);
-    writes->open_bytes -= buf_len(&write->members);
-    write_free(write);
+    writes->open_bytes -= write->members_length;
+    free(write);
 }
 
 void audit_writes_abandon(struct audit_writes *writes,
@@ -76,7 +75,7 @@ void audit_writes_abandon(struct audit_writes *writes,
     struct table_cursor cursor = {0};
     for (struct write *write; (write = table_next(&writes->open, &cursor)) != NULL;) {
         struct buf members = {0};
-        buf_add(&members, buf_slice(&write->members));
+        buf_add(&members, write_members(write));
         buf_printf(&members,
                    ",\"decision\":\"allow\",\"reason\":\"%s\",\"status\":null,\"bytes_up\":null,"
                    "\"bytes_down\":null,\"duration_ms\":null,\"outcome\":\"unknown\"",
