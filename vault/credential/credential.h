@@ -21,6 +21,9 @@
 
 MUST_USE bool credential_check_name(const char *name, struct error *error);
 MUST_USE bool owner_check(const char *owner, struct error *error);
+/* The tenant `acme` has the owner `acme`, and those that start with `acme/`. */
+struct slice owner_tenant(const char *owner);
+bool owner_in_tenant(const char *owner, const char *tenant);
 
 /* The record's name in the vault. */
 struct credential_key {

@@ -31,6 +31,17 @@ bool owner_check(const char *owner, struct error *error)
                 "an owner is 1 to %d letters, digits and any of _ . - @ + : / | =", OWNER_SIZE - 1);
 }
 
+struct slice owner_tenant(const char *owner)
+{
+    struct slice rest = slice_of(owner);
+    return slice_cut(&rest, '/');
+}
+
+bool owner_in_tenant(const char *owner, const char *tenant)
+{
+    return tenant[0] != '\0' && slice_is(owner_tenant(owner), tenant);
+}
+
 static bool check_settings(const json_t *record, struct error *error)
 {
     static const char *const settings[] = {"header", "prefix", "basic", "query", "env"};

@@ -19,6 +19,7 @@ enum control_token_scope {
 struct control_token {
     char name[CREDENTIAL_NAME_SIZE];
     unsigned scopes;
+    char tenant[OWNER_SIZE]; /* "" if it is not confined to one */
     char address[ADDRESS_TEXT_SIZE];
 };
 
