@@ -1,6 +1,7 @@
 #include "vault/vault.h"
 
 #include "base/arena.h"
+#include "vault/reseal.h"
 #include "vault/vault_parts.h"
 
 #include <event2/event.h>
@@ -60,6 +61,7 @@ void row_free(void *pointer)
     index_entries_free(row);
     free(row->name);
     free(row->sealed);
+    free(row->resealed);
     free(row);
 }
 
@@ -74,11 +76,14 @@ enum record_kind record_kind_find(const char *name)
 static void row_keep(struct vault *vault, enum record_kind kind, const struct store_row *stored)
 {
     struct row *row = must_alloc(sizeof *row);
-    *row = (struct row){must_strdup(stored->name), must_alloc(stored->value.len),
+    *row = (struct row){must_strdup(stored->name), kind, must_alloc(stored->value.len),
                         .size = stored->value.len};
     if (row->size > 0)
         memcpy(row->sealed, stored->value.ptr, row->size);
     table_put(&vault->rows[kind], slice_of(row->name), row);
+    TAILQ_INSERT_TAIL(&vault->all_rows, row, link);
+    if (vault->next_keyset != NULL && vault->next_to_reseal == NULL)
+        vault->next_to_reseal = row;
     vault->bytes[kind] += row->size;
     index_add_row(vault, kind, row);
 }
@@ -87,6 +92,9 @@ static struct row *row_take(struct vault *vault, enum record_kind kind, const ch
 {
     struct row *row = table_remove(&vault->rows[kind], slice_of(name));
     if (row != NULL) {
+        if (vault->next_to_reseal == row)
+            vault->next_to_reseal = TAILQ_NEXT(row, link);
+        TAILQ_REMOVE(&vault->all_rows, row, link);
         vault->bytes[kind] -= row->size;
         index_remove_row(vault, kind, row);
     }
@@ -202,6 +210,7 @@ struct vault *vault_open(struct event_base *base, const struct vault_options *op
     struct vault *vault = must_alloc(sizeof *vault);
     vault->tag = VAULT_TAG;
     vault->base = base;
+    TAILQ_INIT(&vault->all_rows);
     STAILQ_INIT(&vault->held);
     TAILQ_INIT(&vault->waiters);
     if (options->replica != NULL)
@@ -217,6 +226,7 @@ void vault_close(struct vault *vault)
     if (vault == NULL)
         return;
     settle(vault);
+    vault_cancel_reseal(vault, vault->rekeyer);
     commits_free(vault->overdue);
     if (vault->store != NULL)
         vault->store->backend->close(vault->store);
@@ -356,7 +366,7 @@ static struct commit *commit_start(struct vault *vault, const struct vault_chang
     for (size_t i = 0; i < count; i++)
         commit->rows[commit->count++] = seal(vault, &changes[i], &commit->arena);
     vault->under_way++;
-    if (vault->next_keyset != NULL)
+    if (vault->is_storing_rekey)
         STAILQ_INSERT_TAIL(&vault->held, commit, link);
     else
         commit_send(commit, on_committed);
@@ -443,48 +453,30 @@ bool vault_is_opened_by(const struct vault *vault, const struct master *master)
     return opens;
 }
 
-/* Moves the rows to the next keyset. What does not open is left as it is. */
+/* Moves the rows to the next keyset. */
 static void reseal(struct commit *commit)
 {
-    const struct vault *vault = commit->vault;
     for (size_t i = 0; i < commit->count; i++) {
         struct store_row *row = &commit->rows[i];
-        struct buf plain = {.secret = true};
         struct buf sealed = {0};
-        if (keyset_unseal(vault->keyset, row->kind, row->name, row->value, &plain))
-            keyset_seal(vault->next_keyset, row->kind, row->name, buf_slice(&plain), &sealed);
-        else
-            buf_add(&sealed, row->value);
-        ENSURE(!plain.failed && !sealed.failed);
+        reseal_value(commit->vault, row->kind, row->name, row->value, &sealed);
         row->value =
             slice_make(arena_must_text(&commit->arena, buf_slice(&sealed)), buf_len(&sealed));
-        buf_free(&plain);
         buf_free(&sealed);
     }
-}
-
-static void adopt_next_keyset(struct vault *vault)
-{
-    for (struct commit *held = STAILQ_FIRST(&vault->held); held != NULL;
-         held = STAILQ_NEXT(held, link))
-        reseal(held);
-    keyset_free(vault->keyset);
-    vault->keyset = vault->next_keyset;
-    buf_free(&vault->wrapped_keyset);
-    buf_move(&vault->wrapped_keyset, &vault->next_wrapped);
-    vault->store->backend->purge(vault->store);
 }
 
 static void on_rekeyed(void *context, const struct error *error)
 {
     struct commit *commit = tag_check(context, COMMIT_TAG);
     struct vault *vault = commit->vault;
+    for (struct commit *held = STAILQ_FIRST(&vault->held); error == NULL && held != NULL;
+         held = STAILQ_NEXT(held, link))
+        reseal(held);
+    reseal_end(vault, error == NULL);
     if (error == NULL)
-        adopt_next_keyset(vault);
-    else
-        keyset_free(vault->next_keyset);
-    vault->next_keyset = NULL;
-    buf_free(&vault->next_wrapped);
+        vault->store->backend->purge(vault->store);
+    commit->count = 0; /* The rows in memory are right already. */
     while (!STAILQ_EMPTY(&vault->held)) {
         struct commit *held = STAILQ_FIRST(&vault->held);
         STAILQ_REMOVE_HEAD(&vault->held, link);
@@ -503,7 +495,9 @@ bool vault_rekey(struct vault *vault, const struct master *master, store_done *d
     if (vault->overdue != NULL)
         return FAIL(error, "an earlier change is not stored yet: mend the store, and let another "
                            "change succeed first");
-    vault->next_keyset = keyset_create(master, vault->keyset, &vault->next_wrapped);
+    ENSURE(vault->next_keyset == NULL || vault->rekeyer == context);
+    while (!vault_reseal_some(vault, master, context))
+        continue;
     size_t count = 1;
     for (size_t kind = 0; kind < RECORD_KIND_COUNT; kind++)
         count += vault->rows[kind].count;
@@ -512,14 +506,11 @@ bool vault_rekey(struct vault *vault, const struct master *master, store_done *d
     commit->context = context;
     commit->rows[commit->count++] =
         (struct store_row){KEYSET_KIND, "", buf_slice(&vault->next_wrapped)};
-    for (size_t kind = 0; kind < RECORD_KIND_COUNT; kind++) {
-        struct table_cursor cursor = {0};
-        for (const struct row *row; (row = table_next(&vault->rows[kind], &cursor)) != NULL;)
-            commit->rows[commit->count++] = (struct store_row){
-                record_types[kind].name, arena_must_text(&commit->arena, slice_of(row->name)),
-                slice_make(row->sealed, row->size)};
-    }
-    reseal(commit);
+    for (const struct row *row = TAILQ_FIRST(&vault->all_rows); row != NULL;
+         row = TAILQ_NEXT(row, link))
+        commit->rows[commit->count++] = (struct store_row){record_kind_name(row->kind), row->name,
+                                                           slice_make(row->resealed, row->size)};
+    vault->is_storing_rekey = true;
     vault->under_way++;
     commit_send(commit, on_rekeyed);
     return true;

@@ -147,7 +147,8 @@ bool vault_is_idle(const struct vault *vault);
 bool vault_is_opened_by(const struct vault *vault, const struct master *master);
 /*
  * In one commit, seals every record under a new data key and has MASTER wrap that. The vault must
- * be idle. A damaged record stays damaged. If this returns false, DONE is not called.
+ * be idle. A damaged record stays damaged. If this returns false, DONE is not called. It
+ * does at once whatever reseal.h has not yet done for CONTEXT.
  */
 MUST_USE bool vault_rekey(struct vault *vault, const struct master *master, store_done *done,
                           void *context, struct error *error);

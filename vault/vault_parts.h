@@ -1,4 +1,4 @@
-/* What vault.c, sharing.c and index.c share. */
+/* What vault.c, sharing.c, index.c and reseal.c share. */
 #pragma once
 
 #include "vault/sharing.h"
@@ -10,9 +10,12 @@
 
 struct row {
     char *name;
+    enum record_kind kind;
     char *sealed;
     size_t size;
     struct index_entry *entries;
+    TAILQ_ENTRY(row) link;
+    char *resealed; /* under the next keyset, and of the same size; or NULL */
 };
 
 struct vault {
@@ -22,11 +25,15 @@ struct vault {
     struct keyset *keyset;
     struct buf wrapped_keyset;
     struct table rows[RECORD_KIND_COUNT];
+    TAILQ_HEAD(, row) all_rows; /* in the order of their coming */
     size_t bytes[RECORD_KIND_COUNT];
     struct vault_index *indexes; /* one for each kind, or NULL */
     size_t rows_loaded;
     bool has_unknown_rows;
-    struct keyset *next_keyset; /* while a rekey is being stored */
+    struct keyset *next_keyset; /* while a rekey is being prepared or stored */
+    const void *rekeyer;        /* who prepares it */
+    struct row *next_to_reseal; /* it and the rows after it are not resealed yet */
+    bool is_storing_rekey;
     struct buf next_wrapped;
     STAILQ_HEAD(, commit) held; /* until it is known which keyset they must be sealed with */
     size_t under_way;
@@ -54,6 +61,12 @@ void index_add_row(const struct vault *vault, enum record_kind kind, struct row 
 void index_remove_row(const struct vault *vault, enum record_kind kind, struct row *row);
 /* Frees the entries without taking them out of their index, which must not be used again. */
 void index_entries_free(struct row *row);
+
+/* Appends SEALED to OUT under the next keyset. What does not open is left as it is. */
+void reseal_value(const struct vault *vault, const char *kind, const char *name,
+                  struct slice sealed, struct buf *out);
+/* Drops the next keyset and the resealed rows, or has them take the place of the present ones. */
+void reseal_end(struct vault *vault, bool adopts);
 
 /* Has the vault take in what other writers commit, if the store is shared. */
 void vault_follow(struct vault *vault);

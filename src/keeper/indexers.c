@@ -3,8 +3,11 @@
 #include "keeper/approvals/approval_record.h"
 #include "keeper/budgets/payer.h"
 #include "keeper/core/groups.h"
+#include "keeper/credentials/manifest_plan.h"
 #include "keeper/pins/pin_record.h"
 #include "vault/credential/kind.h"
+
+#include <stdlib.h>
 
 #define FOREVER INT64_MAX
 
@@ -72,6 +75,26 @@ static struct position_text file_by_owner(const struct filing *filing, char mark
     return position;
 }
 
+static void file_by_manifest(const struct filing *filing)
+{
+    const char *manifest = manifest_of(filing->record);
+    if (manifest == NULL)
+        return;
+    filing_add(filing, GROUP_APPLIED, NULL, filing->name, FOREVER);
+    filing_add(filing, GROUP_MANIFEST, manifest, filing->name, FOREVER);
+}
+
+static void file_by_endpoint(const struct filing *filing, bool is_shared)
+{
+    const char *url = json_text(filing->record, "token_url");
+    if (url == NULL)
+        return;
+    char *position =
+        must_format("%s\t%c%s", filing->name, is_shared ? MARK_SHARED : MARK_NOT_SHARED, url);
+    filing_add(filing, GROUP_ENDPOINTS, NULL, position, FOREVER);
+    free(position);
+}
+
 static void file_credential(const struct filing *filing)
 {
     const json_t *record = filing->record;
@@ -80,6 +103,11 @@ static void file_credential(const struct filing *filing)
     filing_add(filing, GROUP_NAME, name, position.text, FOREVER);
     if (json_text(record, "client") != NULL)
         filing_add(filing, GROUP_CLIENT, json_text(record, "client"), position.text, FOREVER);
+    bool is_shared = json_is_true(json_object_get(record, "shared"));
+    if (is_shared)
+        filing_add(filing, GROUP_LENDERS, name, position.text, FOREVER);
+    file_by_endpoint(filing, is_shared);
+    file_by_manifest(filing);
     bool is_local = json_object_get(record, "command") != NULL;
     size_t cursor = 0;
     for (const char *member; (member = kind_next_member(MEMBER_PATH, &cursor)) != NULL;)
@@ -92,6 +120,13 @@ static void file_guard(const struct filing *filing)
 {
     char name[CREDENTIAL_NAME_SIZE];
     (void)file_by_owner(filing, 'g', name);
+    file_by_manifest(filing);
+}
+
+static void file_client(const struct filing *filing)
+{
+    file_by_name(filing);
+    file_by_manifest(filing);
 }
 
 static void file_account(const struct filing *filing)
@@ -131,9 +166,9 @@ const struct indexer indexers[RECORD_KIND_COUNT] = {
     [RECORD_CREDENTIAL] = {file_credential},
     [RECORD_APPROVAL] = {file_approval},
     [RECORD_PIN] = {file_pin},
-    [RECORD_GUARD] = {file_guard, .needs_only_names = true},
+    [RECORD_GUARD] = {file_guard},
     [RECORD_ACCOUNT] = {file_account, .needs_only_names = true},
-    [RECORD_CLIENT] = {file_by_name, .needs_only_names = true},
+    [RECORD_CLIENT] = {file_client},
     [RECORD_TOKEN] = {file_by_name, .needs_only_names = true},
     [RECORD_PROFILE] = {file_by_name, .needs_only_names = true},
     [RECORD_FAMILY] = {file_by_name, .needs_only_names = true},

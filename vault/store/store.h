@@ -29,7 +29,7 @@ struct store {
 struct store_backend {
     /* Visits every row, as of one moment. */
     void (*load)(struct store *store, store_visit *visit, store_done *done, void *context);
-    /* Writes all of ROWS or none. Success means that they survive a crash. */
+    /* Writes all of ROWS or none. Success means that they survive a crash. ROWS are copied. */
     void (*commit)(struct store *store, const struct store_row *rows, size_t count,
                    store_done *done, void *context);
     /* Erases, as far as it can, the copies that a journal keeps of rows since replaced. */

@@ -30,6 +30,21 @@ json_t *api_error(const char *code, const char *message)
     return body;
 }
 
+void api_write_body(struct buf *out, const struct buf *listed, const json_t *body)
+{
+    out->failed |= listed->failed;
+    if (buf_len(listed) == 0 || !json_is_array(body)) {
+        json_write(out, body, JSON_COMPACT);
+        return;
+    }
+    buf_add_byte(out, '[');
+    buf_add(out, buf_slice(listed));
+    if (json_array_size(body) > 0)
+        buf_add_byte(out, ',');
+    json_write(out, body, JSON_COMPACT | JSON_EMBED);
+    buf_add_byte(out, ']');
+}
+
 void call_set_reply(struct call *call, unsigned status, json_t *body)
 {
     json_decref(call->reply);
@@ -45,6 +60,7 @@ static void deliver(void *context)
     call->done(call->context, call->status, call->reply);
     deadline_free(&call->next_run);
     json_decref(call->body);
+    json_decref(call->items);
     json_decref(call->reply);
     if (call->state != NULL && call->route->free_state != NULL)
         call->route->free_state(call->state);
@@ -398,6 +414,7 @@ void api_request(struct keeper *keeper, const struct api_request *request, api_d
         .keeper = keeper,
         .peer = request->peer,
         .control_token = request->control_token,
+        .listed = request->listed,
         .started_at = clock_steady(),
         .done = done,
         .context = context,

@@ -17,10 +17,17 @@ struct api_request {
     struct control_token control_token; /* for any other: only routes of its scopes are open */
     struct slice method, target, body;
     struct slice idempotency_key; /* from the header field; may be empty */
+    /*
+     * Unless this is NULL, a long listing's earlier items are written here in steps, and DONE gets
+     * only the last ones. It must last until then.
+     */
+    struct buf *listed;
 };
 /* As api_call, for any caller. */
 void api_request(struct keeper *keeper, const struct api_request *request, api_done *done,
                  void *context);
 
+/* Writes BODY to OUT as JSON, with the items in the request's LISTED before its own. */
+void api_write_body(struct buf *out, const struct buf *listed, const json_t *body);
 /* Makes the body of a refusal. */
 json_t *api_error(const char *code, const char *message);

@@ -69,6 +69,8 @@ struct call {
     struct deadline next_run;
     call_step *record, *announce; /* see call_commit */
     json_t *refusal;              /* takes the place of `reply`, with status 500 */
+    struct buf *listed;           /* from the request */
+    json_t *items;                /* a listing's items so far, between its steps */
     int64_t started_at;
     api_done *done;
     void *context;

@@ -18,7 +18,7 @@ struct console {
 static void send_reply(const struct relayed_call *call, unsigned status, const json_t *body)
 {
     struct buf text = {.limit = RELAY_LARGEST_REPLY};
-    json_write(&text, body, JSON_COMPACT);
+    api_write_body(&text, &call->listed, body);
     if (text.failed || frontend_backlog(call->relay->frontend) > RELAY_LARGEST_REPLY)
         relay_send(call, 503,
                    SLICE("{\"error\":\"reply_too_large\",\"message\":\"use vaultctl\"}"));

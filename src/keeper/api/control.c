@@ -36,7 +36,7 @@ struct caller {
     struct event *ready;
     struct h1_parser *parser;
     struct message request;
-    struct buf out;
+    struct buf listed, out;
 };
 
 struct control {
@@ -57,6 +57,7 @@ static void caller_free(struct caller *caller)
     close(caller->fd);
     h1_parser_free(caller->parser);
     message_free(&caller->request);
+    buf_free(&caller->listed);
     buf_free(&caller->out);
     caller->tag = 0;
     free(caller);
@@ -82,7 +83,8 @@ static void on_answer(void *context, unsigned status, json_t *body)
 {
     struct caller *caller = tag_check(context, CALLER_TAG);
     struct buf text = {.secret = true, .limit = LARGEST_REPLY};
-    json_write(&text, body, JSON_COMPACT);
+    api_write_body(&text, &caller->listed, body);
+    buf_free(&caller->listed);
     buf_add_byte(&text, '\n');
     if (text.failed) {
         status = 500;
@@ -143,7 +145,8 @@ static void take_input(struct caller *caller, struct slice input)
                                       .method = head->method,
                                       .target = head->target,
                                       .body = buf_slice(&caller->request.body),
-                                      .idempotency_key = head_value(head, "idempotency-key")};
+                                      .idempotency_key = head_value(head, "idempotency-key"),
+                                      .listed = &caller->listed};
         api_request(caller->control->keeper, &request, on_answer, caller);
     }
 }
@@ -195,6 +198,7 @@ static void on_connection(void *owner, int fd, struct address peer)
         .fd = fd,
         .parser = h1_parser_for_request(&head_limits),
         .request.body = {.secret = true, .limit = LARGEST_BODY},
+        .listed = {.secret = true, .limit = LARGEST_REPLY},
         .out.secret = true,
     };
     LIST_INSERT_HEAD(&control->callers, caller, link);

@@ -21,7 +21,9 @@ bool listing_read_after(struct call *call, struct slice value, struct error *err
 
 struct listing listing_begin(struct call *call)
 {
-    return (struct listing){.call = call, .items = json_array()};
+    json_t *items = call->items != NULL ? call->items : json_array();
+    call->items = NULL;
+    return (struct listing){.call = call, .items = items};
 }
 
 void listing_add(struct listing *listing, const char *position, json_t *item)
@@ -44,6 +46,15 @@ static bool listing_next(const struct listing *listing, struct index_walk *walk)
     return !listing->has_more && index_walk_next(listing->call->keeper->vault, walk);
 }
 
+/* Ends the step of a listing without pages, if the record at POSITION fills it. */
+static void count_visit(struct listing *listing, const char *position)
+{
+    if (listing->call->limit != 0 || ++listing->visited < LISTING_STEP)
+        return;
+    listing->has_more = true;
+    text_format(listing->last, sizeof listing->last, "%s", position);
+}
+
 void listing_add_groups(struct listing *listing, struct index_walk *walks, size_t count,
                         listing_describe *describe)
 {
@@ -64,18 +75,39 @@ void listing_add_groups(struct listing *listing, struct index_walk *walks, size_
         json_t *item = describe(listing->call, first.kind, first.name);
         if (item != NULL)
             listing_add(listing, first.position, item);
+        count_visit(listing, first.position);
     }
 }
 
-void listing_end(struct listing *listing)
+/* Returns false if the reply has grown too large to be sent, so that more steps are of no use. */
+static bool put_aside(struct listing *listing)
+{
+    struct buf *listed = listing->call->listed;
+    if (listed == NULL || json_array_size(listing->items) == 0)
+        return true;
+    if (buf_len(listed) > 0)
+        buf_add_byte(listed, ',');
+    json_write(listed, listing->items, JSON_COMPACT | JSON_EMBED);
+    json_array_clear(listing->items);
+    return !listed->failed;
+}
+
+bool listing_end(struct listing *listing)
 {
     struct call *call = listing->call;
+    if (call->limit == 0 && listing->has_more && put_aside(listing)) {
+        call->items = listing->items;
+        text_format(call->after, sizeof call->after, "%s", listing->last);
+        call_retry(call, 0);
+        return false;
+    }
     char next[2 * POSITION_SIZE];
     sodium_bin2hex(next, sizeof next, (const unsigned char *)listing->last, strlen(listing->last));
     call_set_reply(call, 200,
                    call->limit == 0 ? listing->items
                                     : json_pack("{so ss?}", "items", listing->items, "next",
                                                 listing->has_more ? next : NULL));
+    return true;
 }
 
 void call_reply_listing(struct call *call, enum record_kind kind,
@@ -86,8 +118,9 @@ void call_reply_listing(struct call *call, enum record_kind kind,
         json_t *record = NULL;
         (void)vault_get(call->keeper->vault, kind, slice_of(walk.name), &record);
         listing_add(&listing, walk.position, describe(walk.name, record));
+        count_visit(&listing, walk.position);
         json_decref(record);
     }
-    listing_end(&listing);
-    call_finish(call);
+    if (listing_end(&listing))
+        call_finish(call);
 }

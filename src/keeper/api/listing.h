@@ -1,14 +1,20 @@
-/* The answer of a route that lists: a page if the call has a `limit`, and otherwise everything. */
+/*
+ * The answer of a route that lists: a page if the call has a `limit`, and otherwise everything.
+ * Everything is gathered in steps, each a run of the route's handler, and the loop runs between
+ * them.
+ */
 #pragma once
 
 #include "keeper/api/call.h"
 
 #define LISTING_LARGEST_PAGE 1000
+#define LISTING_STEP 200
 
 struct listing {
     struct call *call;
     json_t *items;
     char last[POSITION_SIZE]; /* the position of the last item */
+    size_t visited;           /* records, in this step */
     bool has_more;
 };
 
@@ -25,8 +31,8 @@ typedef json_t *listing_describe(const struct call *call, enum record_kind kind,
 /* Adds the records of the WALKS' groups, merged by position, as far as the page goes. */
 void listing_add_groups(struct listing *listing, struct index_walk *walks, size_t count,
                         listing_describe *describe);
-/* Sets the call's reply, which takes the items. */
-void listing_end(struct listing *listing);
+/* Sets the call's reply, or else returns false and has the handler run again for the next step. */
+MUST_USE bool listing_end(struct listing *listing);
 
 /* Answers with the records of KIND. DESCRIBE gets NULL for a damaged one. */
 void call_reply_listing(struct call *call, enum record_kind kind,

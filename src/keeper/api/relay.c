@@ -31,6 +31,7 @@ static void on_answer(void *context, unsigned status, json_t *body)
     struct relayed_call *call = tag_check(context, RELAYED_TAG);
     call->relay->calls--;
     call->relay->reply(call, status, body);
+    buf_free(&call->listed);
     call->tag = 0;
     free(call);
 }
@@ -45,7 +46,10 @@ void relay_submit(const struct relayed_call *call, const struct api_request *req
     struct relayed_call *copy = must_alloc(sizeof *copy);
     *copy = *call;
     relay->calls++;
-    api_request(relay->keeper, request, on_answer, copy);
+    copy->listed = (struct buf){.secret = true, .limit = RELAY_LARGEST_REPLY};
+    struct api_request relayed = *request;
+    relayed.listed = &copy->listed;
+    api_request(relay->keeper, &relayed, on_answer, copy);
 }
 
 void relay_close(struct relay *relay)

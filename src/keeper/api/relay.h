@@ -29,6 +29,7 @@ struct relayed_call {
     struct relay *relay;
     uint64_t incarnation, id;
     struct relayed_caller caller;
+    struct buf listed; /* see struct api_request */
 };
 
 struct relayed_call relay_begin(struct relay *relay, const struct ipc_message *message);

@@ -71,7 +71,7 @@ static void record_refusal(const struct relayed_call *call, const json_t *body)
 static void send_reply(const struct relayed_call *call, unsigned status, const json_t *body)
 {
     struct buf text = {.secret = true, .limit = RELAY_LARGEST_REPLY};
-    json_write(&text, body, JSON_COMPACT);
+    api_write_body(&text, &call->listed, body);
     buf_add_byte(&text, '\n');
     if (status == 401 || status == 403)
         record_refusal(call, body);

@@ -21,12 +21,21 @@
 #define GROUP_USERS "u:"       /* a credential's name follows; it leaves out revoked sessions */
 
 /* Credentials. */
-#define GROUP_LOCAL "l"   /* those that read a file or run a command */
-#define GROUP_NAME "n:"   /* a name follows */
-#define GROUP_CLIENT "c:" /* a client registration's name follows */
+#define GROUP_LOCAL "l"    /* those that read a file or run a command */
+#define GROUP_NAME "n:"    /* a name follows */
+#define GROUP_CLIENT "c:"  /* a client registration's name follows */
+#define GROUP_LENDERS "h:" /* a name follows; those that are shared */
+/* Those with a token endpoint. A position is the record's name, a tab, a mark, and the URL. */
+#define GROUP_ENDPOINTS "t"
+#define MARK_SHARED 's'
+#define MARK_NOT_SHARED 'o'
+
+/* Credentials, guards and client registrations. */
+#define GROUP_APPLIED "m"   /* those that some manifest stored */
+#define GROUP_MANIFEST "m:" /* a manifest's name follows */
 
 /* Accounts. */
 #define GROUP_SESSION "s:" /* the id of the session that holds them follows */
 
-/* No position is as long as this, unless its record's name is damaged. */
+/* No position is as long as this, unless it holds a URL or its record's name is damaged. */
 #define POSITION_SIZE 1024

@@ -1,5 +1,6 @@
 #include "keeper/credentials/manifest_plan.h"
 
+#include "keeper/core/groups.h"
 #include "keeper/credentials/manifest.h"
 #include "keeper/credentials/provision.h"
 #include "keeper/credentials/renewer.h"
@@ -43,28 +44,59 @@ static const json_t *mark_of(const json_t *record, const char *member)
     return json_object_get(json_object_get(record, MARK), member);
 }
 
-/* A damaged record is an empty object. */
-static json_t *load_shelf(const struct vault *vault, enum shelf shelf)
+const char *manifest_of(const json_t *record)
 {
-    json_t *records = json_object();
-    for (struct vault_walk walk = {0}; vault_walk_next(vault, shelves[shelf].kind, &walk);) {
-        json_t *record = walk.record != NULL ? json_incref(walk.record) : json_object();
-        ENSURE(json_object_set_new_nocheck(records, walk.name, record) == 0);
-    }
-    return records;
+    return json_string_value(mark_of(record, "name"));
 }
 
-/* Leaves out this manifest's own records, so that each one it no longer lists is removed. */
-static json_t *without_own(const struct manifest_plan *plan, json_t *records)
+/*
+ * Brings a record into the plan, if KEY names one. A damaged record is an empty object. This
+ * manifest's own are left out of `after`, so that each one it no longer lists is removed.
+ */
+static void load(struct manifest_plan *plan, enum shelf shelf, const char *key)
 {
-    json_t *others = json_object();
-    for (void *at = json_object_iter(records); at != NULL;
-         at = json_object_iter_next(records, at)) {
-        json_t *record = json_object_iter_value(at);
-        if (!slice_is(slice_of(json_string_value(mark_of(record, "name"))), plan->name))
-            ENSURE(json_object_set_nocheck(others, json_object_iter_key(at), record) == 0);
+    json_t *record = NULL;
+    if (key == NULL || json_object_get(plan->before[shelf], key) != NULL ||
+        vault_get(plan->keeper->vault, shelves[shelf].kind, slice_of(key), &record) ==
+            RECORD_MISSING)
+        return;
+    record = record != NULL ? record : json_object();
+    ENSURE(json_object_set_new_nocheck(plan->before[shelf], key, record) == 0);
+    if (!slice_is(slice_of(manifest_of(record)), plan->name))
+        ENSURE(json_object_set_nocheck(plan->after[shelf], key, record) == 0);
+}
+
+static void load_group(struct manifest_plan *plan, enum shelf shelf, const char *group,
+                       const char *detail)
+{
+    for (struct index_walk walk = {shelves[shelf].kind, group, .detail = detail};
+         index_walk_next(plan->keeper->vault, &walk);)
+        load(plan, shelf, walk.name);
+}
+
+/* Loads the users of each of CLIENTS that the plan changes. */
+static void load_users(struct manifest_plan *plan, json_t *clients)
+{
+    for (void *at = json_object_iter(clients); at != NULL;
+         at = json_object_iter_next(clients, at)) {
+        const char *name = json_object_iter_key(at);
+        if (json_object_get(plan->before[SHELF_CLIENTS], name) !=
+            json_object_get(plan->after[SHELF_CLIENTS], name))
+            load_group(plan, SHELF_CREDENTIALS, GROUP_CLIENT, name);
     }
-    return others;
+}
+
+/* Loads the records that ENTRY replaces, uses or could conflict with. */
+static void load_for_entry(struct manifest_plan *plan, const struct entry *entry)
+{
+    if (entry->shelf == SHELF_CLIENTS) {
+        load(plan, SHELF_CLIENTS, entry->key.text);
+        return;
+    }
+    load(plan, SHELF_CREDENTIALS, entry->key.text);
+    load(plan, SHELF_GUARDS, entry->key.text);
+    load(plan, SHELF_CLIENTS, json_text(entry->request, "client"));
+    load_group(plan, SHELF_CREDENTIALS, GROUP_LENDERS, entry->name);
 }
 
 static const json_t *registration_of(const struct manifest_plan *plan, const json_t *credential)
@@ -121,8 +153,7 @@ static bool plan_entry(struct manifest_plan *plan, const struct entry *entry, st
 {
     json_t *after = plan->after[entry->shelf];
     json_t *old = json_object_get(plan->before[entry->shelf], entry->key.text);
-    const char *holder =
-        json_string_value(mark_of(json_object_get(after, entry->key.text), "name"));
+    const char *holder = manifest_of(json_object_get(after, entry->key.text));
     if (holder != NULL)
         return strcmp(holder, plan->name) == 0
                    ? FAIL(error, "it is listed twice: remove one")
@@ -167,8 +198,7 @@ static bool identify(struct entry *entry, const json_t *item, struct error *erro
 static bool plan_shelf(struct manifest_plan *plan, enum shelf shelf, const json_t *items,
                        struct error *error)
 {
-    plan->before[shelf] = load_shelf(plan->keeper->vault, shelf);
-    plan->after[shelf] = without_own(plan, plan->before[shelf]);
+    load_group(plan, shelf, GROUP_MANIFEST, plan->name);
     for (size_t i = 0; i < json_array_size(items); i++) {
         struct entry entry = {.shelf = shelf};
         if (!identify(&entry, json_array_get(items, i), error))
@@ -176,6 +206,7 @@ static bool plan_shelf(struct manifest_plan *plan, enum shelf shelf, const json_
         entry.request = json_copy(json_array_get(items, i));
         (void)json_object_del(entry.request, "name");
         (void)json_object_del(entry.request, "owner");
+        load_for_entry(plan, &entry);
         bool ok = plan_entry(plan, &entry, error);
         json_decref(entry.request);
         if (!ok)
@@ -217,6 +248,16 @@ static bool check_credentials(const struct manifest_plan *plan, struct error *er
     return at == NULL;
 }
 
+/* Counts the owner's guards that the plan has not loaded, and therefore leaves alone. */
+static json_int_t count_other_guards(const struct manifest_plan *plan, const char *owner)
+{
+    json_int_t count = 0;
+    for (struct index_walk walk = {RECORD_GUARD, GROUP_OWNER, .detail = owner};
+         index_walk_next(plan->keeper->vault, &walk);)
+        count += json_object_get(plan->before[SHELF_GUARDS], walk.name) == NULL;
+    return count;
+}
+
 static bool check_guards(const struct manifest_plan *plan, struct error *error)
 {
     json_t *all = plan->after[SHELF_GUARDS];
@@ -226,7 +267,8 @@ static bool check_guards(const struct manifest_plan *plan, struct error *error)
          at = json_object_iter_next(all, at)) {
         char name[CREDENTIAL_NAME_SIZE];
         const char *owner = credential_key_split(json_object_iter_key(at), name);
-        count = json_get_integer(counts, owner) + 1;
+        count = json_get_integer(counts, owner);
+        count = (count > 0 ? count : count_other_guards(plan, owner)) + 1;
         ENSURE(json_object_set_new_nocheck(counts, owner, json_integer(count)) == 0);
     }
     json_decref(counts);
@@ -249,9 +291,15 @@ bool manifest_plan_make(struct manifest_plan *plan, const json_t *body, struct e
     if (!credential_check_name(plan->name, error))
         return FAIL(error, "a manifest is named like a credential, and %s", error->text);
     for (enum shelf shelf = 0; shelf < SHELF_COUNT; shelf++) {
+        plan->before[shelf] = json_object();
+        plan->after[shelf] = json_object();
+    }
+    for (enum shelf shelf = 0; shelf < SHELF_COUNT; shelf++) {
         if (!plan_shelf(plan, shelf, json_object_get(body, shelves[shelf].section), error))
             return false;
     }
+    load_users(plan, plan->before[SHELF_CLIENTS]);
+    load_users(plan, plan->after[SHELF_CLIENTS]);
     return check_credentials(plan, error) && check_guards(plan, error);
 }
 
@@ -266,11 +314,7 @@ void manifest_plan_free(struct manifest_plan *plan)
 bool manifest_was_applied(const struct vault *vault)
 {
     bool found = false;
-    for (enum shelf shelf = 0; shelf < SHELF_COUNT; shelf++) {
-        json_t *all = load_shelf(vault, shelf);
-        for (void *at = json_object_iter(all); at != NULL; at = json_object_iter_next(all, at))
-            found |= mark_of(json_object_iter_value(at), "name") != NULL;
-        json_decref(all);
-    }
+    for (enum shelf shelf = 0; shelf < SHELF_COUNT; shelf++)
+        found |= index_has(vault, (struct index_walk){shelves[shelf].kind, .group = GROUP_APPLIED});
     return found;
 }

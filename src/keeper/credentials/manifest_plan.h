@@ -28,7 +28,10 @@ struct manifest_plan {
     uint64_t largest_secret;
 
     const char *name;
-    /* Every record, by its name in the vault. One that stays is the same object in both. */
+    /*
+     * The manifest's records and those that bear on them, by their names in the vault. One that
+     * stays is the same object in both.
+     */
     json_t *before[SHELF_COUNT], *after[SHELF_COUNT];
     size_t unchanged; /* of the manifest's entries */
     bool must_wait;   /* a refresh token that is to be kept is being rotated: plan again later */
@@ -39,5 +42,7 @@ MUST_USE bool manifest_plan_make(struct manifest_plan *plan, const json_t *body,
                                  struct error *error);
 void manifest_plan_free(struct manifest_plan *plan);
 
+/* The name of the manifest that stored RECORD, or NULL. */
+const char *manifest_of(const json_t *record);
 /* Whether the vault has a record from some manifest. */
 bool manifest_was_applied(const struct vault *vault);

@@ -1,5 +1,6 @@
 #include "keeper/credentials/token_endpoints.h"
 
+#include "keeper/core/groups.h"
 #include "keeper/core/workers.h"
 #include "policy/judge/token_endpoints.h"
 #include "vault/credential/credential.h"
@@ -18,31 +19,24 @@ static void send_list(struct keeper *keeper, struct buf *list)
     buf_free(list);
 }
 
-/* Adds nothing for a credential that has no endpoint, unless it HAD_ONE. */
-static void add_endpoint(const struct vault *vault, struct buf *list, const char *name,
-                         const char *owner, bool had_one)
+static void add_endpoint(struct buf *list, const char *name, const char *owner, bool is_shared,
+                         const char *url)
 {
-    json_t *record = NULL;
-    (void)credential_get(vault, name, owner, &record);
-    const char *url = json_text(record, "token_url");
-    bool is_shared = json_is_true(json_object_get(record, "shared"));
-    if (url != NULL || had_one) {
-        ipc_list_add(list, slice_of(name));
-        ipc_list_add(list, slice_of(owner));
-        ipc_list_add(list, slice_of(is_shared ? "shared" : ""));
-        ipc_list_add(list, slice_head(slice_of(url), TOKEN_ENDPOINT_LONGEST_URL));
-    }
-    json_decref(record);
+    ipc_list_add(list, slice_of(name));
+    ipc_list_add(list, slice_of(owner));
+    ipc_list_add(list, slice_of(is_shared ? "shared" : ""));
+    ipc_list_add(list, slice_head(slice_of(url), TOKEN_ENDPOINT_LONGEST_URL));
 }
 
 void token_endpoints_announce(struct keeper *keeper)
 {
     struct buf list = {0};
-    struct table_cursor cursor = {0};
-    for (const char *key; (key = vault_next(keeper->vault, RECORD_CREDENTIAL, &cursor)) != NULL;) {
+    for (struct index_walk walk = {RECORD_CREDENTIAL, .group = GROUP_ENDPOINTS};
+         index_walk_next(keeper->vault, &walk);) {
         char name[CREDENTIAL_NAME_SIZE];
-        const char *owner = credential_key_split(key, name);
-        add_endpoint(keeper->vault, &list, name, owner, false);
+        const char *owner = credential_key_split(walk.name, name);
+        const char *mark = &walk.position[strlen(walk.name) + 1];
+        add_endpoint(&list, name, owner, mark[0] == MARK_SHARED, &mark[1]);
         if (buf_len(&list) >= FULL_NOTICE)
             send_list(keeper, &list);
     }
@@ -53,6 +47,11 @@ void token_endpoints_update(struct keeper *keeper, const char *name, const char 
                             const json_t *old)
 {
     struct buf list = {0};
-    add_endpoint(keeper->vault, &list, name, owner, json_text(old, "token_url") != NULL);
+    json_t *record = NULL;
+    (void)credential_get(keeper->vault, name, owner, &record);
+    const char *url = json_text(record, "token_url");
+    if (url != NULL || json_text(old, "token_url") != NULL)
+        add_endpoint(&list, name, owner, json_is_true(json_object_get(record, "shared")), url);
+    json_decref(record);
     send_list(keeper, &list);
 }

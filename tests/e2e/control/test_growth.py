@@ -72,6 +72,7 @@ def test_vaultctl_lists_more_than_a_page_with_the_proxy_up_or_down(proxy, api):
     assert proxy.control("PUT", "/v1/manifest", {"version": 1, "credentials": [
         {"name": name, "hosts": [api.dest], "secret": make_secret()} for name in names]
     }).status == 200
+    assert [each["name"] for each in proxy.control("GET", "/v1/credentials").json()] == names
     for then in proxy.stop, lambda: None:
         listed = json.loads(proxy.vaultctl("list", "--json").stdout)
         assert [each["name"] for each in listed] == names

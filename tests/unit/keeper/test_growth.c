@@ -1,9 +1,13 @@
 /* A call's cost is counted in the records that it opens, in a small vault and in a large one. */
 #include "keeper/api/api.h"
+#include "keeper/api/listing.h"
 #include "keeper/core/groups.h"
+#include "keeper/credentials/manifest_plan.h"
+#include "keeper/credentials/token_endpoints.h"
 #include "keeper/sweep.h"
 #include "tests/unit/keepers.h"
 #include "vault/credential/credential.h"
+#include "vault/reseal.h"
 
 #include <event2/event.h>
 
@@ -30,11 +34,11 @@ static void on_reply(void *context, unsigned status, json_t *body)
     *(json_t **)context = json_incref(body);
 }
 
-static json_t *call(const char *method, const char *target)
+static json_t *call(const char *method, const char *target, const char *body)
 {
     json_t *reply = NULL;
     size_t notices = noticed_count;
-    api_call(keeper, 0, slice_of(method), slice_of(target), SLICE(""), on_reply, &reply);
+    api_call(keeper, 0, slice_of(method), slice_of(target), slice_of(body), on_reply, &reply);
     while (reply == NULL) {
         assert_int_equal(event_base_loop(keeper->base, EVLOOP_ONCE), 0);
         if (noticed_count > notices && noticed.type == IPC_BARRIER)
@@ -46,7 +50,7 @@ static json_t *call(const char *method, const char *target)
 static size_t cost_of(const char *method, const char *target)
 {
     opened = 0;
-    json_decref(call(method, target));
+    json_decref(call(method, target, ""));
     return opened;
 }
 
@@ -120,6 +124,133 @@ static void a_call_opens_no_more_records_in_a_large_vault(void **state)
     assert_true(small[0] > 0 && cost_of("GET", "/v1/sessions?all=true") > MANY);
     for (size_t i = 0; i < COUNT_OF(small); i++)
         assert_int_equal(large[i], small[i]);
+}
+
+/* Applies a manifest with one credential and one guard. */
+static size_t cost_of_applying(const char *secret)
+{
+    char body[256];
+    text_format(body, sizeof body,
+                "{\"version\":1,\"guards\":[{\"name\":\"g\",\"value\":\"%s\"}],\"credentials\":"
+                "[{\"name\":\"api\",\"secret\":\"%s\",\"hosts\":[\"a.test\"]}]}",
+                secret, secret);
+    opened = 0;
+    struct manifest_plan plan = {.keeper = keeper, .largest_secret = 100};
+    struct error error;
+    json_t *manifest = json_read(slice_of(body), &error);
+    struct write_batch batch = {0};
+    if (!manifest_plan_make(&plan, manifest, &error))
+        fail_msg("%s", error.text);
+    write_batch_add(&batch, RECORD_CREDENTIAL, "api/",
+                    json_object_get(plan.after[SHELF_CREDENTIALS], "api/"));
+    write_batch_add(&batch, RECORD_GUARD, "g/", json_object_get(plan.after[SHELF_GUARDS], "g/"));
+    commit(&batch);
+    manifest_plan_free(&plan);
+    json_decref(manifest);
+    assert_true(manifest_was_applied(keeper->vault));
+    return opened;
+}
+
+static void a_manifest_and_a_new_gateway_open_no_more_in_a_large_vault(void **state)
+{
+    (void)state;
+    vault_build_indexes(keeper->vault);
+    assert_false(manifest_was_applied(keeper->vault));
+    (void)cost_of_applying("made-up-value-number-1");
+    size_t small = cost_of_applying("made-up-value-number-2");
+    fill(0, MANY);
+    assert_int_equal(cost_of_applying("made-up-value-number-3"), small);
+
+    struct write_batch batch = {0};
+    json_t *grant = json_pack("{ss sb}", "token_url", "https://a.test/token", "shared", true);
+    write_batch_add(&batch, RECORD_CREDENTIAL, "grant/bob", grant);
+    commit(&batch);
+    json_decref(grant);
+    struct buf expected = {0};
+    token_endpoints_update(keeper, "grant", "bob", NULL);
+    buf_add(&expected, noticed.token_endpoints.endpoints);
+    opened = noticed_count = 0;
+    token_endpoints_announce(keeper);
+    assert_int_equal(opened, 0);
+    assert_int_equal(noticed_count, 1);
+    assert_true(slice_equal(noticed.token_endpoints.endpoints, buf_slice(&expected)));
+    buf_free(&expected);
+}
+
+static void a_listing_without_pages_lets_other_calls_through(void **state)
+{
+    (void)state;
+    fill(0, MANY);
+    json_t *paged = call("GET", "/v1/credentials?limit=1000", "");
+    const json_t *page = json_object_get(paged, "items");
+    assert_int_equal(json_array_size(page), MANY);
+    struct buf listed = {0};
+    struct buf text = {0};
+    json_t *rest = NULL;
+    struct api_request request = {
+        .method = SLICE("GET"), .target = SLICE("/v1/credentials"), .listed = &listed};
+    api_request(keeper, &request, on_reply, &rest);
+    json_decref(call("GET", "/v1/clients", ""));
+    assert_null(rest);
+    json_t *whole = call("GET", "/v1/credentials", "");
+    assert_true(json_equal(whole, page));
+    assert_in_range(json_array_size(rest), 0, LISTING_STEP);
+    api_write_body(&text, &listed, rest);
+    struct error error;
+    json_t *written = json_read(buf_slice(&text), &error);
+    assert_true(json_equal(written, page));
+    json_decref(written);
+    json_decref(whole);
+    json_decref(rest);
+    json_decref(paged);
+    buf_free(&listed);
+    buf_free(&text);
+}
+
+static void expect_success(void *context, const struct error *error)
+{
+    (void)context;
+    assert_null(error);
+}
+
+static void a_rekey_goes_in_steps_and_keeps_what_changes_meanwhile(void **state)
+{
+    (void)state;
+    struct error error;
+    struct master_recipe recipe = master_recipe_new(MASTER_KEY_FILE);
+    struct master_source source = {.key_file = "next.key"};
+    struct master *next = master_obtain(&recipe, &source, true, &error);
+    vault_build_indexes(keeper->vault);
+    fill(0, MANY);
+    assert_false(vault_reseal_some(keeper->vault, next, &error));
+    assert_false(vault_reseal_some(keeper->vault, next, next));
+    vault_cancel_reseal(keeper->vault, &error);
+
+    opened = 0;
+    assert_false(vault_reseal_some(keeper->vault, next, next));
+    assert_int_equal(opened, RESEAL_STEP);
+    fill(0, MANY / 2);
+    while (!vault_reseal_some(keeper->vault, next, next))
+        continue;
+    struct session_secret late = begin("bob", NULL, HOUR_MS);
+    json_t *before = call("GET", "/v1/credentials", "");
+    opened = 0;
+    assert_true(vault_rekey(keeper->vault, next, expect_success, next, &error));
+    settle();
+    assert_in_range(opened, 1, 3);
+    assert_int_equal(rename("next.key", "master.key"), 0);
+    for (int round = 0; round < 2; round++) {
+        json_t *after = call("GET", "/v1/credentials", "");
+        json_t *session = NULL;
+        assert_true(json_equal(before, after));
+        assert_int_equal(vault_get(keeper->vault, RECORD_SESSION, slice_of(late.id), &session),
+                         RECORD_FOUND);
+        json_decref(session);
+        json_decref(after);
+        keeper_restart();
+    }
+    json_decref(before);
+    master_free(next);
 }
 
 static size_t count_of(enum record_kind kind)
@@ -216,6 +347,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         KEEPER_TEST(a_call_opens_no_more_records_in_a_large_vault),
+        KEEPER_TEST(a_manifest_and_a_new_gateway_open_no_more_in_a_large_vault),
+        KEEPER_TEST(a_listing_without_pages_lets_other_calls_through),
+        KEEPER_TEST(a_rekey_goes_in_steps_and_keeps_what_changes_meanwhile),
         KEEPER_TEST(a_sweep_goes_in_steps_and_misses_nothing),
         KEEPER_TEST(a_revocation_that_is_not_stored_shows_in_the_index),
         KEEPER_TEST(a_walk_gives_what_a_plain_list_does),

@@ -60,7 +60,8 @@ static void route_approval_list(struct call *call)
                               .live_at = call->all ? 0 : clock_wall()};
     listing_add_groups(&listing, &walk, 1, describe_listed);
     json_decref(session);
-    listing_end(&listing);
+    if (!listing_end(&listing))
+        return;
     if (call->watch)
         approval_watchers_note(keeper, call->session, call->owner, on_watch_noted, call);
     else

@@ -85,8 +85,8 @@ static void route_credential_list(struct call *call)
     struct index_walk walks[] = {walk, walk};
     walks[1].kind = RECORD_GUARD;
     listing_add_groups(&listing, walks, COUNT_OF(walks), describe_listed);
-    listing_end(&listing);
-    call_finish(call);
+    if (listing_end(&listing))
+        call_finish(call);
 }
 
 static void record_change(struct call *call)

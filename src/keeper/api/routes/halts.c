@@ -200,8 +200,8 @@ static void route_halt_list(struct call *call)
         listing_add(&listing, position, json_incref(halt));
     }
     json_decref(halts);
-    listing_end(&listing);
-    call_finish(call);
+    if (listing_end(&listing))
+        call_finish(call);
 }
 
 static void record_resume(struct call *call)

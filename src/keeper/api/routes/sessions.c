@@ -281,8 +281,8 @@ static void route_session_list(struct call *call)
         {RECORD_SESSION, .group = GROUP_DAMAGED},
     };
     listing_add_groups(&listing, walks, is_of_owner ? 2 : 1, describe_listed);
-    listing_end(&listing);
-    call_finish(call);
+    if (listing_end(&listing))
+        call_finish(call);
 }
 
 static bool find_session(struct call *call, json_t **session)

@@ -1,6 +1,18 @@
 /* Changes the master key, and records a backup in the audit log. */
 #include "keeper/api/routes/routes.h"
 #include "keeper/replica/replica.h"
+#include "vault/reseal.h"
+
+struct rekey_state {
+    struct call *call; /* set once the vault reseals for it */
+};
+
+static void rekey_state_free(void *state)
+{
+    const struct call *call = ((struct rekey_state *)state)->call;
+    if (call != NULL)
+        vault_cancel_reseal(call->keeper->vault, call);
+}
 
 /* Returns NULL unless the member is a master key as master_write gives it. */
 static struct master *master_in(const json_t *body, const char *member)
@@ -27,6 +39,11 @@ static void rekey(struct call *call, const struct master *next)
     struct vault *vault = call->keeper->vault;
     struct error error;
     char id[MASTER_ID_SIZE];
+    ((struct rekey_state *)call->state)->call = call;
+    if (!vault_reseal_some(vault, next, call)) {
+        call_retry(call, 0);
+        return;
+    }
     master_id(next, id);
     call_set_reply(call, 200, json_object());
     json_put(call->reply, "kind",
@@ -85,7 +102,8 @@ static void route_backup_record(struct call *call)
 }
 
 const struct route upkeep_routes[] = {
-    {"POST", "/v1/rekey", TAKES_BODY | RECORDS | NEEDS_WRITE_LOCK, .handle = route_rekey},
+    {"POST", "/v1/rekey", TAKES_BODY | RECORDS | NEEDS_WRITE_LOCK, .handle = route_rekey,
+     .state_size = sizeof(struct rekey_state), .free_state = rekey_state_free},
     {"POST", "/v1/backups", TAKES_BODY | RECORDS, .handle = route_backup_record},
     {0},
 };
