@@ -79,8 +79,9 @@ static void note_host_precedent(struct precedent *found, struct approval *at, co
 static struct precedent find_precedent(struct keeper *keeper, const json_t *draft)
 {
     struct precedent found = {0};
-    for (struct approval *at = approvals_next(keeper, NULL); at != NULL;
-         at = approvals_next(keeper, at)) {
+    const char *owner = json_text(draft, "owner");
+    for (struct approval *at = approvals_next_of(keeper, owner, NULL); at != NULL;
+         at = approvals_next_of(keeper, owner, at)) {
         if (approval_is_by_unlisted(draft))
             note_host_precedent(&found, at, draft);
         if (!approval_shares(at->record, draft, "session"))

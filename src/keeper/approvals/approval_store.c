@@ -4,6 +4,7 @@
 #include "keeper/approvals/approval_hooks.h"
 #include "keeper/approvals/approval_waiters.h"
 #include "keeper/approvals/approval_watchers.h"
+#include "keeper/core/groups.h"
 #include "keeper/halts/halts.h"
 #include "keeper/sessions/session.h"
 #include "vault/sharing.h"
@@ -18,8 +19,10 @@ struct approvals {
     struct keeper *keeper;
     TAILQ_HEAD(approval_list, approval) all;
     struct table by_id;
-    json_t *unstored; /* its keys are the ids whose rows are out of date */
-    size_t commits;   /* under way */
+    struct table by_owner;          /* each value is a list that is not empty */
+    struct approval *next_to_sweep; /* NULL stands for the first */
+    json_t *unstored;               /* its keys are the ids whose rows are out of date */
+    size_t commits;                 /* under way */
     struct deadline sweep;
 };
 
@@ -32,6 +35,37 @@ struct change {
     void *context;
 };
 
+static struct slice owner_of(const struct approval *approval)
+{
+    return slice_of(json_text(approval->record, "owner"));
+}
+
+static void add_to_owner(struct approvals *approvals, struct approval *approval)
+{
+    struct approval_list *list = table_get(&approvals->by_owner, owner_of(approval));
+    if (list == NULL) {
+        list = must_alloc(sizeof *list);
+        TAILQ_INIT(list);
+        table_put(&approvals->by_owner, owner_of(approval), list);
+    }
+    struct approval *older = TAILQ_LAST(list, approval_list);
+    while (older != NULL && json_get_integer(older->record, "created_at") >
+                                json_get_integer(approval->record, "created_at"))
+        older = TAILQ_PREV(older, approval_list, link_of_owner);
+    if (older != NULL)
+        TAILQ_INSERT_AFTER(list, older, approval, link_of_owner);
+    else
+        TAILQ_INSERT_HEAD(list, approval, link_of_owner);
+}
+
+static void remove_from_owner(struct approvals *approvals, struct approval *approval)
+{
+    struct approval_list *list = table_get(&approvals->by_owner, owner_of(approval));
+    TAILQ_REMOVE(list, approval, link_of_owner);
+    if (TAILQ_EMPTY(list))
+        free(table_remove(&approvals->by_owner, owner_of(approval)));
+}
+
 static struct approval *insert(struct approvals *approvals, json_t *record)
 {
     struct approval *approval = must_alloc(sizeof *approval);
@@ -39,6 +73,7 @@ static struct approval *insert(struct approvals *approvals, json_t *record)
     approval->record = record;
     TAILQ_INIT(&approval->waiters);
     table_put(&approvals->by_id, slice_of(approval->id), approval);
+    add_to_owner(approvals, approval);
     struct approval *older = TAILQ_LAST(&approvals->all, approval_list);
     while (older != NULL && json_get_integer(older->record, "created_at") >
                                 json_get_integer(approval->record, "created_at"))
@@ -59,11 +94,16 @@ static struct approvals *approvals_of(struct keeper *keeper)
     *approvals =
         (struct approvals){.tag = APPROVALS_TAG, .keeper = keeper, .unstored = json_object()};
     TAILQ_INIT(&approvals->all);
-    for (struct vault_walk walk = {0}; vault_walk_next(keeper->vault, RECORD_APPROVAL, &walk);) {
-        if (approval_state_of(walk.record) != APPROVAL_STATE_COUNT) {
-            insert(approvals, json_incref(walk.record));
+    /* In order of age, each goes to the end of its lists without a search. */
+    for (struct index_walk walk = {RECORD_APPROVAL, .group = GROUP_ALL};
+         index_walk_next(keeper->vault, &walk);) {
+        json_t *record = NULL;
+        (void)vault_get(keeper->vault, RECORD_APPROVAL, slice_of(walk.name), &record);
+        if (approval_state_of(record) != APPROVAL_STATE_COUNT) {
+            insert(approvals, record);
             continue;
         }
+        json_decref(record);
         diag_log("the record of approval %s is damaged, so it is void", walk.name);
         ENSURE(json_object_set_new_nocheck(approvals->unstored, walk.name, json_true()) == 0);
     }
@@ -102,6 +142,18 @@ struct approval *approvals_next(struct keeper *keeper, const struct approval *af
     return next;
 }
 
+struct approval *approvals_next_of(struct keeper *keeper, const char *owner,
+                                   const struct approval *after)
+{
+    struct approval_list *list = table_get(&approvals_of(keeper)->by_owner, slice_of(owner));
+    if (list == NULL)
+        return NULL;
+    struct approval *next = after != NULL ? TAILQ_NEXT(after, link_of_owner) : TAILQ_FIRST(list);
+    while (next != NULL && has_expired(next))
+        next = TAILQ_NEXT(next, link_of_owner);
+    return next;
+}
+
 struct approval *approvals_find(struct keeper *keeper, struct slice id)
 {
     struct approval *approval = table_get(&approvals_of(keeper)->by_id, id);
@@ -125,7 +177,10 @@ enum approval_state approvals_state(const struct approval *approval)
 static void forget(struct approvals *approvals, struct approval *approval, enum reason answer)
 {
     approval_waiters_answer(approval, approval->id, answer, false);
+    if (approvals->next_to_sweep == approval)
+        approvals->next_to_sweep = TAILQ_NEXT(approval, link);
     TAILQ_REMOVE(&approvals->all, approval, link);
+    remove_from_owner(approvals, approval);
     table_remove(&approvals->by_id, slice_of(approval->id));
     json_decref(approval->record);
     json_decref(approval->next);
@@ -317,26 +372,40 @@ static const char *cause_to_end(const struct approvals *approvals, const struct 
     return has_expired(approval) ? "expired" : NULL;
 }
 
+static struct approval *first_to_sweep(const struct approvals *approvals)
+{
+    return approvals->next_to_sweep != NULL ? approvals->next_to_sweep
+                                            : TAILQ_FIRST(&approvals->all);
+}
+
+/* One that the sweep has yet to reach allows nothing, since approvals_find checks it too. */
 static void sweep(void *context, struct write_batch *unused)
 {
     (void)unused;
     struct approvals *approvals = tag_check(context, APPROVALS_TAG);
-    for (struct approval *approval = TAILQ_FIRST(&approvals->all), *next; approval != NULL;
-         approval = next) {
+    approvals->next_to_sweep = first_to_sweep(approvals);
+    for (size_t live = 0; approvals->next_to_sweep != NULL && live < APPROVALS_SWEEP_STEP;) {
+        struct approval *approval = approvals->next_to_sweep;
         const char *cause = cause_to_end(approvals, approval);
-        next = TAILQ_NEXT(approval, link);
+        approvals->next_to_sweep = TAILQ_NEXT(approval, link);
         if (cause != NULL)
             end(approvals, approval, cause);
+        else
+            live++;
     }
     flush(approvals);
 }
 
-static bool needs_sweep(const struct approvals *approvals)
+/* Moves the sweep on, as far as it would have nothing to do. */
+static bool needs_sweep(struct approvals *approvals)
 {
-    const struct approval *approval = TAILQ_FIRST(&approvals->all);
-    while (approval != NULL && cause_to_end(approvals, approval) == NULL)
-        approval = TAILQ_NEXT(approval, link);
-    return approval != NULL || json_object_size(approvals->unstored) > 0;
+    approvals->next_to_sweep = first_to_sweep(approvals);
+    for (size_t live = 0; approvals->next_to_sweep != NULL && live < APPROVALS_SWEEP_STEP; live++) {
+        if (cause_to_end(approvals, approvals->next_to_sweep) != NULL)
+            return true;
+        approvals->next_to_sweep = TAILQ_NEXT(approvals->next_to_sweep, link);
+    }
+    return json_object_size(approvals->unstored) > 0;
 }
 
 /* The approval stays pending, so a person who comes back can still answer it for a retry. */
@@ -431,6 +500,7 @@ void approvals_free(struct keeper *keeper)
     }
     approval_waiters_free(keeper);
     table_free(&approvals->by_id, NULL);
+    table_free(&approvals->by_owner, NULL);
     json_decref(approvals->unstored);
     approvals->tag = 0;
     free(approvals);

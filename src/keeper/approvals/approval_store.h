@@ -10,8 +10,11 @@
 
 #include <sys/queue.h>
 
+/* Each second, the sweep goes on from where it was until it has seen this many that are live. */
+#define APPROVALS_SWEEP_STEP 200
+
 struct approval {
-    TAILQ_ENTRY(approval) link;
+    TAILQ_ENTRY(approval) link, link_of_owner;
     char id[IPC_APPROVAL_ID_SIZE];
     json_t *record;
     json_t *next; /* while it is being stored, the record that will take its place */
@@ -32,6 +35,9 @@ void approvals_free(struct keeper *keeper);
  * approval's session may have ended.
  */
 struct approval *approvals_next(struct keeper *keeper, const struct approval *after);
+/* The same, among those of one owner. */
+struct approval *approvals_next_of(struct keeper *keeper, const char *owner,
+                                   const struct approval *after);
 /* Returns NULL unless the approval is live, and so is its session if it needs one. */
 struct approval *approvals_find(struct keeper *keeper, struct slice id);
 /* Returns the state, counting a use or a denial that is still being stored. */

@@ -1,6 +1,7 @@
 /* A call's cost is counted in the records that it opens, in a small vault and in a large one. */
 #include "keeper/api/api.h"
 #include "keeper/api/listing.h"
+#include "keeper/approvals/approval_store.h"
 #include "keeper/core/groups.h"
 #include "keeper/credentials/manifest_plan.h"
 #include "keeper/credentials/token_endpoints.h"
@@ -278,6 +279,37 @@ static void a_sweep_goes_in_steps_and_misses_nothing(void **state)
     assert_true(vault_has(keeper->vault, RECORD_FAMILY, slice_of(kept.id)));
 }
 
+static void the_sweep_of_approvals_goes_in_steps_and_misses_nothing(void **state)
+{
+    (void)state;
+    struct session_secret live = begin("alice", NULL, HOUR_MS);
+    struct write_batch batch = {0};
+    const size_t count = APPROVALS_SWEEP_STEP + 10;
+    for (size_t i = 0; i <= count; i++) {
+        char id[IPC_APPROVAL_ID_SIZE];
+        text_format(id, sizeof id, "a-%016zx", i);
+        json_t *record =
+            json_pack("{si ss ss ss ss sI}", "v", 1, "id", id, "state", "pending", "session",
+                      i < count ? live.id : "s-0", "owner", i < count ? "alice" : "bob",
+                      "expires_at", (json_int_t)(clock_wall() + HOUR_MS));
+        write_batch_add(&batch, RECORD_APPROVAL, id, record);
+        json_decref(record);
+    }
+    commit(&batch);
+    approvals_start(keeper);
+    const struct approval *ended = approvals_next_of(keeper, "bob", NULL);
+    assert_null(approvals_next_of(keeper, "bob", ended));
+    assert_null(approvals_find(keeper, slice_of(ended->id)));
+    opened = 0;
+    while (opened == 0)
+        assert_int_equal(event_base_loop(keeper->base, EVLOOP_ONCE), 0);
+    assert_ptr_equal(approvals_next_of(keeper, "bob", NULL), ended);
+    while (count_of(RECORD_APPROVAL) > count)
+        assert_int_equal(event_base_loop(keeper->base, EVLOOP_ONCE), 0);
+    assert_null(approvals_next_of(keeper, "bob", NULL));
+    assert_int_equal(count_of(RECORD_APPROVAL), count);
+}
+
 static void ignore_outcome(void *context, const struct error *error)
 {
     (void)context, (void)error;
@@ -351,6 +383,7 @@ int main(void)
         KEEPER_TEST(a_listing_without_pages_lets_other_calls_through),
         KEEPER_TEST(a_rekey_goes_in_steps_and_keeps_what_changes_meanwhile),
         KEEPER_TEST(a_sweep_goes_in_steps_and_misses_nothing),
+        KEEPER_TEST(the_sweep_of_approvals_goes_in_steps_and_misses_nothing),
         KEEPER_TEST(a_revocation_that_is_not_stored_shows_in_the_index),
         KEEPER_TEST(a_walk_gives_what_a_plain_list_does),
     };

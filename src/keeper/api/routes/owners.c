@@ -7,18 +7,12 @@
 #include "keeper/credentials/retired_secrets.h"
 #include "keeper/sessions/announce.h"
 
-static bool is_owned_by(const json_t *session, struct slice owner)
-{
-    return slice_is(owner, json_text(session, "owner"));
-}
-
 /* The owner's other approvals end with their sessions. Returns NULL after the last. */
 static struct approval *next_project_answer(const struct call *call, const struct approval *after)
 {
-    struct approval *at = approvals_next(call->keeper, after);
-    while (at != NULL &&
-           !(approval_is_for_project(at->record) && is_owned_by(at->record, slice_of(call->owner))))
-        at = approvals_next(call->keeper, at);
+    struct approval *at = approvals_next_of(call->keeper, call->owner, after);
+    while (at != NULL && !approval_is_for_project(at->record))
+        at = approvals_next_of(call->keeper, call->owner, at);
     return at;
 }
 
