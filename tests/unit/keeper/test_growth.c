@@ -4,6 +4,7 @@
 #include "keeper/approvals/approval_store.h"
 #include "keeper/core/groups.h"
 #include "keeper/credentials/manifest_plan.h"
+#include "keeper/credentials/provision.h"
 #include "keeper/credentials/token_endpoints.h"
 #include "keeper/sweep.h"
 #include "tests/unit/keepers.h"
@@ -176,6 +177,50 @@ static void a_manifest_and_a_new_gateway_open_no_more_in_a_large_vault(void **st
     assert_int_equal(noticed_count, 1);
     assert_true(slice_equal(noticed.token_endpoints.endpoints, buf_slice(&expected)));
     buf_free(&expected);
+}
+
+static void assert_conflict(const char *section, const char *entry, const char *words)
+{
+    char body[512];
+    struct error error;
+    struct manifest_plan plan = {.keeper = keeper, .largest_secret = 100};
+    text_format(body, sizeof body, "{'version':1,'%s':[{%s}]}", section, entry);
+    for (char *quote; (quote = strchr(body, '\'')) != NULL;)
+        *quote = '"';
+    json_t *manifest = json_read(slice_of(body), &error);
+    assert_false(manifest_plan_make(&plan, manifest, &error));
+    if (strstr(error.text, words) == NULL)
+        fail_msg("%s", error.text);
+    manifest_plan_free(&plan);
+    json_decref(manifest);
+}
+
+static void a_manifest_sees_conflicts_with_records_that_it_does_not_list(void **state)
+{
+    (void)state;
+    struct write_batch batch = {0};
+    json_t *record = json_pack("{sb ss ss}", "shared", true, "client", "app", "token_url",
+                               "https://a.test/token");
+    write_batch_add(&batch, RECORD_CREDENTIAL, "api/bob", record);
+    for (int i = 0; i < MOST_GUARDS; i++) {
+        char key[32];
+        text_format(key, sizeof key, "g%d/bob", i);
+        write_batch_add(&batch, RECORD_GUARD, key, record);
+    }
+    commit(&batch);
+    json_decref(record);
+    assert_conflict("credentials",
+                    "'name':'api','shared':true,'secret':'made-up-value-1','hosts':['a.test']",
+                    "two owners would share");
+    assert_conflict("credentials",
+                    "'name':'g1','owner':'bob','secret':'made-up-value-1','hosts':['a.test']",
+                    "would both be");
+    assert_conflict("guards", "'name':'api','owner':'bob','value':'made-up-value-number-1'",
+                    "would both be");
+    assert_conflict("guards", "'name':'more','owner':'bob','value':'made-up-value-number-1'",
+                    "guarded values");
+    assert_conflict("clients", "'name':'app','client_id':'id','token_url':'https://b.test/token'",
+                    "as it is now");
 }
 
 static void a_listing_without_pages_lets_other_calls_through(void **state)
@@ -380,6 +425,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         KEEPER_TEST(a_call_opens_no_more_records_in_a_large_vault),
         KEEPER_TEST(a_manifest_and_a_new_gateway_open_no_more_in_a_large_vault),
+        KEEPER_TEST(a_manifest_sees_conflicts_with_records_that_it_does_not_list),
         KEEPER_TEST(a_listing_without_pages_lets_other_calls_through),
         KEEPER_TEST(a_rekey_goes_in_steps_and_keeps_what_changes_meanwhile),
         KEEPER_TEST(a_sweep_goes_in_steps_and_misses_nothing),
