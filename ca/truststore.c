@@ -4,6 +4,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/pkcs12.h>
+#include <openssl/provider.h>
 
 /* Java ignores a certificate that lacks this attribute of Oracle's. */
 #define TRUSTED_KEY_USAGE "2.16.840.1.113894.746875.1.1"
@@ -19,16 +20,34 @@ static bool add_trusted(STACK_OF(PKCS12_SAFEBAG) * *bags, X509 *certificate, siz
            PKCS12_add1_attr_by_txt(bag, TRUSTED_KEY_USAGE, V_ASN1_OBJECT, any_usage, -1) == 1;
 }
 
+static X509 *read_next(BIO *from, OSSL_LIB_CTX *library)
+{
+    X509 *next = X509_new_ex(library, NULL);
+    if (next != NULL && PEM_read_bio_X509(from, &next, NULL, "") != NULL)
+        return next;
+    X509_free(next);
+    return NULL;
+}
+
+/*
+ * Decoding a public key is most of what OpenSSL spends on reading a certificate, and these are only
+ * copied. In a library context that has no algorithms, it leaves the key as it is.
+ */
 static bool add_all(STACK_OF(PKCS12_SAFEBAG) * *bags, struct slice bundle)
 {
+    OSSL_LIB_CTX *library = OSSL_LIB_CTX_new();
+    OSSL_PROVIDER *provider = library != NULL ? OSSL_PROVIDER_load(library, "null") : NULL;
+    ENSURE(provider != NULL);
     BIO *from = BIO_new_mem_buf(bundle.ptr, (int)bundle.len);
     bool ok = from != NULL;
     X509 *next = NULL;
-    for (size_t number = 1; ok && (next = PEM_read_bio_X509(from, NULL, NULL, "")) != NULL;) {
+    for (size_t number = 1; ok && (next = read_next(from, library)) != NULL;) {
         ok = add_trusted(bags, next, number++);
         X509_free(next);
     }
     BIO_free(from);
+    OSSL_PROVIDER_unload(provider);
+    OSSL_LIB_CTX_free(library);
     return ok && ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
 }
 
