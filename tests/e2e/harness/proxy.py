@@ -94,7 +94,8 @@ class Proxy:
             policy["profiles"] = {"default": {"rules": rules}, **settings.get("profiles", {})}
         self.config.parent.mkdir(exist_ok=True)
         # The trip through JSON unshares objects, which would be written as YAML aliases.
-        self.config.write_text(yaml.safe_dump(json.loads(json.dumps(policy)), sort_keys=False))
+        self.config.write_text(
+            yaml.dump(json.loads(json.dumps(policy)), Dumper=yaml.CSafeDumper, sort_keys=False))
 
     def reload(self, rules=None, **settings):
         """Writes the policy if one is given, sends SIGHUP, and returns the reload's audit line."""
@@ -119,7 +120,7 @@ class Proxy:
     def launch(self, *arguments, stdin="", wrapper=(), **options):
         """Runs `WRAPPER... vaultproxy serve ARGUMENTS...` until it listens. OPTIONS go to Popen."""
         assert self.process is None, "the proxy is already running"
-        listen = yaml.safe_load(self.config.read_text()).get("listen")
+        listen = yaml.load(self.config.read_text(), yaml.CSafeLoader).get("listen")
         expected = len(listen) if isinstance(listen, list) else 1
         earlier = len(self.log)
         self.process = subprocess.Popen(
