@@ -32,6 +32,11 @@ done
 for vp_flag in "-fPIE -pie" -Wl,-z,relro -Wl,-z,now -Wl,-z,noexecstack -Wl,--as-needed; do
     VP_TRY_FLAG([HARDENING_LDFLAGS], [$vp_flag])
 done
+# The tests start thousands of sanitized programs. Linked like this, each has one copy of the
+# sanitizers' tables to search for leaks, and none of their data to relocate. -rdynamic lets a
+# library that is loaded later find all the interceptors.
+AS_IF([test "$enable_sanitizers" = yes],
+    [VP_TRY_FLAG([HARDENING_LDFLAGS], [-static-libasan -static-libubsan -rdynamic -no-pie])])
 AC_SUBST([WARNING_CFLAGS])
 AC_SUBST([HARDENING_CFLAGS])
 AC_SUBST([HARDENING_LDFLAGS])
