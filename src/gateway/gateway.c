@@ -76,8 +76,8 @@ static void prepare_process(void)
         (void)setrlimit(RLIMIT_NOFILE, &files);
     }
     /* Buffers come and go with each read; don't return their pages to the kernel each time. */
-    (void)mallopt(M_MMAP_THRESHOLD, 1 << 20);
-    (void)mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    (void)mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    (void)mallopt(M_TRIM_THRESHOLD, 8 << 20);
 
     tzset();
     tls_wipe_keys_on_free();

@@ -6,6 +6,8 @@
 #include "http/mislabel.h"
 #include "policy/judge/override.h"
 
+#define RESERVE_AFTER_ONE_IN 4
+
 void exchange_invite_body(struct exchange *exchange)
 {
     const struct head *request = exchange_request(exchange);
@@ -20,6 +22,21 @@ void exchange_invite_body(struct exchange *exchange)
 static uint64_t pulled(const struct body_pipe *body_pipe)
 {
     return body_pipe->seen_total - body_pipe->seen;
+}
+
+/*
+ * Growing by doubling would copy a body about twice. A declared length costs its sender nothing, so
+ * the room for it is taken only once a share of it has come and been charged to the session.
+ */
+static void reserve_rest(struct exchange *exchange, uint64_t most)
+{
+    const struct head *request = exchange_request(exchange);
+    struct buf *ready = &exchange->up.ready;
+    size_t held = buf_len(ready);
+    if (request->has_length && request->length <= most && held < request->length &&
+        held > request->length / RESERVE_AFTER_ONE_IN)
+        (void)!buf_reserve(ready,
+                           (size_t)request->length - held); /* The next pull sees a failure. */
 }
 
 enum step exchange_hold_some(struct exchange *exchange, uint64_t most)
@@ -39,6 +56,7 @@ enum step exchange_hold_some(struct exchange *exchange, uint64_t most)
         return exchange_refuse(exchange, REASON_TOO_MUCH_HELD, NULL);
     if (up->drained || pulled(up) > most)
         return STEP_NEXT;
+    reserve_rest(exchange, most);
     body_pipe_acknowledge(up, exchange->client_leg);
     return STEP_WAIT;
 }

@@ -1,4 +1,7 @@
-/* The stage that enforces `secrets: redact`. The scan that follows refuses whatever it leaves. */
+/*
+ * The stage that enforces `secrets: redact`. The scan that follows refuses whatever it leaves, and
+ * closes the redactor once it has asked whether the body needs searching again.
+ */
 #include "gateway/stages/stages.h"
 
 #include "gateway/session/session.h"
@@ -115,7 +118,5 @@ enum step stage_redact(struct exchange *exchange)
     if (step == STEP_NEXT && exchange->redaction.made.count > 0)
         step = renew_hash(exchange) ? exchange_confirm_verdict(exchange)
                                     : exchange_refuse(exchange, REASON_OVERLOADED, NULL);
-    if (step == STEP_NEXT)
-        exchange_close_redactor(exchange);
     return step;
 }

@@ -52,18 +52,41 @@ static enum reason open_scan(struct exchange *exchange)
     return exchange->scan != NULL ? REASON_NONE : REASON_OVERLOADED;
 }
 
+/* An inspector may have rewritten the body, and one that is past its cap is refused when pulled. */
+static bool is_cleared(const struct exchange *exchange)
+{
+    const struct body_pipe *up = &exchange->up;
+    const struct inspector *const *inspectors = exchange->worker->pipeline->inspectors;
+    for (size_t i = 0; i < MOST_INSPECTORS && inspectors[i] != NULL; i++) {
+        if (inspectors[i]->applies(&exchange->verdict))
+            return false;
+    }
+    return exchange->redaction.redactor != NULL && up->drained &&
+           up->seen_total <= exchange->verdict.body_cap &&
+           redactor_has_cleared(exchange->redaction.redactor, &up->ready, exchange->scan);
+}
+
+static enum scan_status start_body(struct exchange *exchange, const struct head *head)
+{
+    const struct head *trailers = &exchange->client_leg->in.trailers;
+    enum scan_status status = scan_body_open(exchange->scan, head);
+    if (status != SCAN_CLEAN)
+        return status;
+    if (is_cleared(exchange))
+        return scan_trailers(exchange->scan, trailers);
+    exchange->up.filter = outbound_filter_new(exchange->scan, trailers);
+    return exchange->up.filter != NULL && body_pipe_rewind(&exchange->up, exchange->client_leg)
+               ? SCAN_CLEAN
+               : SCAN_NO_MEMORY;
+}
+
 static enum scan_status scan_start(struct exchange *exchange, const struct head *head)
 {
     const struct scan_exemptions exemptions = exemptions_for(exchange);
     enum scan_status status = scan_head(exchange->scan, head, &exemptions);
     if (status == SCAN_CLEAN && exchange->kind == EXCHANGE_WEBSOCKET)
         return scan_messages_open(exchange->scan);
-    if (status != SCAN_CLEAN || !head->has_body)
-        return status;
-    exchange->up.filter = outbound_filter_new(exchange->scan, &exchange->client_leg->in.trailers);
-    if (exchange->up.filter == NULL || !body_pipe_rewind(&exchange->up, exchange->client_leg))
-        return SCAN_NO_MEMORY;
-    return scan_body_open(exchange->scan, head);
+    return status == SCAN_CLEAN && head->has_body ? start_body(exchange, head) : status;
 }
 
 /* Of a tunnel that stays unread, only the name can be scanned. */
@@ -87,6 +110,7 @@ enum step stage_scan(struct exchange *exchange)
     enum reason reason = open_scan(exchange);
     if (reason == REASON_NONE && exchange->scan != NULL)
         reason = body_pipe_reason(exchange, &exchange->up, outbound_status(scan_request(exchange)));
+    exchange_close_redactor(exchange);
     return reason == REASON_NONE ? STEP_NEXT : exchange_refuse_scanned(exchange, reason);
 }
 

@@ -283,6 +283,13 @@ bool scan_body_is_messages(const struct scan *scan)
     return scan->body != NULL && scan->body->search.place == SCAN_IN_MESSAGE;
 }
 
+bool body_is_plain(const struct body *body, bool may_be_mime)
+{
+    const struct layout *layout = &body->layout;
+    return !layout->is_chunked && !layout->is_rpc && !layout->is_labelled &&
+           layout->coding == CODING_IDENTITY && (may_be_mime || !layout->is_mime);
+}
+
 size_t scan_body_footprint(const struct scan *scan)
 {
     const struct body *body = scan->body;

@@ -1,6 +1,9 @@
 /*
  * A step marks a window of the body, and changes all of it but the end. The next window starts with
  * that end, still unchanged, and with its marks.
+ *
+ * Most bodies hold nothing. So until something is found, a window gets the scanner's own search,
+ * widened to what the marker finds, and is not marked. Such a body needs no other scan.
  */
 #include "inspect/scan/redact.h"
 
@@ -19,6 +22,7 @@ struct redactor {
     struct marker marker;
     size_t done; /* the bytes before this are final */
     size_t overlap;
+    bool has_found;   /* anything, even what is not to be masked */
     struct buf marks; /* for the window that starts at `done`; empty if it has none */
     bool noted[MARKER_MOST_NAMES + 1];
 
@@ -56,6 +60,14 @@ void redactor_free(struct redactor *redactor)
 bool redactor_is_done(const struct redactor *redactor, const struct buf *body)
 {
     return redactor->done == buf_len(body);
+}
+
+bool redactor_has_cleared(const struct redactor *redactor, const struct buf *body,
+                          const struct scan *scan)
+{
+    return redactor_is_done(redactor, body) && !redactor->has_found &&
+           scan_is_within(scan, redactor->marker.scan) &&
+           body_is_plain(scan->body, redactor->marker.is_mime);
 }
 
 static void note(struct redactor *redactor, uint8_t index, struct redactions *redactions)
@@ -249,6 +261,16 @@ static bool keep_marks(struct redactor *redactor, size_t passed)
     return !kept.failed;
 }
 
+static bool is_clean(const struct redactor *redactor, struct slice window)
+{
+    const struct marker *marker = &redactor->marker;
+    const struct search search = {.place = SCAN_IN_BODY,
+                                  .is_mime = marker->is_mime,
+                                  .finds_stand_ins = true,
+                                  .json_radius = marker->is_json ? redactor->overlap : 0};
+    return search_text(marker->scan, &search, window) && scan_finding(marker->scan) == NULL;
+}
+
 /* Many bodies may be between steps at once, so each keeps only the marks of its overlap. */
 bool redactor_step(struct redactor *redactor, struct buf *body, struct redactions *redactions)
 {
@@ -258,7 +280,8 @@ bool redactor_step(struct redactor *redactor, struct buf *body, struct redaction
         return true;
     if (redactor->done == 0)
         redactor->marker.is_json &= starts_as_json(rest);
-    if (!marker_mark(&redactor->marker, window, &redactor->marks))
+    redactor->has_found = redactor->has_found || !is_clean(redactor, window);
+    if (redactor->has_found && !marker_mark(&redactor->marker, window, &redactor->marks))
         return false;
     /* A token that the window cuts is counted in the next one. */
     if (buf_len(&redactor->marks) > 0)

@@ -32,3 +32,10 @@ void redactor_free(struct redactor *redactor);
 MUST_USE bool redactor_step(struct redactor *redactor, struct buf *body,
                             struct redactions *redactions);
 bool redactor_is_done(const struct redactor *redactor, const struct buf *body);
+
+/*
+ * Whether SCAN, whose body is open, can be spared BODY: the redactor has searched it for all that
+ * SCAN seeks, in every reading that SCAN has, and found nothing. BODY must not have changed since.
+ */
+bool redactor_has_cleared(const struct redactor *redactor, const struct buf *body,
+                          const struct scan *scan);

@@ -49,6 +49,7 @@ void scan_scratch_free(struct scan_scratch *scratch)
         buf_free(&scratch->levels[depth].decoded);
     }
     buf_free(&scratch->blanked);
+    buf_free(&scratch->unescaped);
     free(scratch);
 }
 
@@ -116,6 +117,23 @@ void scan_free(struct scan *scan)
     buf_free(&scan->stand_ins);
     free(scan->exempt);
     free(scan);
+}
+
+/*
+ * A scan holds its sets, which never change, so the same address means the same set. What an
+ * operator's expression matches may depend on where the text was cut.
+ */
+bool scan_is_within(const struct scan *scan, const struct scan *wider)
+{
+    if (scan->patterns != NULL &&
+        (scan->patterns != wider->patterns || patterns_have_expressions(scan->patterns)))
+        return false;
+    if (scan->watched == NULL)
+        return true;
+    bool is_within = scan->watched == wider->watched;
+    for (size_t i = 0; is_within && i < watched_count(scan->watched); i++)
+        is_within = scan->exempt[i] || !wider->exempt[i];
+    return is_within;
 }
 
 const struct scan_finding *scan_finding(const struct scan *scan)

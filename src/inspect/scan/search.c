@@ -40,12 +40,13 @@ static void blank(struct buf *text, struct slice stand_in, bool open)
 }
 
 /* libhs doesn't say where a match starts, so a text with one is tried again without stand-ins. */
-static enum scan_status find_pattern(struct scan *scan, struct pattern_text text,
-                                     const char **detector)
+static enum scan_status find_pattern(struct scan *scan, const struct search *search,
+                                     struct slice bytes, const char **detector)
 {
     struct scan_scratch *scratch = scan->scratch;
+    struct pattern_text text = {bytes, search->folded, search->open};
     enum scan_status status = patterns_find(scan->patterns, &scratch->space, text, detector);
-    if (status != SCAN_FOUND || buf_len(&scan->stand_ins) == 0)
+    if (status != SCAN_FOUND || search->finds_stand_ins || buf_len(&scan->stand_ins) == 0)
         return status;
     buf_add(emptied(&scratch->blanked), text.text);
     if (scratch->blanked.failed)
@@ -68,8 +69,7 @@ static bool search_plain(struct scan *scan, const struct search *search, struct 
     if (!wants_patterns(scan, search))
         return true;
     const char *detector = NULL;
-    enum scan_status status =
-        find_pattern(scan, (struct pattern_text){text, search->folded, search->open}, &detector);
+    enum scan_status status = find_pattern(scan, search, text, &detector);
     if (status == SCAN_FOUND)
         scan->finding = (struct scan_finding){SCAN_PATTERN, detector, 0, search->place};
     return status != SCAN_NO_MEMORY || scan_fail(scan, status);
@@ -91,7 +91,7 @@ bool search_is_needless(const struct scan *scan, const struct buf *decoded)
                      &(struct run){0});
 }
 
-/* NOLINTBEGIN(misc-no-recursion): it goes SEARCH_DEPTH deep. */
+/* NOLINTBEGIN(misc-no-recursion): it goes SEARCH_DEPTH deep, and one more for JSON. */
 
 static bool search_at(struct scan *scan, const struct search *search, struct slice text,
                       size_t depth);
@@ -103,11 +103,25 @@ static bool search_decoded(struct scan *scan, const struct search *search, size_
                            : search_at(scan, search, buf_slice(decoded), depth + 1);
 }
 
+/* Searches what the strings of a JSON text say, as a text in its own right. */
+static bool search_strings(struct scan *scan, const struct search *search, struct slice text)
+{
+    struct buf *unescaped = emptied(&scan->scratch->unescaped);
+    struct search inner = *search;
+    inner.json_radius = 0;
+    unescape(unescaped, ESCAPING_JSON, text, search->json_radius);
+    return unescaped->failed ? scan_fail(scan, SCAN_NO_MEMORY)
+                             : search_at(scan, &inner, buf_slice(unescaped), 0);
+}
+
 static bool search_escapes(struct scan *scan, const struct search *search, struct slice text,
                            size_t depth)
 {
+    bool is_json = depth == 0 && search->json_radius > 0;
+    if (is_json && !search_strings(scan, search, text))
+        return false;
     for (enum escaping escaping = 0; escaping < ESCAPING_COUNT; escaping++) {
-        if (!may_be_escaped(scan, search, escaping))
+        if (!may_be_escaped(scan, search, escaping) || (is_json && escaping == ESCAPING_JSON))
             continue;
         unescape(emptied(&scan->scratch->levels[depth].decoded), escaping, text, scan->radius);
         if (!search_decoded(scan, search, depth))

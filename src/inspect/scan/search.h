@@ -13,7 +13,8 @@ struct scan_scratch {
     struct {
         struct buf digits[RADIX_COUNT], decoded;
     } levels[SEARCH_DEPTH];
-    struct buf blanked; /* a text without its stand-ins */
+    struct buf blanked;   /* a text without its stand-ins */
+    struct buf unescaped; /* a JSON text without its own escapes */
 };
 
 struct scan {
@@ -41,6 +42,9 @@ struct search {
     bool values_only;
     bool folded, open; /* as in struct pattern_text */
     bool is_mime;      /* it may have quoted-printable parts */
+    /* These two widen a search to all that a marker would find. */
+    bool finds_stand_ins;
+    size_t json_radius; /* unless 0, the text's own escapes do not count toward SEARCH_DEPTH */
 };
 
 /* These return whether the scan is still clean. The first failure is the one that stays. */
@@ -53,4 +57,9 @@ bool scan_fail(struct scan *scan, enum scan_status status);
  */
 bool search_is_needless(const struct scan *scan, const struct buf *decoded);
 
+/* Whether all that SCAN could find in a text, WIDER would find too. */
+bool scan_is_within(const struct scan *scan, const struct scan *wider);
+
+/* Whether the body is searched just as it is, with no framing or coding to undo. */
+bool body_is_plain(const struct body *body, bool may_be_mime);
 void body_free(struct body *body);
