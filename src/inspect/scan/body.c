@@ -6,6 +6,7 @@
  *                           └──▶ framing
  */
 #include "http/mislabel.h"
+#include "inspect/scan/chunks.h"
 #include "inspect/scan/search.h"
 
 #include <stdlib.h>
@@ -29,20 +30,6 @@ struct layout {
     bool is_labelled;   /* Content-Encoding names something, which the first block may belie */
     bool is_streaming;  /* the origin takes aws-chunked for granted */
     enum coding coding; /* of the body, or of an RPC's compressed messages */
-};
-
-/* Reads aws-chunked: the chunks, signatures and trailers that S3 clients put inside a body. */
-struct chunks {
-    enum {
-        CHUNKS_SIZE,
-        CHUNKS_EXTENSION,
-        CHUNKS_DATA,
-        CHUNKS_DATA_CR,
-        CHUNKS_DATA_LF,
-        CHUNKS_TRAILERS,
-    } state;
-    uint64_t size;
-    bool has_size;
 };
 
 struct body {
@@ -114,80 +101,6 @@ static bool layout_read(struct layout *layout, const struct head *request)
         return false;
     layout->coding = read_codings(request, rpc_field, &layout->is_chunked);
     return !layout->is_chunked;
-}
-
-static bool read_size(struct chunks *chunks, uint8_t byte)
-{
-    int digit = ascii_hex_value(byte);
-    if (digit < 0) {
-        chunks->state = CHUNKS_EXTENSION;
-        return chunks->has_size && (byte == ';' || byte == '\r');
-    }
-    if (chunks->size > UINT64_MAX >> 4)
-        return false;
-    chunks->size = chunks->size << 4 | (uint64_t)digit;
-    chunks->has_size = true;
-    return true;
-}
-
-static bool read_framing(struct chunks *chunks, uint8_t byte)
-{
-    switch (chunks->state) {
-    case CHUNKS_SIZE:
-        return read_size(chunks, byte);
-    case CHUNKS_EXTENSION:
-        if (byte == '\n')
-            chunks->state = chunks->size > 0 ? CHUNKS_DATA : CHUNKS_TRAILERS;
-        return true;
-    case CHUNKS_DATA_CR:
-        chunks->state = CHUNKS_DATA_LF;
-        return byte == '\r';
-    case CHUNKS_DATA_LF:
-        *chunks = (struct chunks){0};
-        return byte == '\n';
-    default:
-        return true;
-    }
-}
-
-/* Appends each byte of IN to DATA or to FRAMING. Fails if IN is not in this coding. */
-static bool chunks_read(struct chunks *chunks, struct slice in, struct buf *data,
-                        struct buf *framing)
-{
-    while (in.len > 0) {
-        size_t taken = 0;
-        if (chunks->state == CHUNKS_DATA) {
-            taken = chunks->size < in.len ? (size_t)chunks->size : in.len;
-            buf_add(data, slice_head(in, taken));
-            chunks->size -= taken;
-            chunks->state = chunks->size > 0 ? CHUNKS_DATA : CHUNKS_DATA_CR;
-        } else {
-            while (taken < in.len && chunks->state != CHUNKS_DATA) {
-                if (!read_framing(chunks, slice_at(in, taken++)))
-                    return false;
-            }
-            buf_add(framing, slice_head(in, taken));
-        }
-        in = slice_skip(in, taken);
-    }
-    return true;
-}
-
-/* Lenient readers take blanks, a sign or 0x with a chunk's size, so those leave it in doubt. */
-static bool may_start_chunks(struct slice start)
-{
-    struct slice size = slice_head(start, slice_find_any(start, ";\r\n"));
-    for (size_t i = 0; i < size.len; i++) {
-        if (ascii_hex_value(slice_at(size, i)) < 0 && !ascii_is_among(slice_at(size, i), " \t+xX"))
-            return false;
-    }
-    return true;
-}
-
-/* Whether the body may end here: the last chunk has come, or nothing has. */
-static bool chunks_are_complete(const struct chunks *chunks)
-{
-    return chunks->state == CHUNKS_TRAILERS || (chunks->state == CHUNKS_SIZE && !chunks->has_size);
 }
 
 /* Drops all that the next search won't need. A cut in a word would make a false boundary. */
@@ -400,7 +313,7 @@ static bool unwrap(struct scan *scan, struct slice block)
     struct body *body = scan->body;
     /* A copy of an S3 object may keep this label without the chunks. */
     if (body->layout.is_chunked && !body->layout.is_streaming && block.len > 0) {
-        body->layout.is_chunked = body->layout.is_streaming = may_start_chunks(block);
+        body->layout.is_chunked = body->layout.is_streaming = chunks_may_start(block);
     }
     if (!body->layout.is_chunked) {
         buf_add(&body->stored.text, block);

@@ -2,8 +2,8 @@
  * A step marks a window of the body, and changes all of it but the end. The next window starts with
  * that end, still unchanged, and with its marks.
  *
- * Most bodies hold nothing. So until something is found, a window gets the scanner's own search,
- * widened to what the marker finds, and is not marked. Such a body needs no other scan.
+ * Most bodies hold nothing. So a body first gets the scanner's own search, widened to what the
+ * marker finds, and is marked only if that finds something. Otherwise it needs no other scan.
  */
 #include "inspect/scan/redact.h"
 
@@ -22,6 +22,7 @@ struct redactor {
     struct marker marker;
     size_t done; /* the bytes before this are final */
     size_t overlap;
+    size_t searched;  /* nothing that is sought starts before this */
     bool has_found;   /* anything, even what is not to be masked */
     struct buf marks; /* for the window that starts at `done`; empty if it has none */
     bool noted[MARKER_MOST_NAMES + 1];
@@ -261,33 +262,57 @@ static bool keep_marks(struct redactor *redactor, size_t passed)
     return !kept.failed;
 }
 
-static bool is_clean(const struct redactor *redactor, struct slice window)
+static struct slice window_at(const struct redactor *redactor, struct slice text, size_t at)
+{
+    return slice_head(slice_skip(text, at), OVERLAPS_IN_WINDOW * redactor->overlap);
+}
+
+/* Where the window after the one at AT starts. */
+static size_t next_window(const struct redactor *redactor, struct slice text, size_t at)
+{
+    size_t end = at + window_at(redactor, text, at).len;
+    return end < text.len ? end - redactor->overlap : end;
+}
+
+static void search_window(struct redactor *redactor, struct slice text)
 {
     const struct marker *marker = &redactor->marker;
     const struct search search = {.place = SCAN_IN_BODY,
                                   .is_mime = marker->is_mime,
                                   .finds_stand_ins = true,
                                   .json_radius = marker->is_json ? redactor->overlap : 0};
-    return search_text(marker->scan, &search, window) && scan_finding(marker->scan) == NULL;
+    redactor->has_found =
+        !search_text(marker->scan, &search, window_at(redactor, text, redactor->searched)) ||
+        scan_finding(marker->scan) != NULL;
+    if (!redactor->has_found)
+        redactor->searched = next_window(redactor, text, redactor->searched);
+    if (redactor->searched == text.len)
+        redactor->done = text.len;
 }
 
 /* Many bodies may be between steps at once, so each keeps only the marks of its overlap. */
-bool redactor_step(struct redactor *redactor, struct buf *body, struct redactions *redactions)
+static bool mask_window(struct redactor *redactor, struct buf *body, struct redactions *redactions)
 {
-    struct slice rest = slice_skip(buf_slice(body), redactor->done);
-    struct slice window = slice_head(rest, OVERLAPS_IN_WINDOW * redactor->overlap);
-    if (rest.len == 0)
-        return true;
-    if (redactor->done == 0)
-        redactor->marker.is_json &= starts_as_json(rest);
-    redactor->has_found = redactor->has_found || !is_clean(redactor, window);
-    if (redactor->has_found && !marker_mark(&redactor->marker, window, &redactor->marks))
+    const struct slice text = buf_slice(body);
+    const struct slice window = window_at(redactor, text, redactor->done);
+    const size_t end = next_window(redactor, text, redactor->done);
+    if (end > redactor->searched && !marker_mark(&redactor->marker, window, &redactor->marks))
         return false;
     /* A token that the window cuts is counted in the next one. */
     if (buf_len(&redactor->marks) > 0)
-        mark_at(redactor, window.len - 1)->is_last &= window.len == rest.len;
-    size_t end = redactor->done + window.len - (window.len < rest.len ? redactor->overlap : 0);
+        mark_at(redactor, window.len - 1)->is_last &= end == text.len;
     size_t passed = apply(redactor, body, end, redactions) - redactor->done;
     redactor->done += passed;
     return keep_marks(redactor, passed) && !redactions->names.failed;
+}
+
+bool redactor_step(struct redactor *redactor, struct buf *body, struct redactions *redactions)
+{
+    if (redactor_is_done(redactor, body))
+        return true;
+    if (!redactor->has_found && redactor->searched == 0)
+        redactor->marker.is_json &= starts_as_json(buf_slice(body));
+    if (!redactor->has_found)
+        search_window(redactor, buf_slice(body));
+    return !redactor->has_found || mask_window(redactor, body, redactions);
 }
