@@ -155,12 +155,16 @@ def test_what_cannot_be_masked_is_refused(proxy, api):
 
     assert verdict(session, path=f"/?q={value}") == SECRET
     assert verdict(session, {"X-Note": value}) == SECRET
+    # A clean body is not searched a second time, but what comes with it is.
+    for path, trailer in (f"/?q={value}", "x"), ("/", value):
+        assert session.request("POST", api.url(path), {**JSON, "Transfer-Encoding": "chunked"},
+                               f"2\r\n{{}}\r\n0\r\nX-Note: {trailer}\r\n\r\n").verdict == SECRET
     assert verdict(session, {"Content-MD5": b64("0123456789abcdef")}) == SECRET
     assert verdict(proxy.session(parent=strict.id)) == SECRET
     assert verdict(proxy.session("strict", parent=session.id)) == SECRET
     assert verdict(proxy.session("exact")) == (403, "condition_not_met")
     assert api.requests == []
-    assert not any("redacted" in line for line in proxy.wait_audit(count=6))
+    assert not any("redacted" in line for line in proxy.wait_audit(count=8))
     assert verdict(proxy.session(parent=session.id)) == OK
 
 
