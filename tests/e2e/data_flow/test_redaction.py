@@ -168,6 +168,13 @@ def test_what_cannot_be_masked_is_refused(proxy, api):
     assert verdict(proxy.session(parent=session.id)) == OK
 
 
+def test_a_clean_body_is_held_to_its_limit_once_decoded(proxy, api):
+    session = proxy.serve([api.rule(secrets="redact", send={"body": 100})])
+    assert [session.request("POST", api.url(), {"Content-Encoding": "gzip"},
+                            gzip.compress(b" " * size)).verdict for size in (101, 100)] == [
+        (403, "body_not_allowed"), OK]
+
+
 def test_an_aws_signature_covers_the_masked_body(proxy, api):
     store_keys(proxy, api)
     value = guard(proxy, "plan")
