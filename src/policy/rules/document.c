@@ -226,8 +226,8 @@ static void walk_value(struct walk *walk, struct cursor *cursors, size_t count,
         (void)json_reader_skip(&walk->reader, first);
         return;
     }
+    struct cursor inner[DOCUMENT_MOST_QUERIES]; /* The hardened build zeroes it at each entry. */
     for (struct json_token token; json_reader_more(&walk->reader, &token);) {
-        struct cursor inner[DOCUMENT_MOST_QUERIES];
         if (++walk->visits > DOCUMENT_MOST_VISITS)
             json_reader_fail(&walk->reader, "more than 1,000,000 values along the tested paths");
         size_t made = descend(walk, cursors, open, inner, &token);

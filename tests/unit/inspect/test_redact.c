@@ -1,11 +1,14 @@
 /* A body that the redactor clears is neither marked nor scanned. Both are the oracles here. */
 #include "tests/unit/scanning.h"
 
+#include "base/encode.h"
 #include "inspect/scan/marks.h"
 #include "inspect/scan/redact.h"
 
 #define STRIDE ((size_t)224 << 10) /* from one of the redactor's windows to the next */
 #define OVERLAP ((size_t)32 << 10)
+#define BY_SCAN 1U
+#define BY_MARKER 2U
 
 static const char *const types[] = {[REDACT_TEXT] = "text/plain",
                                     [REDACT_JSON] = "application/json",
@@ -88,8 +91,8 @@ static bool marker_finds(enum redact_syntax syntax, struct slice body)
 /* Returns a bit for each oracle that finds something, having checked the redactor against both. */
 static unsigned compare(enum redact_syntax syntax, struct buf *body)
 {
-    unsigned found = (scan_finds(syntax, buf_slice(body)) ? 1U : 0) |
-                     (marker_finds(syntax, buf_slice(body)) ? 2U : 0);
+    unsigned found = (scan_finds(syntax, buf_slice(body)) ? BY_SCAN : 0) |
+                     (marker_finds(syntax, buf_slice(body)) ? BY_MARKER : 0);
     bool is_cleared =
         clears(&options, syntax, body, open_scan(&options, "content-type", types[syntax]));
     assert_int_equal(is_cleared, found == 0);
@@ -128,7 +131,27 @@ static void test_a_body_is_cleared_only_if_nothing_would_be_masked_or_refused(vo
         buf_add_text(&body, "\"]");
         outcomes[compare(sample_below(COUNT_OF(types)), &body)]++;
     }
-    assert_true(outcomes[0] > 50 && outcomes[2] > 20 && outcomes[3] > 50);
+    assert_true(outcomes[0] > 50 && outcomes[BY_MARKER] > 20 && outcomes[BY_SCAN | BY_MARKER] > 50);
+}
+
+static void test_what_only_one_of_the_two_finds_is_not_cleared(void **state)
+{
+    (void)state;
+    struct buf body = {0};
+    buf_add_text(&body, "[\"sk-proj-");
+    sample_add(&body, SAMPLE_ALNUM, 40);
+    buf_add_text(&body, STAND_IN "\"]");
+    assert_int_equal(compare(REDACT_JSON, &body), BY_MARKER);
+
+    /* This value's base64 starts with the letter of an escape. */
+    const struct scan_value value = {SCAN_GUARD, "odd", SLICE("lying-behind-a-backslash")};
+    options.watched = scan_watched_new(&value, 1);
+    buf_add_text(&body, "[\"\\");
+    base64_encode(&body, value.value);
+    buf_add_text(&body, "\"]");
+    assert_int_equal(compare(REDACT_JSON, &body), BY_SCAN);
+    scan_watched_release(options.watched);
+    options.watched = scanning.options.watched;
 }
 
 static void test_a_value_is_masked_wherever_the_windows_cut_it(void **state)
@@ -192,6 +215,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_body_is_cleared_only_if_nothing_would_be_masked_or_refused),
+        cmocka_unit_test(test_what_only_one_of_the_two_finds_is_not_cleared),
         cmocka_unit_test(test_a_value_is_masked_wherever_the_windows_cut_it),
         cmocka_unit_test(test_a_scan_that_seeks_or_reads_more_is_not_spared),
     };
