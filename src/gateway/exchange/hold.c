@@ -26,7 +26,8 @@ static uint64_t pulled(const struct body_pipe *body_pipe)
 
 /*
  * Growing by doubling would copy a body about twice. A declared length costs its sender nothing, so
- * the room for it is taken only once a share of it has come and been charged to the session.
+ * the room for it is taken only once a share of it has come and been charged to the session. The
+ * next pull notices a failure.
  */
 static void reserve_rest(struct exchange *exchange, uint64_t most)
 {
@@ -35,8 +36,7 @@ static void reserve_rest(struct exchange *exchange, uint64_t most)
     size_t held = buf_len(ready);
     if (request->has_length && request->length <= most && held < request->length &&
         held > request->length / RESERVE_AFTER_ONE_IN)
-        (void)!buf_reserve(ready,
-                           (size_t)request->length - held); /* The next pull sees a failure. */
+        (void)!buf_reserve(ready, (size_t)request->length - held);
 }
 
 enum step exchange_hold_some(struct exchange *exchange, uint64_t most)
