@@ -15,6 +15,7 @@
 struct value {
     size_t start, length; /* in `bytes` */
     uint64_t fingerprint;
+    size_t tag;
     bool has_copy;
 };
 
@@ -33,7 +34,8 @@ struct tables {
     struct shape *shapes, *lengths;
     /* The first `dense_count` lengths are tried at every byte, as a value of each has no slots. */
     size_t shape_count, length_count, dense_count;
-    uint64_t *members; /* a cuckoo table of the values' fingerprints */
+    uint64_t *members;       /* a cuckoo table of the values' fingerprints */
+    uint32_t *member_values; /* for each place in `members`, an index in `values` */
     unsigned member_bits;
     uint64_t member_keys[2];
 };
@@ -43,7 +45,7 @@ struct sieve {
     uint64_t multiplier;
     struct buf bytes;
     struct value *values; /* the shortest first, once compiled */
-    size_t count, longest;
+    size_t count, shortest, longest;
     bool is_compiled;
     struct tables tables;
 };
@@ -61,6 +63,7 @@ static void tables_free(struct tables *tables)
     free(tables->shapes);
     free(tables->lengths);
     free(tables->members);
+    free(tables->member_values);
     *tables = (struct tables){0};
 }
 
@@ -69,6 +72,7 @@ struct sieve *sieve_new(const uint8_t (*alike)[2], size_t count)
     struct sieve *sieve = calloc(1, sizeof *sieve);
     if (sieve == NULL)
         return NULL;
+    sieve->shortest = SIZE_MAX;
     sieve->bytes = (struct buf){.secret = true, .limit = UINT32_MAX};
     randombytes_buf(sieve->weights, sizeof sieve->weights);
     for (size_t i = 0; i < count; i++)
@@ -109,21 +113,22 @@ static struct value *entry_of(struct sieve *sieve, struct slice value)
     if (values == NULL)
         return NULL;
     sieve->values = values;
+    sieve->shortest = size_min(sieve->shortest, value.len);
     sieve->longest = value.len > sieve->longest ? value.len : sieve->longest;
     values[sieve->count] = (struct value){.length = value.len, .fingerprint = fingerprint};
     return &values[sieve->count++];
 }
 
-bool sieve_add(struct sieve *sieve, struct slice value)
+size_t *sieve_add(struct sieve *sieve, struct slice value)
 {
     struct value *entry = entry_of(sieve, value);
     if (entry == NULL || entry->has_copy)
-        return entry != NULL;
+        return entry != NULL ? &entry->tag : NULL;
     sieve->is_compiled = false;
     entry->start = buf_len(&sieve->bytes);
     buf_add(&sieve->bytes, value);
     entry->has_copy = !sieve->bytes.failed;
-    return entry->has_copy;
+    return entry->has_copy ? &entry->tag : NULL;
 }
 
 /* The slots go too, since the windows that they were chosen by give away much of a value. */
@@ -136,6 +141,11 @@ void sieve_drop_copies(struct sieve *sieve)
         sieve->values[i].has_copy = false;
         sieve->values[i].start = 0;
     }
+}
+
+size_t sieve_shortest(const struct sieve *sieve)
+{
+    return sieve->shortest;
 }
 
 size_t sieve_longest(const struct sieve *sieve)
@@ -171,6 +181,12 @@ static inline bool is_member(const struct tables *tables, uint64_t fingerprint)
             (unsigned)(*member_at(tables, fingerprint, 1) == fingerprint)) != 0;
 }
 
+static uint32_t *value_index_of(const struct tables *tables, uint64_t member)
+{
+    const uint64_t *place = member_at(tables, member, *member_at(tables, member, 0) != member);
+    return &tables->member_values[place - tables->members];
+}
+
 static bool add_member(struct tables *tables, uint64_t fingerprint, uint64_t vacant)
 {
     uint64_t *place = member_at(tables, fingerprint, 0);
@@ -195,7 +211,10 @@ static bool compile_members(struct sieve *sieve)
     tables->member_bits = bits_for(3 * sieve->count);
     size_t size = (size_t)1 << tables->member_bits;
     tables->members = calloc(size, sizeof *tables->members);
-    for (bool ok = false; tables->members != NULL && !ok;) {
+    tables->member_values = calloc(size, sizeof *tables->member_values);
+    if (tables->members == NULL || tables->member_values == NULL)
+        return false;
+    for (bool ok = false; !ok;) {
         randombytes_buf(tables->member_keys, sizeof tables->member_keys);
         tables->member_keys[0] |= 1;
         tables->member_keys[1] |= 1;
@@ -206,7 +225,9 @@ static bool compile_members(struct sieve *sieve)
             ok = add_member(tables, sieve->values[i].fingerprint, vacant);
         ok = ok && is_member(tables, vacant);
     }
-    return tables->members != NULL;
+    for (size_t i = 0; i < sieve->count; i++)
+        *value_index_of(tables, sieve->values[i].fingerprint) = (uint32_t)i;
+    return true;
 }
 
 /* The shapes of one length are the latest, from FIRST on. Returns 0 if there is no room. */
@@ -313,7 +334,7 @@ static bool compile(struct sieve *sieve)
     struct tables *tables = &sieve->tables;
     tables_free(tables);
     qsort(sieve->values, sieve->count, sizeof *sieve->values, compare_values);
-    size_t shortest = sieve->values[0].length;
+    size_t shortest = sieve->shortest;
     size_t stride = shortest > SHORTEST_WINDOW ? size_min(shortest - SHORTEST_WINDOW + 1, 16) : 1;
     tables->slot_bits = bits_for(sieve->count * stride * SLOTS_PER_WINDOW);
     tables->slots = calloc((size_t)1 << tables->slot_bits, sizeof *tables->slots);
@@ -328,41 +349,70 @@ static bool compile(struct sieve *sieve)
     return true;
 }
 
-void sieve_open(struct sieve_stack *stack, struct sieve *sieve, size_t length, size_t popped)
+static size_t stack_bytes(const struct sieve_stack *stack)
+{
+    size_t span = stack->sink.take != NULL ? sizeof *stack->spans : 0;
+    return (stack->size + 1) * (sizeof *stack->sums + span + sizeof *stack->bytes);
+}
+
+void sieve_open(struct sieve_stack *stack, struct sieve *sieve, size_t length, size_t popped,
+                const struct sieve_sink *sink)
 {
     ENSURE(sieve->count > 0);
-    size_t kept = sieve->longest + popped;
+    size_t kept = sieve->longest + 1 + popped;
     size_t size = kept + size_min(length + 1, STACK_BLOCK + 4 * sieve->longest);
-    *stack = (struct sieve_stack){.sieve = sieve, .size = size, .kept = kept, .found = true};
+    *stack = (struct sieve_stack){.sieve = sieve, .size = size, .kept = kept};
+    if (sink != NULL)
+        stack->sink = *sink;
     if (sieve->is_compiled || compile(sieve))
-        stack->sums = malloc((size + 1) * (sizeof *stack->sums + sizeof *stack->bytes));
-    if (stack->sums == NULL)
+        stack->sums = malloc(stack_bytes(stack));
+    stack->is_done = stack->sums == NULL;
+    if (stack->is_done)
         return;
-    stack->bytes = (uint8_t *)&stack->sums[size + 1];
+    void *rest = &stack->sums[size + 1];
+    stack->spans = sink != NULL ? rest : NULL;
+    stack->bytes = sink != NULL ? (void *)&stack->spans[size + 1] : rest;
+    stack->records_bytes = sink != NULL;
     stack->sums[0] = 0;
-    stack->found = false;
 }
 
-/* Whether a value of one of the first COUNT lengths starts at DEPTH. */
-static inline bool starts_at(const struct sieve_stack *stack, size_t depth, size_t count)
+/* The value whose fingerprint is MEMBER lies above BOTTOM, up to TOP. */
+__attribute__((cold)) static void report(struct sieve_stack *stack, uint64_t member, size_t bottom,
+                                         size_t top)
+{
+    const struct value *value =
+        &stack->sieve->values[*value_index_of(&stack->sieve->tables, member)];
+    if (top - bottom != value->length || top <= stack->searched)
+        return;
+    stack->found = true;
+    stack->is_done = stack->spans == NULL;
+    if (stack->is_done)
+        return;
+    const struct run *spans = stack->spans;
+    struct sieve_match match = {
+        value->tag, {spans[top].start, spans[bottom + 1].end}, spans[bottom > 0 ? bottom : 1].end};
+    stack->sink.take(stack->sink.context, &match);
+}
+
+/* Reports the values of the first COUNT lengths that start at DEPTH. */
+static inline void search_at(struct sieve_stack *stack, size_t depth, size_t count)
 {
     const struct tables *tables = &stack->sieve->tables;
-    bool found = false;
     for (size_t i = 0; i < count; i++) {
         const struct shape *shape = &tables->lengths[i];
-        if (shape->length <= depth)
-            found |= is_member(tables, stack->sums[depth] -
-                                           stack->sums[depth - shape->length] * shape->shift);
+        if (shape->length > depth)
+            continue;
+        uint64_t whole = stack->sums[depth] - stack->sums[depth - shape->length] * shape->shift;
+        if (is_member(tables, whole))
+            report(stack, whole, depth - shape->length, depth);
     }
-    return found;
 }
 
-static bool holds_value(const struct sieve_stack *stack)
+static void search(struct sieve_stack *stack)
 {
     const struct tables tables = stack->sieve->tables;
     const uint64_t *sums = stack->sums;
     const size_t depth = stack->depth;
-    bool found = false;
     const size_t first = stack->searched - size_min(stack->searched, stack->sieve->longest);
     for (size_t at = first; at + tables.window <= depth; at += tables.stride) {
         uint64_t window = sums[at + tables.window] - sums[at] * tables.window_shift;
@@ -371,19 +421,22 @@ static bool holds_value(const struct sieve_stack *stack)
         size_t top = bottom + shape->length;
         /* A shape that overhangs the stack is moved to its bottom, without a branch. */
         size_t inside = ((bottom | (depth - top)) >> (8 * sizeof(size_t) - 1)) - 1;
-        found |= is_member(&tables, sums[top & inside] - sums[bottom & inside] * shape->shift);
+        uint64_t whole = sums[top & inside] - sums[bottom & inside] * shape->shift;
+        if (is_member(&tables, whole))
+            report(stack, whole, bottom & inside, top & inside);
     }
     for (size_t at = stack->searched + 1; tables.dense_count > 0 && at <= depth; at++)
-        found |= starts_at(stack, at, tables.dense_count);
-    return found;
+        search_at(stack, at, tables.dense_count);
 }
 
 /* Searches a full stack, and keeps only as much of its top as a later value can reach. */
 static void make_room(struct sieve_stack *stack)
 {
     size_t dropped = stack->depth - stack->kept;
-    stack->found = holds_value(stack);
+    search(stack);
     memmove(stack->sums, &stack->sums[dropped], (stack->kept + 1) * sizeof *stack->sums);
+    if (stack->spans != NULL)
+        memmove(stack->spans, &stack->spans[dropped], (stack->kept + 1) * sizeof *stack->spans);
     memmove(stack->bytes, &stack->bytes[dropped], stack->kept + 1);
     stack->depth = stack->searched = stack->kept;
 }
@@ -413,33 +466,68 @@ static void add_sums(const struct sieve *sieve, uint64_t *restrict sums, struct 
         sums[i] = sum = sum * once + weights[bytes[end - i]];
 }
 
-void sieve_push(struct sieve_stack *stack, struct slice text)
+/* TEXT begins at START in what the sink is told of. */
+static inline void push(struct sieve_stack *stack, struct slice text, size_t start)
 {
-    while (text.len > 0 && !stack->found) {
+    while (text.len > 0 && !stack->is_done) {
         size_t count = size_min(text.len, stack->size - stack->depth);
-        struct slice last = slice_skip(text, text.len - count);
-        add_sums(stack->sieve, &stack->sums[stack->depth], last);
+        size_t rest = text.len - count;
+        size_t top = stack->depth + count;
+        add_sums(stack->sieve, &stack->sums[stack->depth], slice_skip(text, rest));
         for (size_t i = 0; stack->records_bytes && i < count; i++)
-            stack->bytes[stack->depth + count - i] = (uint8_t)last.ptr[i];
-        stack->depth += count;
-        text = slice_head(text, text.len - count);
-        if (stack->depth == stack->size)
+            stack->bytes[top - i] = (uint8_t)text.ptr[rest + i];
+        for (size_t i = 0; stack->spans != NULL && i < count; i++)
+            stack->spans[top - i] = (struct run){start + rest + i, start + rest + i + 1};
+        stack->depth = top;
+        text = slice_head(text, rest);
+        if (top == stack->size)
             make_room(stack);
     }
 }
 
+void sieve_push(struct sieve_stack *stack, struct slice text)
+{
+    push(stack, text, 0);
+}
+
+void sieve_push_part(struct sieve_stack *stack, struct slice text, struct run part)
+{
+    push(stack, run_text(text, part), part.start);
+}
+
+void sieve_push_byte(struct sieve_stack *stack, uint8_t byte, struct run span)
+{
+    if (stack->is_done)
+        return;
+    size_t top = ++stack->depth;
+    stack->sums[top] =
+        stack->sums[top - 1] * stack->sieve->multiplier + stack->sieve->weights[byte];
+    stack->bytes[top] = byte;
+    if (stack->spans != NULL)
+        stack->spans[top] = span;
+    if (top == stack->size)
+        make_room(stack);
+}
+
 void sieve_pop(struct sieve_stack *stack, size_t count)
 {
-    for (; count > 0 && stack->depth > 0 && !stack->found; count--)
-        stack->found = starts_at(stack, stack->depth--, stack->sieve->tables.length_count);
+    for (; count > 0 && stack->depth > 0; count--)
+        search_at(stack, stack->depth--, stack->sieve->tables.length_count);
     stack->searched = size_min(stack->searched, stack->depth);
+}
+
+void sieve_flush(struct sieve_stack *stack)
+{
+    if (!stack->is_done && stack->depth >= stack->sieve->shortest)
+        search(stack);
+    stack->depth = stack->searched = 0;
 }
 
 bool sieve_close(struct sieve_stack *stack)
 {
-    bool found = stack->found || holds_value(stack);
-    size_t size = (stack->size + 1) * (sizeof *stack->sums + sizeof *stack->bytes);
-    free_wiped(stack->sums, found ? size : 0);
+    sieve_flush(stack);
+    bool is_done = stack->is_done;
+    free_wiped(stack->sums, stack->found ? stack_bytes(stack) : 0);
     *stack = (struct sieve_stack){0};
-    return found;
+    return is_done;
 }

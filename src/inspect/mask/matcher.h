@@ -2,10 +2,7 @@
  * Finds whole values in text, plain or with any of their characters escaped as in a URL, JSON or
  * HTML, any number of times and in any order.
  *
- * A search that stopped at the first wrong byte, or sampled a few bytes, would take longer over a
- * better guess. So this one keeps a rolling, randomly keyed 64-bit fingerprint, and compares it
- * with each whole value's at every position. A value is never missed; other text is mistaken for
- * one about once in 2^64 comparisons.
+ * The search itself is that of inspect/sieve.h, over each reading of readings.h.
  *
  * Characters that stand for each other in some encoding count as equal: '+', '-' and space; '/' and
  * '_'; a control character and the letter that JSON escapes it with.
@@ -46,7 +43,7 @@ size_t matcher_shortest(const struct matcher *matcher);
 
 /*
  * Returns false only if matcher_find would find nothing in any run of ALPHABET in TEXT, read as
- * ASCII. It is far quicker, since it goes through inspect/sieve.h.
+ * ASCII. It is far quicker, since it keeps no positions and reads escapes only where they are.
  */
 bool matcher_may_find(const struct matcher *matcher, const struct alphabet *alphabet,
                       struct slice text);

@@ -19,7 +19,8 @@ static bool has_code_escape(struct slice run)
     return false;
 }
 
-unsigned readings_of(struct slice run)
+/* A bit for each reading that RUN needs. */
+static unsigned readings_of(struct slice run)
 {
     bool has_backslash = slice_has(run, '\\');
     bool has_percent = slice_has(run, '%');
@@ -43,18 +44,105 @@ static struct escape escape_on_stack(const struct sieve_stack *stack, uint8_t fi
     return escape_read_any(slice_make(text, count));
 }
 
-static void push_nested(struct sieve_stack *stack, uint8_t byte)
+/* A backslash is dropped, and its spelling joins that of the byte after it. */
+static void push_decoded(struct sieve_stack *stack, uint8_t byte, struct run span)
 {
-    while (!stack->found && is_mark(byte)) {
+    if (byte == '\\') {
+        if (stack->spans == NULL || stack->depth == 0)
+            return;
+        byte = stack->bytes[stack->depth];
+        span.end = stack->spans[stack->depth].end;
+        sieve_pop(stack, 1);
+    }
+    sieve_push_byte(stack, byte, span);
+}
+
+static void push_nested(struct sieve_stack *stack, uint8_t byte, struct run span)
+{
+    while (!stack->is_done && is_mark(byte)) {
         struct escape escape = escape_on_stack(stack, byte);
         if (escape.width == 0)
             break;
         sieve_pop(stack, escape.width - 1);
-        sieve_push(stack, slice_skip(slice_make(escape.bytes, escape.count), 1));
+        if (stack->spans != NULL)
+            span.end = stack->spans[stack->depth + 1].end;
+        for (size_t i = escape.count; i > 1; i--)
+            sieve_push_byte(stack, escape.bytes[i - 1], span);
         byte = escape.bytes[0];
     }
-    if (byte != '\\')
-        sieve_push(stack, slice_make(&byte, 1));
+    push_decoded(stack, byte, span);
+}
+
+/* TEXT has a mark at AT, and what follows that is on the stack, which has a sink. */
+static void push_escape_at(struct sieve_stack *stack, struct slice text, size_t at)
+{
+    struct escape escape = escape_read(slice_skip(text, at));
+    if (escape.width == 0)
+        escape = (struct escape){.width = 1, .count = 1, .bytes = {slice_at(text, at)}};
+    struct run span = {at, at + escape.width};
+    while (stack->depth > 0 && stack->spans[stack->depth].end <= span.end)
+        sieve_pop(stack, 1);
+    for (size_t i = escape.count; i > 0; i--)
+        push_decoded(stack, escape.bytes[i - 1], span);
+}
+
+/* After each byte, the stack holds what the text means to a reader who starts there. */
+void readings_push_one(struct sieve_stack *stack, struct slice text, struct run part,
+                       enum reading reading)
+{
+    if (reading == READ_PLAIN) {
+        sieve_push_part(stack, text, part);
+        return;
+    }
+    for (size_t end = part.end; end > part.start; end--) {
+        uint8_t byte = slice_at(text, end - 1);
+        if (reading == READ_NESTED)
+            push_nested(stack, byte, (struct run){end - 1, end});
+        else if (byte == '\\' || (byte == '%' && reading == READ_JSON_AND_URL))
+            push_escape_at(stack, slice_head(text, part.end), end - 1);
+        else
+            sieve_push_byte(stack, byte, (struct run){end - 1, end});
+    }
+}
+
+/* Reads text that is not ASCII, plainly or as READ_NESTED. Returns whether it may hold escapes. */
+static bool search_converted(struct sieve_stack *stack, enum charset charset, struct slice text,
+                             struct run part, bool is_nested)
+{
+    bool has_escapes = false;
+    size_t gap = 0;
+    for (size_t end = part.end; end > part.start; end--) {
+        uint8_t byte = slice_at(text, end - 1);
+        if (charset == CHARSET_EBCDIC) {
+            byte = charset_from_ebcdic(byte);
+        } else if (byte == '\0') {
+            gap++;
+            continue;
+        } else if (gap == 0 || gap > CHARSET_WIDEST_GAP) {
+            sieve_flush(stack);
+        }
+        gap = 0;
+        has_escapes |= is_mark(byte);
+        (is_nested ? push_nested : sieve_push_byte)(stack, byte, (struct run){end - 1, end});
+    }
+    sieve_flush(stack);
+    return has_escapes;
+}
+
+void readings_locate(struct sieve_stack *stack, enum charset charset, struct slice text,
+                     struct run part)
+{
+    if (charset != CHARSET_ASCII) {
+        if (search_converted(stack, charset, text, part, false))
+            (void)search_converted(stack, charset, text, part, true);
+        return;
+    }
+    unsigned readings = readings_of(run_text(text, part));
+    for (enum reading reading = READ_PLAIN; reading < READING_COUNT; reading++) {
+        if ((readings >> reading & 1) != 0)
+            readings_push_one(stack, text, part, reading);
+        sieve_flush(stack);
+    }
 }
 
 /* REST starts with a mark, and what follows that is on the stack. */
@@ -143,7 +231,7 @@ static void push_escaped(struct sieve_stack *stack, struct slice run, enum readi
     const size_t longest = sieve_longest(stack->sieve);
     const size_t front = longest + (reading == READ_NESTED ? popped : ESCAPE_MAX_WIDTH);
     size_t mark_ends[] = {SIZE_MAX, SIZE_MAX, SIZE_MAX};
-    for (size_t end = run.len; end > 0 && !stack->found;) {
+    for (size_t end = run.len; end > 0 && !stack->is_done;) {
         size_t start = last_escape(run, end, reading, mark_ends);
         struct slice plain = slice_skip(slice_head(run, end), start);
         if (reading == READ_JSON)
@@ -154,7 +242,7 @@ static void push_escaped(struct sieve_stack *stack, struct slice run, enum readi
             return;
         end = start - 1;
         if (reading == READ_NESTED)
-            push_nested(stack, slice_at(run, end));
+            push_nested(stack, slice_at(run, end), (struct run){0});
         else
             push_escape(stack, slice_skip(run, end));
     }

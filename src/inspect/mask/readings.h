@@ -1,7 +1,7 @@
-/* The ways in which masking reads a text, and a quick pass over all of them. */
+/* The ways in which masking reads a text onto a sieve's stack. */
 #pragma once
 
-#include "inspect/runs.h"
+#include "inspect/mask/charset.h"
 #include "inspect/sieve.h"
 
 /*
@@ -16,8 +16,14 @@ enum reading {
     READING_COUNT
 };
 
-/* A bit for each reading that RUN needs. */
-unsigned readings_of(struct slice run);
-
-/* Pushes RUN in each reading that it needs. Escapes nest as deep as POPPED bytes. */
+/* Pushes PART of TEXT in one READING. The stack has a sink. */
+void readings_push_one(struct sieve_stack *stack, struct slice text, struct run part,
+                       enum reading reading);
+/* Searches PART of TEXT in each reading that it needs. The stack has a sink. */
+void readings_locate(struct sieve_stack *stack, enum charset charset, struct slice text,
+                     struct run part);
+/*
+ * Pushes enough of ASCII RUN for a stack with no sink to find whatever readings_locate would.
+ * Escapes nest as deep as POPPED bytes.
+ */
 void readings_push(struct sieve_stack *stack, struct slice run, size_t popped);

@@ -3,8 +3,9 @@
 #include "inspect/runs.h"
 #include "inspect/sieve.h"
 
-#include <sodium.h>
 #include <stdlib.h>
+
+#define HUNT_TAG 0x68756e74U
 
 /* A value is sought only in runs of the first of these that holds it. */
 enum breadth {
@@ -15,36 +16,24 @@ enum breadth {
     BREADTH_COUNT
 };
 
-struct needle {
-    size_t length, index;
-    uint64_t fingerprint[2]; /* exact and folded */
-    uint64_t shift;          /* the multiplier to the power of `length` */
-    enum breadth breadth;
-};
-
 struct group {
     struct alphabet alphabet;
-    struct sieve *sieve;
-    const struct needle *needles; /* the shortest first */
-    size_t count;
+    /* Exact and folded, or NULL if it has no values. A tag is 1 more than an entry's index. */
+    struct sieve *sieves[2];
 };
 
 struct entry {
     enum scan_kind kind;
     char *name;
     size_t length;
+    size_t next[2]; /* the tag of the next entry that each sieve takes for the same value, or 0 */
 };
 
 struct scan_watched {
     size_t references, count;
     struct scan_watched *shared; /* or NULL; its values come after these */
     struct entry *entries;
-    struct needle *needles;
     struct group groups[BREADTH_COUNT];
-    uint64_t weights[2][256];
-    uint64_t multiplier;
-    uint64_t *sums; /* scratch: a ring of the fingerprints of a run's latest prefixes */
-    size_t sums_mask;
 };
 
 static enum breadth breadth_of(uint8_t byte)
@@ -56,89 +45,56 @@ static enum breadth breadth_of(uint8_t byte)
     return byte != ' ' && byte != '"' ? VISIBLE : PRINTABLE;
 }
 
-static void choose_key(struct scan_watched *watched)
+static bool open_group(struct group *group, enum breadth breadth)
 {
-    uint64_t *exact = watched->weights[false];
-    randombytes_buf(exact, sizeof watched->weights[false]);
-    exact[' '] = exact['+'];
+    uint8_t alike[2 + 26][2] = {{' ', '+'}, {'_', '-'}};
+    for (size_t i = 0; i < 26; i++) {
+        alike[2 + i][0] = (uint8_t)('A' + i);
+        alike[2 + i][1] = (uint8_t)('a' + i);
+    }
     for (size_t byte = 0; byte < 256; byte++)
-        watched->weights[true][byte] = exact[byte == '_' ? '-' : (uint8_t)ascii_lower((char)byte)];
-    /* A multiplier that is 5 modulo 8 has the longest possible period modulo a power of two. */
-    randombytes_buf(&watched->multiplier, sizeof watched->multiplier);
-    watched->multiplier = watched->multiplier << 3 | 5;
+        group->alphabet.has[byte] = breadth_of((uint8_t)byte) <= breadth;
+    alphabet_prepare(&group->alphabet);
+    group->sieves[false] = sieve_new((const uint8_t(*)[2])alike, 1);
+    group->sieves[true] = sieve_new((const uint8_t(*)[2])alike, COUNT_OF(alike));
+    return group->sieves[false] != NULL && group->sieves[true] != NULL;
 }
 
-static struct needle needle_of(const struct scan_watched *watched, struct slice value, size_t index)
+static bool add_value(struct scan_watched *watched, struct slice value, size_t index)
 {
-    struct needle needle = {.length = value.len, .index = index, .shift = 1};
+    enum breadth breadth = TOKEN;
     for (size_t at = 0; at < value.len; at++) {
-        uint8_t byte = slice_at(value, at);
-        for (size_t fold = 0; fold < 2; fold++)
-            needle.fingerprint[fold] =
-                needle.fingerprint[fold] * watched->multiplier + watched->weights[fold][byte];
-        needle.shift *= watched->multiplier;
-        if (breadth_of(byte) > needle.breadth)
-            needle.breadth = breadth_of(byte);
+        if (breadth_of(slice_at(value, at)) > breadth)
+            breadth = breadth_of(slice_at(value, at));
     }
-    return needle;
-}
-
-static int compare_needles(const void *left, const void *right)
-{
-    const struct needle *a = left;
-    const struct needle *b = right;
-    if (a->breadth != b->breadth)
-        return a->breadth < b->breadth ? -1 : 1;
-    if (a->length != b->length)
-        return a->length < b->length ? -1 : 1;
-    return a->index < b->index ? -1 : 1;
-}
-
-static void form_groups(struct scan_watched *watched)
-{
-    qsort(watched->needles, watched->count, sizeof *watched->needles, compare_needles);
-    for (size_t i = 0; i < watched->count; i++) {
-        struct group *group = &watched->groups[watched->needles[i].breadth];
-        if (watched->needles[i].length > 0 && group->count++ == 0)
-            group->needles = &watched->needles[i];
+    struct group *group = &watched->groups[breadth];
+    if (group->sieves[false] == NULL && !open_group(group, breadth))
+        return false;
+    for (size_t folded = 0; folded < 2; folded++) {
+        size_t *tag = sieve_add(group->sieves[folded], value);
+        if (tag == NULL)
+            return false;
+        watched->entries[index].next[folded] = *tag;
+        *tag = index + 1;
     }
-    for (size_t breadth = 0; breadth < BREADTH_COUNT; breadth++) {
-        for (size_t byte = 0; byte < 256; byte++)
-            watched->groups[breadth].alphabet.has[byte] = breadth_of((uint8_t)byte) <= breadth;
-        alphabet_prepare(&watched->groups[breadth].alphabet);
-    }
+    return true;
 }
 
-static bool add_to_sieve(struct group *group, struct slice value)
-{
-    static const uint8_t alike[][2] = {{' ', '+'}};
-    if (group->sieve == NULL)
-        group->sieve = sieve_new(alike, COUNT_OF(alike));
-    return group->sieve != NULL && sieve_add(group->sieve, value);
-}
-
+/* The last value goes in first, so that a tag leads to the earliest of equal values. */
 static bool fill(struct scan_watched *watched, const struct scan_value *values, size_t count)
 {
     watched->entries = calloc(count + 1, sizeof *watched->entries);
-    watched->needles = calloc(count + 1, sizeof *watched->needles);
-    if (watched->entries == NULL || watched->needles == NULL)
+    if (watched->entries == NULL)
         return false;
     watched->count = count;
-    choose_key(watched);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = count; i-- > 0;) {
         struct slice value = values[i].value;
-        watched->entries[i] = (struct entry){values[i].kind, strdup(values[i].name), value.len};
-        if (watched->entries[i].name == NULL)
+        watched->entries[i] =
+            (struct entry){values[i].kind, strdup(values[i].name), value.len, {0}};
+        if (watched->entries[i].name == NULL || (value.len > 0 && !add_value(watched, value, i)))
             return false;
-        watched->needles[i] = needle_of(watched, value, i);
-        if (value.len > 0 && !add_to_sieve(&watched->groups[watched->needles[i].breadth], value))
-            return false;
-        while (watched->sums_mask < value.len)
-            watched->sums_mask = watched->sums_mask * 2 + 1;
     }
-    form_groups(watched);
-    watched->sums = calloc(watched->sums_mask + 1, sizeof *watched->sums);
-    return watched->sums != NULL;
+    return true;
 }
 
 struct scan_watched *scan_watched_new(const struct scan_value *values, size_t count)
@@ -166,8 +122,9 @@ struct scan_watched *scan_watched_extend(struct scan_watched *shared,
 void scan_watched_drop_copies(struct scan_watched *watched)
 {
     for (size_t breadth = 0; watched != NULL && breadth < BREADTH_COUNT; breadth++) {
-        if (watched->groups[breadth].sieve != NULL)
-            sieve_drop_copies(watched->groups[breadth].sieve);
+        struct sieve **sieves = watched->groups[breadth].sieves;
+        for (size_t folded = 0; folded < 2 && sieves[folded] != NULL; folded++)
+            sieve_drop_copies(sieves[folded]);
     }
 }
 
@@ -179,18 +136,13 @@ struct scan_watched *scan_watched_hold(struct scan_watched *watched)
 
 static void destroy(struct scan_watched *watched)
 {
-    for (size_t breadth = 0; breadth < BREADTH_COUNT; breadth++)
-        sieve_free(watched->groups[breadth].sieve);
-    for (size_t i = 0; i < watched->count; i++) {
-        free(watched->entries[i].name);
-        sodium_memzero(&watched->needles[i], sizeof *watched->needles);
+    for (size_t breadth = 0; breadth < BREADTH_COUNT; breadth++) {
+        sieve_free(watched->groups[breadth].sieves[false]);
+        sieve_free(watched->groups[breadth].sieves[true]);
     }
-    if (watched->sums != NULL)
-        sodium_memzero(watched->sums, (watched->sums_mask + 1) * sizeof *watched->sums);
+    for (size_t i = 0; i < watched->count; i++)
+        free(watched->entries[i].name);
     free(watched->entries);
-    free(watched->needles);
-    free(watched->sums);
-    sodium_memzero(watched, sizeof *watched);
     free(watched);
 }
 
@@ -210,8 +162,8 @@ size_t watched_count(const struct scan_watched *watched)
 
 bool watched_are_printable(const struct scan_watched *watched)
 {
-    return watched->groups[ANY].count == 0 &&
-           (watched->shared == NULL || watched->shared->groups[ANY].count == 0);
+    return watched->groups[ANY].sieves[false] == NULL &&
+           (watched->shared == NULL || watched->shared->groups[ANY].sieves[false] == NULL);
 }
 
 size_t watched_length(const struct scan_watched *watched, size_t index)
@@ -221,88 +173,105 @@ size_t watched_length(const struct scan_watched *watched, size_t index)
                                   : watched->shared->entries[index - watched->count].length;
 }
 
-/* One search of a text. Without a sink, it stops at the first value. */
+/* One search of a text. Without a sink, it stops after the first run that has a value. */
 struct hunt {
+    uint32_t tag;
     const struct scan_watched *watched;
     size_t first; /* the index of its first value */
     const bool *exempt;
     bool folded;
     const struct match_sink *sink;
     struct scan_finding finding;
-    struct run reported; /* the latest match */
+    /* Without a sink, the finding's match. With one, a stretch that the sink has been given. */
+    struct run reported;
 };
 
-/* Returns whether to stop. What the last match has covered is left out, to keep the work linear. */
-static bool report(struct hunt *hunt, const struct needle *needle, size_t end)
+/* What the latest matches have covered is left out, to keep the work linear. */
+static void give_to_sink(struct hunt *hunt, const struct scan_finding *finding, struct run span)
 {
-    const struct entry *entry = &hunt->watched->entries[needle->index];
-    hunt->finding = (struct scan_finding){
-        .kind = entry->kind, .detector = entry->name, .index = hunt->first + needle->index};
-    if (hunt->sink == NULL)
-        return true;
-    struct run fresh = {end - needle->length, end};
-    if (fresh.start >= hunt->reported.start && fresh.start < hunt->reported.end)
-        fresh.start = size_min(hunt->reported.end, end - 1);
-    else
-        hunt->reported.start = fresh.start;
-    hunt->reported.end = end;
-    hunt->sink->take(hunt->sink->context, &hunt->finding, fresh, true);
-    return false;
+    const struct match_sink *sink = hunt->sink;
+    struct run known = hunt->reported;
+    if (span.start >= known.end || span.end <= known.start)
+        known = (struct run){span.start, span.start};
+    if (span.start < known.start)
+        sink->take(sink->context, finding, (struct run){span.start, known.start}, false);
+    sink->take(sink->context, finding, (struct run){size_min(known.end, span.end - 1), span.end},
+               true);
+    hunt->reported = (struct run){size_min(known.start, span.start),
+                                  span.end > known.end ? span.end : known.end};
 }
 
-static bool find_in_run(struct hunt *hunt, const struct group *group, struct slice run,
-                        size_t offset)
+/* Of several matches, the finding is the one that ends first, and then the shortest. */
+static void report(struct hunt *hunt, size_t index, struct run span)
 {
-    const struct scan_watched *watched = hunt->watched;
-    const bool folded = hunt->folded;
-    const uint64_t multiplier = watched->multiplier;
-    const size_t mask = watched->sums_mask;
-    const size_t count = group->count;
-    const struct needle *needles = group->needles;
-    uint64_t *restrict sums = watched->sums;
-    uint64_t sum = sums[0] = 0;
-    for (size_t end = 1; end <= run.len; end++) {
-        sum = sum * multiplier + watched->weights[folded][slice_at(run, end - 1)];
-        sums[end & mask] = sum;
-        for (size_t i = 0; i < count && needles[i].length <= end; i++) {
-            uint64_t window = sum - sums[(end - needles[i].length) & mask] * needles[i].shift;
-            if (window == needles[i].fingerprint[folded] &&
-                !hunt->exempt[hunt->first + needles[i].index] &&
-                report(hunt, &needles[i], offset + end))
-                return true;
-        }
+    const struct entry *entry = &hunt->watched->entries[index];
+    const struct scan_finding finding = {
+        .kind = entry->kind, .detector = entry->name, .index = hunt->first + index};
+    const struct run best = hunt->reported;
+    if (hunt->exempt[finding.index])
+        return;
+    if (hunt->sink != NULL) {
+        give_to_sink(hunt, &finding, span);
+    } else if (best.end == 0 || span.end < best.end ||
+               (span.end == best.end && span.start > best.start)) {
+        hunt->finding = finding;
+        hunt->reported = span;
     }
-    return false;
 }
 
-static bool may_hold(const struct group *group, struct slice text)
+static void on_match(void *context, const struct sieve_match *match)
 {
+    struct hunt *hunt = tag_check(context, HUNT_TAG);
+    for (size_t tag = match->tag; tag != 0;
+         tag = hunt->watched->entries[tag - 1].next[hunt->folded])
+        report(hunt, tag - 1, match->span);
+}
+
+static bool is_over(const struct hunt *hunt)
+{
+    return hunt->sink == NULL && hunt->reported.end > 0;
+}
+
+/* This pass keeps no positions, and so can search many runs at once. */
+static bool may_hold(struct sieve *sieve, const struct alphabet *alphabet, struct slice text)
+{
+    const size_t shortest = sieve_shortest(sieve);
     struct run run = {0};
-    if (!run_next(&group->alphabet, text, group->needles[0].length, &run))
+    if (!run_next(alphabet, text, shortest, &run))
         return false;
     struct sieve_stack stack;
-    sieve_open(&stack, group->sieve, text.len, 0);
+    sieve_open(&stack, sieve, text.len, 0, NULL);
     do
         sieve_push(&stack, run_text(text, run));
-    while (!stack.found && run_next(&group->alphabet, text, group->needles[0].length, &run));
+    while (!stack.is_done && run_next(alphabet, text, shortest, &run));
     return sieve_close(&stack);
 }
 
-/* Only a host name is folded, and that is too short to need the sieve. */
+/* If memory runs out, the whole text counts as every value. */
+static void locate(struct hunt *hunt, struct sieve *sieve, const struct alphabet *alphabet,
+                   struct slice text)
+{
+    struct sieve_stack stack;
+    sieve_open(&stack, sieve, text.len, 0, &(struct sieve_sink){on_match, hunt});
+    for (struct run run = {0};
+         !is_over(hunt) && run_next(alphabet, text, sieve_shortest(sieve), &run);) {
+        sieve_push_part(&stack, text, run);
+        sieve_flush(&stack);
+    }
+    bool failed = sieve_close(&stack);
+    for (size_t i = 0; failed && i < hunt->watched->count; i++)
+        report(hunt, i, (struct run){0, text.len});
+}
+
 static bool find_in_set(struct hunt *hunt, struct slice text)
 {
-    for (size_t breadth = 0; breadth < BREADTH_COUNT; breadth++) {
+    for (size_t breadth = 0; breadth < BREADTH_COUNT && !is_over(hunt); breadth++) {
         const struct group *group = &hunt->watched->groups[breadth];
-        struct run run = {0};
-        hunt->reported = run;
-        if (group->count == 0 || (!hunt->folded && !may_hold(group, text)))
-            continue;
-        while (run_next(&group->alphabet, text, group->needles[0].length, &run)) {
-            if (find_in_run(hunt, group, run_text(text, run), run.start))
-                return true;
-        }
+        struct sieve *sieve = group->sieves[hunt->folded];
+        if (sieve != NULL && may_hold(sieve, &group->alphabet, text))
+            locate(hunt, sieve, &group->alphabet, text);
     }
-    return false;
+    return is_over(hunt);
 }
 
 static bool find_in_text(struct hunt *hunt, struct slice text)
@@ -318,7 +287,7 @@ static bool find_in_text(struct hunt *hunt, struct slice text)
 bool watched_find(const struct scan_watched *watched, const bool *exempt, struct slice text,
                   bool folded, struct scan_finding *finding)
 {
-    struct hunt hunt = {.watched = watched, .exempt = exempt, .folded = folded};
+    struct hunt hunt = {.tag = HUNT_TAG, .watched = watched, .exempt = exempt, .folded = folded};
     if (!find_in_text(&hunt, text))
         return false;
     *finding = hunt.finding;
@@ -328,5 +297,6 @@ bool watched_find(const struct scan_watched *watched, const bool *exempt, struct
 void watched_find_all(const struct scan_watched *watched, const bool *exempt, struct slice text,
                       struct match_sink sink)
 {
-    (void)find_in_text(&(struct hunt){.watched = watched, .exempt = exempt, .sink = &sink}, text);
+    struct hunt hunt = {.tag = HUNT_TAG, .watched = watched, .exempt = exempt, .sink = &sink};
+    (void)find_in_text(&hunt, text);
 }

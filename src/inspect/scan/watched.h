@@ -1,7 +1,4 @@
-/*
- * Finds whole values in plain text. inspect/sieve.h rules out a text that has none. In any other, a
- * randomly keyed rolling fingerprint is compared with each value's at every position.
- */
+/* Finds whole values in plain text, through inspect/sieve.h. */
 #pragma once
 
 #include "inspect/scan/match.h"

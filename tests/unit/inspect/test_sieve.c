@@ -11,13 +11,45 @@
 static bool sieve_finds(struct sieve *sieve, struct slice text)
 {
     struct sieve_stack stack;
-    sieve_open(&stack, sieve, text.len, 0);
+    sieve_open(&stack, sieve, text.len, 0, NULL);
     while (text.len > 0) {
         size_t rest = sample_below(text.len);
         sieve_push(&stack, slice_skip(text, rest));
         text = slice_head(text, rest);
     }
     return sieve_close(&stack);
+}
+
+struct located {
+    struct slice text;
+    const struct buf *values;
+    struct buf spans;
+};
+
+static void on_match(void *context, const struct sieve_match *match)
+{
+    struct located *located = context;
+    assert_same(run_text(located->text, match->span), buf_slice(&located->values[match->tag]));
+    buf_add(&located->spans, slice_make(&match->span, sizeof match->span));
+}
+
+static void assert_all_located(struct sieve *sieve, struct slice text, const struct buf *values,
+                               size_t count)
+{
+    struct located located = {text, values, {0}};
+    struct sieve_stack stack;
+    sieve_open(&stack, sieve, text.len, 0, &(struct sieve_sink){on_match, &located});
+    sieve_push_part(&stack, text, (struct run){0, text.len});
+    assert_false(sieve_close(&stack));
+    struct slice spans = buf_slice(&located.spans);
+    for (size_t i = 0; i < count; i++) {
+        struct slice value = buf_slice(&values[i]);
+        for (size_t at = 0; (at += slice_search(slice_skip(text, at), value)) < text.len; at++) {
+            struct run span = {at, at + value.len};
+            assert_true(slice_search(spans, slice_make(&span, sizeof span)) < spans.len);
+        }
+    }
+    buf_free(&located.spans);
 }
 
 /* Values share prefixes and suffixes, or repeat themselves, so that they compete for slots. */
@@ -39,13 +71,15 @@ static void a_whole_value_is_found_anywhere_and_nothing_less_is(void **state)
         struct sieve *sieve = sieve_new(NULL, 0);
         for (size_t i = 0; i < count; i++) {
             add_value(&values[i], round, alphabet);
-            assert_true(sieve_add(sieve, buf_slice(&values[i])));
+            size_t *tag = sieve_add(sieve, buf_slice(&values[i]));
+            assert_non_null(tag);
+            *tag = i;
         }
         for (size_t i = 0; i < 40; i++) {
             if (i == 30)
                 sieve_drop_copies(sieve);
             if (i == 35)
-                assert_true(sieve_add(sieve, buf_slice(&values[0])));
+                assert_non_null(sieve_add(sieve, buf_slice(&values[0])));
             struct slice value = buf_slice(&values[sample_below(count)]);
             struct buf text = {0};
             sample_add(&text, "!#", sample_below(i % 10 == 0 ? 6000 : 20));
@@ -57,6 +91,8 @@ static void a_whole_value_is_found_anywhere_and_nothing_less_is(void **state)
             for (size_t j = 0; !expected && j < count; j++)
                 expected = slice_search(buf_slice(&text), buf_slice(&values[j])) < buf_len(&text);
             assert_int_equal(sieve_finds(sieve, buf_slice(&text)), expected);
+            if (i % 3 == 0)
+                assert_all_located(sieve, buf_slice(&text), values, count);
             buf_free(&text);
         }
         for (size_t i = 0; i < count; i++)
