@@ -134,13 +134,83 @@ WIDE static bool find_by_strides(const struct alphabet *alphabet, struct slice t
             return find_by_jumps(alphabet, text, at, shortest, run);
     }
 }
+
+/* A bit for each of 32 BYTES that is WANTED. */
+WIDE static inline uint32_t find_byte(const void *bytes, char wanted)
+{
+    return (uint32_t)_mm256_movemask_epi8(
+        _mm256_cmpeq_epi8(_mm256_loadu_si256(bytes), _mm256_set1_epi8(wanted)));
+}
+
+/* Copies eight bytes at a time from the front of REST, and takes them from it. */
+WIDE static size_t copy_without_backslashes_wide(char *out, struct slice *rest)
+{
+    const struct slice text = *rest;
+    size_t count = 0;
+    size_t at = 0;
+    for (; at + 8 <= text.len; at += 8) {
+        __m128i word = _mm_loadl_epi64((const void *)&text.ptr[at]);
+        uint64_t kept = ~(uint64_t)_mm_cvtsi128_si64(_mm_cmpeq_epi8(word, _mm_set1_epi8('\\')));
+        uint64_t packed = _pext_u64((uint64_t)_mm_cvtsi128_si64(word), kept);
+        memcpy(&out[count], &packed, sizeof packed);
+        count += (size_t)__builtin_popcountll(kept) / 8;
+    }
+    *rest = slice_skip(text, at);
+    return count;
+}
+
+/* How much of TEXT is left once the strides at its end that start no code escape are dropped. */
+WIDE static size_t trim_to_code_escape(struct slice text)
+{
+    size_t end = text.len;
+    for (; end > 32; end -= 32) {
+        const char *after = &text.ptr[end - 32];
+        if ((find_byte(&text.ptr[end - 33], '\\') &
+             (find_byte(after, 'u') | find_byte(after, 'x'))) != 0)
+            break;
+    }
+    return end;
+}
+
+static bool has_wide_path(void)
+{
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+}
 #endif
+
+size_t copy_without_backslashes(char *out, struct slice text)
+{
+    size_t count = 0;
+#ifdef __x86_64__
+    if (has_wide_path())
+        count = copy_without_backslashes_wide(out, &text);
+#endif
+    for (size_t at = 0; at < text.len; at++) {
+        out[count] = text.ptr[at];
+        count += text.ptr[at] != '\\';
+    }
+    return count;
+}
+
+size_t last_code_escape(struct slice text)
+{
+    size_t end = text.len;
+#ifdef __x86_64__
+    if (has_wide_path())
+        end = trim_to_code_escape(text);
+#endif
+    for (; end > 1; end--) {
+        if (text.ptr[end - 2] == '\\' && (text.ptr[end - 1] == 'u' || text.ptr[end - 1] == 'x'))
+            return end - 1;
+    }
+    return 0;
+}
 
 size_t run_start(const struct alphabet *alphabet, struct slice text, size_t end)
 {
     ENSURE(end <= text.len);
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+    if (has_wide_path())
         return run_start_wide(alphabet, text, end);
 #endif
     return run_start_by_bytes(alphabet, text, end);
@@ -149,7 +219,7 @@ size_t run_start(const struct alphabet *alphabet, struct slice text, size_t end)
 bool run_next(const struct alphabet *alphabet, struct slice text, size_t shortest, struct run *run)
 {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"))
+    if (has_wide_path())
         return find_by_strides(alphabet, text, run->end, shortest, run);
 #endif
     return find_by_jumps(alphabet, text, run->end, shortest, run);

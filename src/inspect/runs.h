@@ -28,6 +28,11 @@ size_t run_start(const struct alphabet *alphabet, struct slice text, size_t end)
 /* Moves RUN, which starts as zero, to the next one of at least SHORTEST bytes. That is not 0. */
 bool run_next(const struct alphabet *alphabet, struct slice text, size_t shortest, struct run *run);
 
+/* Copies all of TEXT but its backslashes to OUT, which has room for TEXT. Returns how many. */
+size_t copy_without_backslashes(char *out, struct slice text);
+/* Where the last backslash that has a 'u' or an 'x' after it ends, or 0. */
+size_t last_code_escape(struct slice text);
+
 static inline struct slice run_text(struct slice text, struct run run)
 {
     return slice_skip(slice_head(text, run.end), run.start);

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 
 #define SEARCH_TAG 0x6d746368U
+#define NEAR_RUN 64
+#define LONGEST_STRETCH 8192
 /* Beyond a value, the stack must hold the escapes that have yet to be replaced. */
 #define STACK_MARGIN ((size_t)2 * ESCAPE_LONGEST_REFERENCE)
 
@@ -17,7 +19,8 @@ static const uint8_t alike[][2] = {
 struct matcher {
     struct sieve *sieve; /* a value's tag is its edges */
     size_t widest;
-    size_t popped; /* how many bytes of nested escapes can be replaced at once */
+    size_t popped;             /* how many bytes of nested escapes can be replaced at once */
+    bool has_only_backslashes; /* true of some value, which readings_push would pass over */
 };
 
 /* One call of matcher_find. */
@@ -44,18 +47,38 @@ static void on_match(void *context, const struct sieve_match *found)
         buf_add(search->matches, slice_make(&match, sizeof match));
 }
 
+/*
+ * If the alphabet has a space, each line of a text is a run, and finding them all costs more than
+ * reading what lies between. So a run that is near the last one takes in some of what follows.
+ */
+static bool next_stretch(const struct alphabet *alphabet, struct slice text, size_t shortest,
+                         struct run *run)
+{
+    const struct run last = *run;
+    if (!run_next(alphabet, text, shortest, run))
+        return false;
+    if (alphabet->has[' '] && run->start - last.end < NEAR_RUN) {
+        size_t more = size_min(4 * (last.end - last.start), LONGEST_STRETCH);
+        size_t end = size_min(run->end + more, text.len);
+        run->end = run_end(alphabet, text, end);
+    }
+    return true;
+}
+
 bool matcher_may_find(const struct matcher *matcher, const struct alphabet *alphabet,
                       struct slice text)
 {
     const size_t shortest = matcher_shortest(matcher);
     struct run run = {0};
+    if (matcher->has_only_backslashes)
+        return true;
     if (!run_next(alphabet, text, shortest, &run))
         return false;
     struct sieve_stack stack;
     sieve_open(&stack, matcher->sieve, text.len, matcher->popped, NULL);
     do
         readings_push(&stack, run_text(text, run), matcher->popped);
-    while (!stack.is_done && run_next(alphabet, text, shortest, &run));
+    while (!stack.is_done && next_stretch(alphabet, text, shortest, &run));
     return sieve_close(&stack);
 }
 
@@ -120,6 +143,7 @@ static bool add_stack(struct matcher *matcher, struct sieve_stack *stack, unsign
             buf_add_byte(&value, stack->bytes[depth]);
     }
     sieve_flush(stack);
+    matcher->has_only_backslashes |= buf_len(&value) == 0;
     bool ok = !value.failed && add_exact(matcher, buf_slice(&value), edges);
     buf_free(&value);
     return ok;

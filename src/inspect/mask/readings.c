@@ -2,6 +2,8 @@
 
 #include "inspect/escape.h"
 
+#define COPY_BLOCK 1024
+
 /* Each reading acts on as many of these as its number. */
 static const char marks[] = "\\%&";
 
@@ -10,21 +12,13 @@ static bool is_mark(uint8_t byte)
     return byte == '\\' || byte == '%' || byte == '&';
 }
 
-static bool has_code_escape(struct slice run)
-{
-    for (size_t at = 0; (at += slice_find(slice_skip(run, at), '\\') + 1) < run.len;) {
-        if (slice_at(run, at) == 'u' || slice_at(run, at) == 'x')
-            return true;
-    }
-    return false;
-}
-
 /* A bit for each reading that RUN needs. */
 static unsigned readings_of(struct slice run)
 {
     bool has_backslash = slice_has(run, '\\');
     bool has_percent = slice_has(run, '%');
-    bool is_nested = has_percent || slice_has(run, '&') || (has_backslash && has_code_escape(run));
+    bool is_nested =
+        has_percent || slice_has(run, '&') || (has_backslash && last_code_escape(run) > 0);
     return 1U << READ_PLAIN | (unsigned)has_backslash << READ_JSON |
            (unsigned)has_percent << READ_JSON_AND_URL | (unsigned)is_nested << READ_NESTED;
 }
@@ -173,7 +167,7 @@ static bool may_escape(struct slice rest, bool follows)
     uint8_t first = rest.len > 1 ? slice_at(rest, 1) : 0;
     uint8_t second = rest.len > 2 ? slice_at(rest, 2) : 0;
     if (slice_at(rest, 0) == '\\')
-        return follows || first == 'u' || first == 'x';
+        return first == 'u' || first == 'x';
     if (slice_at(rest, 0) == '&')
         return follows || first == '\\' || first == '#' || ascii_is_alnum(first);
     return follows || first == '\\' ||
@@ -183,11 +177,14 @@ static bool may_escape(struct slice rest, bool follows)
 /* Where the last mark before END that may start an escape ends, or 0. MARK_ENDS is a cache. */
 static size_t last_escape(struct slice run, size_t end, enum reading reading, size_t *mark_ends)
 {
+    if (slice_at(run, end - 1) == '\\')
+        return end;
     for (size_t before = end;;) {
         size_t start = 0;
         for (size_t i = 0; i < (size_t)reading; i++) {
             if (mark_ends[i] > before)
-                mark_ends[i] = last_mark_end(slice_head(run, before), marks[i]);
+                mark_ends[i] = i == 0 ? last_code_escape(slice_head(run, before + 1))
+                                      : last_mark_end(slice_head(run, before), marks[i]);
             start = mark_ends[i] > start ? mark_ends[i] : start;
         }
         if (start == 0 || may_escape(slice_skip(run, start - 1), start == end))
@@ -198,10 +195,13 @@ static size_t last_escape(struct slice run, size_t end, enum reading reading, si
 
 static void push_without_backslashes(struct sieve_stack *stack, struct slice text)
 {
+    char block[COPY_BLOCK];
     while (text.len > 0) {
-        size_t start = last_mark_end(text, '\\');
-        sieve_push(stack, slice_skip(text, start));
-        text = slice_head(text, start - (start > 0));
+        struct slice last = slice_skip(text, text.len - size_min(text.len, sizeof block));
+        text = slice_head(text, text.len - last.len);
+        if (slice_has(last, '\\'))
+            last = slice_make(block, copy_without_backslashes(block, last));
+        sieve_push(stack, last);
     }
 }
 
@@ -234,10 +234,7 @@ static void push_escaped(struct sieve_stack *stack, struct slice run, enum readi
     for (size_t end = run.len; end > 0 && !stack->is_done;) {
         size_t start = last_escape(run, end, reading, mark_ends);
         struct slice plain = slice_skip(slice_head(run, end), start);
-        if (reading == READ_JSON)
-            push_without_backslashes(stack, plain);
-        else
-            push_ends(stack, plain, start > 0 ? front : 0, end < run.len ? longest : 0);
+        push_ends(stack, plain, start > 0 ? front : 0, end < run.len ? longest : 0);
         if (start == 0)
             return;
         end = start - 1;
@@ -251,7 +248,10 @@ static void push_escaped(struct sieve_stack *stack, struct slice run, enum readi
 void readings_push(struct sieve_stack *stack, struct slice run, size_t popped)
 {
     unsigned readings = readings_of(run);
-    sieve_push(stack, run);
+    if ((readings >> READ_JSON & 1) != 0)
+        push_without_backslashes(stack, run);
+    else
+        sieve_push(stack, run);
     for (enum reading reading = READ_JSON; readings >> reading != 0; reading++) {
         if ((readings >> reading & 1) == 0)
             continue;

@@ -24,6 +24,7 @@ void readings_locate(struct sieve_stack *stack, enum charset charset, struct sli
                      struct run part);
 /*
  * Pushes enough of ASCII RUN for a stack with no sink to find whatever readings_locate would.
+ * That leaves out backslashes, so each value must have been added without its own too.
  * Escapes nest as deep as POPPED bytes.
  */
 void readings_push(struct sieve_stack *stack, struct slice run, size_t popped);
