@@ -7,6 +7,8 @@
 
 #define LONGEST_WINDOW 8
 #define SHORTEST_WINDOW 4
+#define LONGEST_STRIDE 32
+#define MANY_VALUES 128 /* beyond which the stride is halved, to keep the slots in the cache */
 #define SLOTS_PER_WINDOW 8
 #define MOST_SHAPES UINT16_MAX
 #define MOST_EVICTIONS 64
@@ -335,7 +337,8 @@ static bool compile(struct sieve *sieve)
     tables_free(tables);
     qsort(sieve->values, sieve->count, sizeof *sieve->values, compare_values);
     size_t shortest = sieve->shortest;
-    size_t stride = shortest > SHORTEST_WINDOW ? size_min(shortest - SHORTEST_WINDOW + 1, 16) : 1;
+    size_t most = sieve->count > MANY_VALUES ? LONGEST_STRIDE / 2 : LONGEST_STRIDE;
+    size_t stride = shortest > SHORTEST_WINDOW ? size_min(shortest - SHORTEST_WINDOW + 1, most) : 1;
     tables->slot_bits = bits_for(sieve->count * stride * SLOTS_PER_WINDOW);
     tables->slots = calloc((size_t)1 << tables->slot_bits, sizeof *tables->slots);
     tables->shapes = calloc(size_min(sieve->count * stride + 1, MOST_SHAPES), sizeof(struct shape));

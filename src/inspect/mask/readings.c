@@ -4,8 +4,11 @@
 
 #define COPY_BLOCK 1024
 
-/* Each reading acts on as many of these as its number. */
 static const char marks[] = "\\%&";
+
+/* For each reading, a bit for each of `marks` that it acts on. */
+static const unsigned marks_read[READING_COUNT] = {
+    [READ_JSON] = 1, [READ_JSON_AND_URL] = 3, [READ_NESTED] = 7, [READ_URL] = 2};
 
 static bool is_mark(uint8_t byte)
 {
@@ -19,7 +22,8 @@ static unsigned readings_of(struct slice run)
     bool has_percent = slice_has(run, '%');
     bool is_nested =
         has_percent || slice_has(run, '&') || (has_backslash && last_code_escape(run) > 0);
-    return 1U << READ_PLAIN | (unsigned)has_backslash << READ_JSON |
+    bool is_url = has_percent && (has_backslash || slice_search(run, SLICE("%5")) < run.len);
+    return 1U << READ_PLAIN | (unsigned)is_url << READ_URL | (unsigned)has_backslash << READ_JSON |
            (unsigned)has_percent << READ_JSON_AND_URL | (unsigned)is_nested << READ_NESTED;
 }
 
@@ -68,7 +72,8 @@ static void push_nested(struct sieve_stack *stack, uint8_t byte, struct run span
 }
 
 /* TEXT has a mark at AT, and what follows that is on the stack, which has a sink. */
-static void push_escape_at(struct sieve_stack *stack, struct slice text, size_t at)
+static void push_escape_at(struct sieve_stack *stack, struct slice text, size_t at,
+                           enum reading reading)
 {
     struct escape escape = escape_read(slice_skip(text, at));
     if (escape.width == 0)
@@ -77,7 +82,7 @@ static void push_escape_at(struct sieve_stack *stack, struct slice text, size_t 
     while (stack->depth > 0 && stack->spans[stack->depth].end <= span.end)
         sieve_pop(stack, 1);
     for (size_t i = escape.count; i > 0; i--)
-        push_decoded(stack, escape.bytes[i - 1], span);
+        (reading == READ_URL ? sieve_push_byte : push_decoded)(stack, escape.bytes[i - 1], span);
 }
 
 /* After each byte, the stack holds what the text means to a reader who starts there. */
@@ -92,8 +97,8 @@ void readings_push_one(struct sieve_stack *stack, struct slice text, struct run 
         uint8_t byte = slice_at(text, end - 1);
         if (reading == READ_NESTED)
             push_nested(stack, byte, (struct run){end - 1, end});
-        else if (byte == '\\' || (byte == '%' && reading == READ_JSON_AND_URL))
-            push_escape_at(stack, slice_head(text, part.end), end - 1);
+        else if (byte == '\\' ? reading != READ_URL : byte == '%' && reading != READ_JSON)
+            push_escape_at(stack, slice_head(text, part.end), end - 1, reading);
         else
             sieve_push_byte(stack, byte, (struct run){end - 1, end});
     }
@@ -181,7 +186,9 @@ static size_t last_escape(struct slice run, size_t end, enum reading reading, si
         return end;
     for (size_t before = end;;) {
         size_t start = 0;
-        for (size_t i = 0; i < (size_t)reading; i++) {
+        for (size_t i = 0; marks[i] != '\0'; i++) {
+            if ((marks_read[reading] >> i & 1) == 0)
+                continue;
             if (mark_ends[i] > before)
                 mark_ends[i] = i == 0 ? last_code_escape(slice_head(run, before + 1))
                                       : last_mark_end(slice_head(run, before), marks[i]);
@@ -196,6 +203,7 @@ static size_t last_escape(struct slice run, size_t end, enum reading reading, si
 static void push_without_backslashes(struct sieve_stack *stack, struct slice text)
 {
     char block[COPY_BLOCK];
+    const size_t used = size_min(text.len, sizeof block);
     while (text.len > 0) {
         struct slice last = slice_skip(text, text.len - size_min(text.len, sizeof block));
         text = slice_head(text, text.len - last.len);
@@ -203,6 +211,7 @@ static void push_without_backslashes(struct sieve_stack *stack, struct slice tex
             last = slice_make(block, copy_without_backslashes(block, last));
         sieve_push(stack, last);
     }
+    explicit_bzero(block, used);
 }
 
 /* How much of TEXT's front, or else of its back, holds COUNT bytes that are not backslashes. */

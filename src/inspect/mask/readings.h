@@ -5,14 +5,15 @@
 #include "inspect/sieve.h"
 
 /*
- * A secret may itself hold what looks like an escape, so text is read in up to four ways. The last
- * three drop every backslash, which covers \/, \" and JSON within JSON alike.
+ * A secret may itself hold what looks like an escape, so text is read in up to five ways. The
+ * middle three drop every backslash, which covers \/, \" and JSON within JSON alike.
  */
 enum reading {
     READ_PLAIN,
     READ_JSON,
     READ_JSON_AND_URL,
     READ_NESTED, /* HTML's escapes too, and whatever an escape yields is read again */
+    READ_URL,    /* which finds the backslashes that a secret ends with, or consists of */
     READING_COUNT
 };
 

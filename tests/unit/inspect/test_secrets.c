@@ -75,6 +75,31 @@ static void several_secrets_may_overlap_and_none_is_fine(void **state)
     secrets_release(secrets);
 }
 
+static void a_row_of_backslashes_is_masked_when_percent_encoded(void **state)
+{
+    (void)state;
+    static const char *const sides[] = {"", "a", "made-up/secret"};
+    static const size_t counts[] = {8, 60, 84, 85, 86, 170, 300};
+    for (size_t round = 0; round < 9 * COUNT_OF(counts); round++) {
+        struct buf secret = {0};
+        struct buf text = {0};
+        struct buf masked = {0};
+        buf_add_text(&secret, sides[round % 3]);
+        sample_add(&secret, "\\", counts[round / 9]);
+        buf_add_text(&secret, sides[round / 3 % 3]);
+        struct secrets *secrets = secrets_of(buf_slice(&secret));
+        percent_encode(&text, buf_slice(&secret));
+        sample_add(&masked, "*", buf_len(&text));
+        assert_masks(secrets, buf_text(&text), buf_text(&masked));
+        buf_truncate(&masked, buf_len(&secret));
+        assert_masks(secrets, buf_text(&secret), buf_text(&masked));
+        secrets_release(secrets);
+        buf_free(&secret);
+        buf_free(&text);
+        buf_free(&masked);
+    }
+}
+
 static void escape_for_url(struct buf *out, struct slice text)
 {
     for (size_t i = 0; i < text.len; i++) {
@@ -210,6 +235,32 @@ static void no_spelling_survives_any_split(void **state)
     }
 }
 
+/* Lines are searched in stretches, and escaped line ends make one long run. */
+static void a_password_is_masked_anywhere_in_prose(void **state)
+{
+    (void)state;
+    static const char *const passwords[] = {"p@ss w0rd!", "made up of four", "a \"made\\up\" one"};
+    static const char *const fillers[] = {"etaoinshrdlu   ,.\n", "etaoinshrdlu   \\\"%&\t\xc3"};
+    for (size_t round = 0; round < 300; round++) {
+        struct slice password = slice_of(passwords[round % COUNT_OF(passwords)]);
+        struct secrets *secrets = secrets_of(password);
+        struct buf text = {0};
+        struct buf masked = {0};
+        sample_seed(round);
+        sample_add(&text, fillers[round % 2], sample_below(6000));
+        size_t start = buf_len(&text);
+        add_some_spelling(&text, password);
+        size_t end = buf_len(&text);
+        sample_add(&text, fillers[round % 2], sample_below(3000));
+        buf_add(&masked, buf_slice(&text));
+        assert_true(secrets_mask(secrets, &masked));
+        assert_only_spelling_masked(buf_slice(&masked), buf_slice(&text), start, end);
+        secrets_release(secrets);
+        buf_free(&text);
+        buf_free(&masked);
+    }
+}
+
 static void convert(struct buf *text, size_t width, bool is_ebcdic)
 {
     struct buf out = {0};
@@ -325,7 +376,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(known_spellings_are_masked),
         cmocka_unit_test(several_secrets_may_overlap_and_none_is_fine),
+        cmocka_unit_test(a_row_of_backslashes_is_masked_when_percent_encoded),
         cmocka_unit_test(no_spelling_survives_any_split),
+        cmocka_unit_test(a_password_is_masked_anywhere_in_prose),
         cmocka_unit_test(no_nesting_in_any_charset_survives_any_split),
         cmocka_unit_test(an_endless_run_of_secrets_is_all_masked),
         cmocka_unit_test(right_and_wrong_guesses_are_released_alike),

@@ -306,6 +306,66 @@ static void a_run_s_start_is_found_at_every_distance(void **state)
     }
 }
 
+static void backslashes_are_found_at_every_length_and_phase(void **state)
+{
+    (void)state;
+    for (size_t round = 0; round < 1500; round++) {
+        struct buf sample = {0};
+        char copy[150];
+        sample_add(&sample, round % 2 == 0 ? "\\uxn" : "\\u" SAMPLE_ALNUM, round / 10);
+        struct slice text = buf_slice(&sample);
+        struct slice rest = slice_make(copy, copy_without_backslashes(copy, text));
+        size_t last = 0;
+        for (size_t at = 0; at < text.len; at++) {
+            struct slice here = slice_skip(text, at);
+            last = slice_starts(here, "\\u") || slice_starts(here, "\\x") ? at + 1 : last;
+            if (slice_at(here, 0) == '\\')
+                continue;
+            assert_int_equal(slice_at(rest, 0), slice_at(here, 0));
+            rest = slice_skip(rest, 1);
+        }
+        assert_int_equal(rest.len, 0);
+        assert_int_equal(last_code_escape(text), last);
+        buf_free(&sample);
+    }
+}
+
+static void on_marked(void *context, const struct scan_finding *finding, struct run run,
+                      bool is_last)
+{
+    char *marks = context;
+    assert_true(run.start < run.end);
+    for (size_t at = run.start; at < run.end; at++)
+        marks[at] = marks[at] == '.' ? '*' : marks[at];
+    if (is_last)
+        marks[run.end - 1] = (char)('0' + finding->index);
+}
+
+static void overlapping_and_equal_values_are_told_apart(void **state)
+{
+    (void)state;
+    const struct scan_value values[] = {{SCAN_GUARD, "long", SLICE("Made_Up-and-more")},
+                                        {SCAN_GUARD, "short", SLICE("Up-and-mo")},
+                                        {SCAN_GUARD, "twin", SLICE("Up-and-mo")}};
+    const struct slice text = SLICE("(xMade_Up-and-more-Up-and-mo)");
+    struct scan_watched *watched = scan_watched_new(values, COUNT_OF(values));
+    bool exempt[] = {false, false, false};
+    struct scan_finding finding;
+    for (size_t i = 1; i <= 3; i++) {
+        assert_true(watched_find(watched, exempt, text, false, &finding));
+        assert_int_equal(finding.index, i % 3);
+        assert_true(watched_find(watched, exempt, SLICE("made-up-and-more"), true, &finding));
+        assert_int_equal(finding.index, i % 3);
+        exempt[i % 3] = true;
+    }
+    assert_false(watched_find(watched, exempt, text, false, &finding));
+    char marks[] = ".............................";
+    watched_find_all(watched, (bool[]){false, true, false}, text,
+                     (struct match_sink){on_marked, marks});
+    assert_string_equal(marks, "..*************2*0.********2.");
+    scan_watched_release(watched);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -313,6 +373,8 @@ int main(void)
         cmocka_unit_test(no_spelling_that_the_exact_search_finds_is_ruled_out),
         cmocka_unit_test(no_short_value_among_broken_escapes_is_ruled_out),
         cmocka_unit_test(shared_values_follow_a_set_s_own),
+        cmocka_unit_test(overlapping_and_equal_values_are_told_apart),
+        cmocka_unit_test(backslashes_are_found_at_every_length_and_phase),
         cmocka_unit_test(text_amid_noise_is_found_through_two_encodings),
         cmocka_unit_test(a_run_s_start_is_found_at_every_distance),
         cmocka_unit_test(digits_decode_alike_at_every_length_and_phase),
