@@ -13,6 +13,7 @@ LIBRARY = pathlib.Path(json.__file__).parents[1]
 SOURCES = ["pydoc_data/topics.py", "asyncio/*.py", "email/*.py", "logging/*.py", "json/*.py"]
 ALPHANUMERIC = string.ascii_letters + string.digits
 URL_SAFE = ALPHANUMERIC + "-_"
+SHORT_PASSWORD = "p@ss w0rd!"
 # A prefix, an alphabet and a whole length, as well-known services' secrets have them.
 SHAPES = [("ghp_", ALPHANUMERIC, 40), ("sk-ant-api03-", URL_SAFE, 108), ("sk-proj-", URL_SAFE, 164),
           ("", ALPHANUMERIC + "+/", 40), ("", "0123456789abcdef", 32), ("glpat-", URL_SAFE, 26),
@@ -40,6 +41,12 @@ def library_text() -> str:
 def some_text(chance: random.Random, longest: int) -> str:
     start = chance.randrange(len(library_text()) - longest)
     return library_text()[start:start + chance.randrange(longest // 8, longest)]
+
+
+def plain_text(size: int) -> bytes:
+    """SIZE bytes of prose and source code."""
+    whole = library_text().encode()
+    return (whole * (size // len(whole) + 1))[:size]
 
 
 def picture(size: int) -> str:

@@ -88,13 +88,19 @@ def post(bench: Bench) -> Lines:
 def password(bench: Bench) -> Lines:
     without, spaced = with_secrets(bench, []), with_secrets(bench, [bodies.password()])
     random_bytes = Workload(origin.LARGE_PATH, reply_size=origin.LARGE_SIZE, connections=2)
+    short = with_secrets(bench, [bodies.SHORT_PASSWORD])
     lines: Lines = []
     for name, work in (("a package index", getting_index(bench)), ("base64", getting_image(bench)),
-                       ("random bytes", random_bytes)):
-        title = f"{name} down, with a password that has spaces, against none"
+                       ("random bytes", random_bytes),
+                       ("prose and source code",
+                        getting(bench, "text", bodies.plain_text(REPLY_SIZE))),
+                       ("a chat in JSON",
+                        getting(bench, "chat", bodies.conversation(REPLY_SIZE)))):
+        routes = {"": without,
+                  f"{name} down, with a password that has spaces, against none": spaced,
+                  f"{name} down, with a short password that has a space, against none": short}
         with contextlib.ExitStack() as stack:
-            lines += against_first(dataclasses.replace(bench, stack=stack),
-                                   {"": without, title: spaced}, work)
+            lines += against_first(dataclasses.replace(bench, stack=stack), routes, work)
     return lines
 
 
