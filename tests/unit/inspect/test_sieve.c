@@ -11,13 +11,45 @@
 static bool sieve_finds(struct sieve *sieve, struct slice text)
 {
     struct sieve_stack stack;
-    sieve_open(&stack, sieve, text.len, 0);
+    sieve_open(&stack, sieve, text.len, 0, NULL);
     while (text.len > 0) {
         size_t rest = sample_below(text.len);
         sieve_push(&stack, slice_skip(text, rest));
         text = slice_head(text, rest);
     }
     return sieve_close(&stack);
+}
+
+struct located {
+    struct slice text;
+    const struct buf *values;
+    struct buf spans;
+};
+
+static void on_match(void *context, const struct sieve_match *match)
+{
+    struct located *located = context;
+    assert_same(run_text(located->text, match->span), buf_slice(&located->values[match->tag]));
+    buf_add(&located->spans, slice_make(&match->span, sizeof match->span));
+}
+
+static void assert_all_located(struct sieve *sieve, struct slice text, const struct buf *values,
+                               size_t count)
+{
+    struct located located = {text, values, {0}};
+    struct sieve_stack stack;
+    sieve_open(&stack, sieve, text.len, 0, &(struct sieve_sink){on_match, &located});
+    sieve_push_part(&stack, text, (struct run){0, text.len});
+    assert_false(sieve_close(&stack));
+    struct slice spans = buf_slice(&located.spans);
+    for (size_t i = 0; i < count; i++) {
+        struct slice value = buf_slice(&values[i]);
+        for (size_t at = 0; (at += slice_search(slice_skip(text, at), value)) < text.len; at++) {
+            struct run span = {at, at + value.len};
+            assert_true(slice_search(spans, slice_make(&span, sizeof span)) < spans.len);
+        }
+    }
+    buf_free(&located.spans);
 }
 
 /* Values share prefixes and suffixes, or repeat themselves, so that they compete for slots. */
@@ -39,13 +71,15 @@ static void a_whole_value_is_found_anywhere_and_nothing_less_is(void **state)
         struct sieve *sieve = sieve_new(NULL, 0);
         for (size_t i = 0; i < count; i++) {
             add_value(&values[i], round, alphabet);
-            assert_true(sieve_add(sieve, buf_slice(&values[i])));
+            size_t *tag = sieve_add(sieve, buf_slice(&values[i]));
+            assert_non_null(tag);
+            *tag = i;
         }
         for (size_t i = 0; i < 40; i++) {
             if (i == 30)
                 sieve_drop_copies(sieve);
             if (i == 35)
-                assert_true(sieve_add(sieve, buf_slice(&values[0])));
+                assert_non_null(sieve_add(sieve, buf_slice(&values[0])));
             struct slice value = buf_slice(&values[sample_below(count)]);
             struct buf text = {0};
             sample_add(&text, "!#", sample_below(i % 10 == 0 ? 6000 : 20));
@@ -57,6 +91,8 @@ static void a_whole_value_is_found_anywhere_and_nothing_less_is(void **state)
             for (size_t j = 0; !expected && j < count; j++)
                 expected = slice_search(buf_slice(&text), buf_slice(&values[j])) < buf_len(&text);
             assert_int_equal(sieve_finds(sieve, buf_slice(&text)), expected);
+            if (i % 3 == 0)
+                assert_all_located(sieve, buf_slice(&text), values, count);
             buf_free(&text);
         }
         for (size_t i = 0; i < count; i++)
@@ -270,6 +306,66 @@ static void a_run_s_start_is_found_at_every_distance(void **state)
     }
 }
 
+static void backslashes_are_found_at_every_length_and_phase(void **state)
+{
+    (void)state;
+    for (size_t round = 0; round < 1500; round++) {
+        struct buf sample = {0};
+        char copy[150];
+        sample_add(&sample, round % 2 == 0 ? "\\uxn" : "\\u" SAMPLE_ALNUM, round / 10);
+        struct slice text = buf_slice(&sample);
+        struct slice rest = slice_make(copy, copy_without_backslashes(copy, text));
+        size_t last = 0;
+        for (size_t at = 0; at < text.len; at++) {
+            struct slice here = slice_skip(text, at);
+            last = slice_starts(here, "\\u") || slice_starts(here, "\\x") ? at + 1 : last;
+            if (slice_at(here, 0) == '\\')
+                continue;
+            assert_int_equal(slice_at(rest, 0), slice_at(here, 0));
+            rest = slice_skip(rest, 1);
+        }
+        assert_int_equal(rest.len, 0);
+        assert_int_equal(last_code_escape(text), last);
+        buf_free(&sample);
+    }
+}
+
+static void on_marked(void *context, const struct scan_finding *finding, struct run run,
+                      bool is_last)
+{
+    char *marks = context;
+    assert_true(run.start < run.end);
+    for (size_t at = run.start; at < run.end; at++)
+        marks[at] = marks[at] == '.' ? '*' : marks[at];
+    if (is_last)
+        marks[run.end - 1] = (char)('0' + finding->index);
+}
+
+static void overlapping_and_equal_values_are_told_apart(void **state)
+{
+    (void)state;
+    const struct scan_value values[] = {{SCAN_GUARD, "long", SLICE("Made_Up-and-more")},
+                                        {SCAN_GUARD, "short", SLICE("Up-and-mo")},
+                                        {SCAN_GUARD, "twin", SLICE("Up-and-mo")}};
+    const struct slice text = SLICE("(xMade_Up-and-more-Up-and-mo)");
+    struct scan_watched *watched = scan_watched_new(values, COUNT_OF(values));
+    bool exempt[] = {false, false, false};
+    struct scan_finding finding;
+    for (size_t i = 1; i <= 3; i++) {
+        assert_true(watched_find(watched, exempt, text, false, &finding));
+        assert_int_equal(finding.index, i % 3);
+        assert_true(watched_find(watched, exempt, SLICE("made-up-and-more"), true, &finding));
+        assert_int_equal(finding.index, i % 3);
+        exempt[i % 3] = true;
+    }
+    assert_false(watched_find(watched, exempt, text, false, &finding));
+    char marks[] = ".............................";
+    watched_find_all(watched, (bool[]){false, true, false}, text,
+                     (struct match_sink){on_marked, marks});
+    assert_string_equal(marks, "..*************2*0.********2.");
+    scan_watched_release(watched);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -277,6 +373,8 @@ int main(void)
         cmocka_unit_test(no_spelling_that_the_exact_search_finds_is_ruled_out),
         cmocka_unit_test(no_short_value_among_broken_escapes_is_ruled_out),
         cmocka_unit_test(shared_values_follow_a_set_s_own),
+        cmocka_unit_test(overlapping_and_equal_values_are_told_apart),
+        cmocka_unit_test(backslashes_are_found_at_every_length_and_phase),
         cmocka_unit_test(text_amid_noise_is_found_through_two_encodings),
         cmocka_unit_test(a_run_s_start_is_found_at_every_distance),
         cmocka_unit_test(digits_decode_alike_at_every_length_and_phase),
