@@ -1,59 +1,14 @@
-#include "inspect/sieve.h"
-
-#include "base/buf.h"
+#include "inspect/sieve_tables.h"
 
 #include <sodium.h>
-#include <stdlib.h>
 
 #define LONGEST_WINDOW 8
 #define SHORTEST_WINDOW 4
+#define LONGEST_STRIDE 32
+#define MANY_VALUES 128 /* beyond which the stride is halved, to keep the slots in the cache */
 #define SLOTS_PER_WINDOW 8
 #define MOST_SHAPES UINT16_MAX
 #define MOST_EVICTIONS 64
-#define STACK_BLOCK 1024 /* so that the sums stay in the nearest cache */
-
-struct value {
-    size_t start, length; /* in `bytes` */
-    uint64_t fingerprint;
-    bool has_copy;
-};
-
-/* Where a value lies around a window: it ends OFFSET bytes after the window does. */
-struct shape {
-    uint32_t length, offset;
-    uint64_t shift; /* the multiplier to the power of `length` */
-};
-
-/* All that is compiled from the values. */
-struct tables {
-    size_t stride, window;
-    uint64_t window_shift;
-    uint16_t *slots; /* by a window's fingerprint: an index in `shapes` */
-    unsigned slot_bits;
-    struct shape *shapes, *lengths;
-    /* The first `dense_count` lengths are tried at every byte, as a value of each has no slots. */
-    size_t shape_count, length_count, dense_count;
-    uint64_t *members; /* a cuckoo table of the values' fingerprints */
-    unsigned member_bits;
-    uint64_t member_keys[2];
-};
-
-struct sieve {
-    uint64_t weights[256];
-    uint64_t multiplier;
-    struct buf bytes;
-    struct value *values; /* the shortest first, once compiled */
-    size_t count, longest;
-    bool is_compiled;
-    struct tables tables;
-};
-
-static void free_wiped(void *block, size_t size)
-{
-    if (block != NULL)
-        explicit_bzero(block, size);
-    free(block);
-}
 
 static void tables_free(struct tables *tables)
 {
@@ -61,6 +16,7 @@ static void tables_free(struct tables *tables)
     free(tables->shapes);
     free(tables->lengths);
     free(tables->members);
+    free(tables->member_values);
     *tables = (struct tables){0};
 }
 
@@ -69,6 +25,7 @@ struct sieve *sieve_new(const uint8_t (*alike)[2], size_t count)
     struct sieve *sieve = calloc(1, sizeof *sieve);
     if (sieve == NULL)
         return NULL;
+    sieve->shortest = SIZE_MAX;
     sieve->bytes = (struct buf){.secret = true, .limit = UINT32_MAX};
     randombytes_buf(sieve->weights, sizeof sieve->weights);
     for (size_t i = 0; i < count; i++)
@@ -109,21 +66,22 @@ static struct value *entry_of(struct sieve *sieve, struct slice value)
     if (values == NULL)
         return NULL;
     sieve->values = values;
+    sieve->shortest = size_min(sieve->shortest, value.len);
     sieve->longest = value.len > sieve->longest ? value.len : sieve->longest;
     values[sieve->count] = (struct value){.length = value.len, .fingerprint = fingerprint};
     return &values[sieve->count++];
 }
 
-bool sieve_add(struct sieve *sieve, struct slice value)
+size_t *sieve_add(struct sieve *sieve, struct slice value)
 {
     struct value *entry = entry_of(sieve, value);
     if (entry == NULL || entry->has_copy)
-        return entry != NULL;
+        return entry != NULL ? &entry->tag : NULL;
     sieve->is_compiled = false;
     entry->start = buf_len(&sieve->bytes);
     buf_add(&sieve->bytes, value);
     entry->has_copy = !sieve->bytes.failed;
-    return entry->has_copy;
+    return entry->has_copy ? &entry->tag : NULL;
 }
 
 /* The slots go too, since the windows that they were chosen by give away much of a value. */
@@ -136,6 +94,11 @@ void sieve_drop_copies(struct sieve *sieve)
         sieve->values[i].has_copy = false;
         sieve->values[i].start = 0;
     }
+}
+
+size_t sieve_shortest(const struct sieve *sieve)
+{
+    return sieve->shortest;
 }
 
 size_t sieve_longest(const struct sieve *sieve)
@@ -157,18 +120,6 @@ static unsigned bits_for(size_t count)
     while ((size_t)1 << bits < count)
         bits++;
     return bits;
-}
-
-static inline uint64_t *member_at(const struct tables *tables, uint64_t fingerprint, size_t choice)
-{
-    return &tables
-                ->members[fingerprint * tables->member_keys[choice] >> (64 - tables->member_bits)];
-}
-
-static inline bool is_member(const struct tables *tables, uint64_t fingerprint)
-{
-    return ((unsigned)(*member_at(tables, fingerprint, 0) == fingerprint) |
-            (unsigned)(*member_at(tables, fingerprint, 1) == fingerprint)) != 0;
 }
 
 static bool add_member(struct tables *tables, uint64_t fingerprint, uint64_t vacant)
@@ -195,7 +146,10 @@ static bool compile_members(struct sieve *sieve)
     tables->member_bits = bits_for(3 * sieve->count);
     size_t size = (size_t)1 << tables->member_bits;
     tables->members = calloc(size, sizeof *tables->members);
-    for (bool ok = false; tables->members != NULL && !ok;) {
+    tables->member_values = calloc(size, sizeof *tables->member_values);
+    if (tables->members == NULL || tables->member_values == NULL)
+        return false;
+    for (bool ok = false; !ok;) {
         randombytes_buf(tables->member_keys, sizeof tables->member_keys);
         tables->member_keys[0] |= 1;
         tables->member_keys[1] |= 1;
@@ -206,7 +160,9 @@ static bool compile_members(struct sieve *sieve)
             ok = add_member(tables, sieve->values[i].fingerprint, vacant);
         ok = ok && is_member(tables, vacant);
     }
-    return tables->members != NULL;
+    for (size_t i = 0; i < sieve->count; i++)
+        *value_index_of(tables, sieve->values[i].fingerprint) = (uint32_t)i;
+    return true;
 }
 
 /* The shapes of one length are the latest, from FIRST on. Returns 0 if there is no room. */
@@ -308,13 +264,14 @@ static int compare_values(const void *left, const void *right)
     return (a->length > b->length) - (a->length < b->length);
 }
 
-static bool compile(struct sieve *sieve)
+bool sieve_compile(struct sieve *sieve)
 {
     struct tables *tables = &sieve->tables;
     tables_free(tables);
     qsort(sieve->values, sieve->count, sizeof *sieve->values, compare_values);
-    size_t shortest = sieve->values[0].length;
-    size_t stride = shortest > SHORTEST_WINDOW ? size_min(shortest - SHORTEST_WINDOW + 1, 16) : 1;
+    size_t shortest = sieve->shortest;
+    size_t most = sieve->count > MANY_VALUES ? LONGEST_STRIDE / 2 : LONGEST_STRIDE;
+    size_t stride = shortest > SHORTEST_WINDOW ? size_min(shortest - SHORTEST_WINDOW + 1, most) : 1;
     tables->slot_bits = bits_for(sieve->count * stride * SLOTS_PER_WINDOW);
     tables->slots = calloc((size_t)1 << tables->slot_bits, sizeof *tables->slots);
     tables->shapes = calloc(size_min(sieve->count * stride + 1, MOST_SHAPES), sizeof(struct shape));
@@ -326,120 +283,4 @@ static bool compile(struct sieve *sieve)
     fill_slots(tables);
     sieve->is_compiled = true;
     return true;
-}
-
-void sieve_open(struct sieve_stack *stack, struct sieve *sieve, size_t length, size_t popped)
-{
-    ENSURE(sieve->count > 0);
-    size_t kept = sieve->longest + popped;
-    size_t size = kept + size_min(length + 1, STACK_BLOCK + 4 * sieve->longest);
-    *stack = (struct sieve_stack){.sieve = sieve, .size = size, .kept = kept, .found = true};
-    if (sieve->is_compiled || compile(sieve))
-        stack->sums = malloc((size + 1) * (sizeof *stack->sums + sizeof *stack->bytes));
-    if (stack->sums == NULL)
-        return;
-    stack->bytes = (uint8_t *)&stack->sums[size + 1];
-    stack->sums[0] = 0;
-    stack->found = false;
-}
-
-/* Whether a value of one of the first COUNT lengths starts at DEPTH. */
-static inline bool starts_at(const struct sieve_stack *stack, size_t depth, size_t count)
-{
-    const struct tables *tables = &stack->sieve->tables;
-    bool found = false;
-    for (size_t i = 0; i < count; i++) {
-        const struct shape *shape = &tables->lengths[i];
-        if (shape->length <= depth)
-            found |= is_member(tables, stack->sums[depth] -
-                                           stack->sums[depth - shape->length] * shape->shift);
-    }
-    return found;
-}
-
-static bool holds_value(const struct sieve_stack *stack)
-{
-    const struct tables tables = stack->sieve->tables;
-    const uint64_t *sums = stack->sums;
-    const size_t depth = stack->depth;
-    bool found = false;
-    const size_t first = stack->searched - size_min(stack->searched, stack->sieve->longest);
-    for (size_t at = first; at + tables.window <= depth; at += tables.stride) {
-        uint64_t window = sums[at + tables.window] - sums[at] * tables.window_shift;
-        const struct shape *shape = &tables.shapes[tables.slots[window >> (64 - tables.slot_bits)]];
-        size_t bottom = at - shape->offset;
-        size_t top = bottom + shape->length;
-        /* A shape that overhangs the stack is moved to its bottom, without a branch. */
-        size_t inside = ((bottom | (depth - top)) >> (8 * sizeof(size_t) - 1)) - 1;
-        found |= is_member(&tables, sums[top & inside] - sums[bottom & inside] * shape->shift);
-    }
-    for (size_t at = stack->searched + 1; tables.dense_count > 0 && at <= depth; at++)
-        found |= starts_at(stack, at, tables.dense_count);
-    return found;
-}
-
-/* Searches a full stack, and keeps only as much of its top as a later value can reach. */
-static void make_room(struct sieve_stack *stack)
-{
-    size_t dropped = stack->depth - stack->kept;
-    stack->found = holds_value(stack);
-    memmove(stack->sums, &stack->sums[dropped], (stack->kept + 1) * sizeof *stack->sums);
-    memmove(stack->bytes, &stack->bytes[dropped], stack->kept + 1);
-    stack->depth = stack->searched = stack->kept;
-}
-
-/* Four bytes make one step of the chain of multiplications, whose latency would set the pace. */
-static void add_sums(const struct sieve *sieve, uint64_t *restrict sums, struct slice text)
-{
-    const uint64_t *weights = sieve->weights;
-    const uint64_t once = sieve->multiplier;
-    const uint64_t twice = once * once;
-    const uint64_t fourfold = twice * twice;
-    const uint8_t *bytes = (const uint8_t *)text.ptr;
-    uint64_t sum = sums[0];
-    size_t end = text.len;
-    for (; end >= 4; end -= 4, sums += 4) {
-        uint64_t first = weights[bytes[end - 1]];
-        uint64_t third = weights[bytes[end - 3]];
-        uint64_t near = first * once + weights[bytes[end - 2]];
-        uint64_t far = third * once + weights[bytes[end - 4]];
-        uint64_t middle = sum * twice + near;
-        sums[1] = sum * once + first;
-        sums[2] = middle;
-        sums[3] = middle * once + third;
-        sums[4] = sum = sum * fourfold + (near * twice + far);
-    }
-    for (size_t i = 1; i <= end; i++)
-        sums[i] = sum = sum * once + weights[bytes[end - i]];
-}
-
-void sieve_push(struct sieve_stack *stack, struct slice text)
-{
-    while (text.len > 0 && !stack->found) {
-        size_t count = size_min(text.len, stack->size - stack->depth);
-        struct slice last = slice_skip(text, text.len - count);
-        add_sums(stack->sieve, &stack->sums[stack->depth], last);
-        for (size_t i = 0; stack->records_bytes && i < count; i++)
-            stack->bytes[stack->depth + count - i] = (uint8_t)last.ptr[i];
-        stack->depth += count;
-        text = slice_head(text, text.len - count);
-        if (stack->depth == stack->size)
-            make_room(stack);
-    }
-}
-
-void sieve_pop(struct sieve_stack *stack, size_t count)
-{
-    for (; count > 0 && stack->depth > 0 && !stack->found; count--)
-        stack->found = starts_at(stack, stack->depth--, stack->sieve->tables.length_count);
-    stack->searched = size_min(stack->searched, stack->depth);
-}
-
-bool sieve_close(struct sieve_stack *stack)
-{
-    bool found = stack->found || holds_value(stack);
-    size_t size = (stack->size + 1) * (sizeof *stack->sums + sizeof *stack->bytes);
-    free_wiped(stack->sums, found ? size : 0);
-    *stack = (struct sieve_stack){0};
-    return found;
 }

@@ -2,29 +2,28 @@
 
 #include "inspect/escape.h"
 
-/* Each reading acts on as many of these as its number. */
+#define COPY_BLOCK 1024
+
 static const char marks[] = "\\%&";
+
+/* For each reading, a bit for each of `marks` that it acts on. */
+static const unsigned marks_read[READING_COUNT] = {
+    [READ_JSON] = 1, [READ_JSON_AND_URL] = 3, [READ_NESTED] = 7, [READ_URL] = 2};
 
 static bool is_mark(uint8_t byte)
 {
     return byte == '\\' || byte == '%' || byte == '&';
 }
 
-static bool has_code_escape(struct slice run)
-{
-    for (size_t at = 0; (at += slice_find(slice_skip(run, at), '\\') + 1) < run.len;) {
-        if (slice_at(run, at) == 'u' || slice_at(run, at) == 'x')
-            return true;
-    }
-    return false;
-}
-
-unsigned readings_of(struct slice run)
+/* A bit for each reading that RUN needs. */
+static unsigned readings_of(struct slice run)
 {
     bool has_backslash = slice_has(run, '\\');
     bool has_percent = slice_has(run, '%');
-    bool is_nested = has_percent || slice_has(run, '&') || (has_backslash && has_code_escape(run));
-    return 1U << READ_PLAIN | (unsigned)has_backslash << READ_JSON |
+    bool is_nested =
+        has_percent || slice_has(run, '&') || (has_backslash && last_code_escape(run) > 0);
+    bool is_url = has_percent && (has_backslash || slice_search(run, SLICE("%5")) < run.len);
+    return 1U << READ_PLAIN | (unsigned)is_url << READ_URL | (unsigned)has_backslash << READ_JSON |
            (unsigned)has_percent << READ_JSON_AND_URL | (unsigned)is_nested << READ_NESTED;
 }
 
@@ -43,18 +42,106 @@ static struct escape escape_on_stack(const struct sieve_stack *stack, uint8_t fi
     return escape_read_any(slice_make(text, count));
 }
 
-static void push_nested(struct sieve_stack *stack, uint8_t byte)
+/* A backslash is dropped, and its spelling joins that of the byte after it. */
+static void push_decoded(struct sieve_stack *stack, uint8_t byte, struct run span)
 {
-    while (!stack->found && is_mark(byte)) {
+    if (byte == '\\') {
+        if (stack->spans == NULL || stack->depth == 0)
+            return;
+        byte = stack->bytes[stack->depth];
+        span.end = stack->spans[stack->depth].end;
+        sieve_pop(stack, 1);
+    }
+    sieve_push_byte(stack, byte, span);
+}
+
+static void push_nested(struct sieve_stack *stack, uint8_t byte, struct run span)
+{
+    while (!stack->is_done && is_mark(byte)) {
         struct escape escape = escape_on_stack(stack, byte);
         if (escape.width == 0)
             break;
         sieve_pop(stack, escape.width - 1);
-        sieve_push(stack, slice_skip(slice_make(escape.bytes, escape.count), 1));
+        if (stack->spans != NULL)
+            span.end = stack->spans[stack->depth + 1].end;
+        for (size_t i = escape.count; i > 1; i--)
+            sieve_push_byte(stack, escape.bytes[i - 1], span);
         byte = escape.bytes[0];
     }
-    if (byte != '\\')
-        sieve_push(stack, slice_make(&byte, 1));
+    push_decoded(stack, byte, span);
+}
+
+/* TEXT has a mark at AT, and what follows that is on the stack, which has a sink. */
+static void push_escape_at(struct sieve_stack *stack, struct slice text, size_t at,
+                           enum reading reading)
+{
+    struct escape escape = escape_read(slice_skip(text, at));
+    if (escape.width == 0)
+        escape = (struct escape){.width = 1, .count = 1, .bytes = {slice_at(text, at)}};
+    struct run span = {at, at + escape.width};
+    while (stack->depth > 0 && stack->spans[stack->depth].end <= span.end)
+        sieve_pop(stack, 1);
+    for (size_t i = escape.count; i > 0; i--)
+        (reading == READ_URL ? sieve_push_byte : push_decoded)(stack, escape.bytes[i - 1], span);
+}
+
+/* After each byte, the stack holds what the text means to a reader who starts there. */
+void readings_push_one(struct sieve_stack *stack, struct slice text, struct run part,
+                       enum reading reading)
+{
+    if (reading == READ_PLAIN) {
+        sieve_push_part(stack, text, part);
+        return;
+    }
+    for (size_t end = part.end; end > part.start; end--) {
+        uint8_t byte = slice_at(text, end - 1);
+        if (reading == READ_NESTED)
+            push_nested(stack, byte, (struct run){end - 1, end});
+        else if (byte == '\\' ? reading != READ_URL : byte == '%' && reading != READ_JSON)
+            push_escape_at(stack, slice_head(text, part.end), end - 1, reading);
+        else
+            sieve_push_byte(stack, byte, (struct run){end - 1, end});
+    }
+}
+
+/* Reads text that is not ASCII, plainly or as READ_NESTED. Returns whether it may hold escapes. */
+static bool search_converted(struct sieve_stack *stack, enum charset charset, struct slice text,
+                             struct run part, bool is_nested)
+{
+    bool has_escapes = false;
+    size_t gap = 0;
+    for (size_t end = part.end; end > part.start; end--) {
+        uint8_t byte = slice_at(text, end - 1);
+        if (charset == CHARSET_EBCDIC) {
+            byte = charset_from_ebcdic(byte);
+        } else if (byte == '\0') {
+            gap++;
+            continue;
+        } else if (gap == 0 || gap > CHARSET_WIDEST_GAP) {
+            sieve_flush(stack);
+        }
+        gap = 0;
+        has_escapes |= is_mark(byte);
+        (is_nested ? push_nested : sieve_push_byte)(stack, byte, (struct run){end - 1, end});
+    }
+    sieve_flush(stack);
+    return has_escapes;
+}
+
+void readings_locate(struct sieve_stack *stack, enum charset charset, struct slice text,
+                     struct run part)
+{
+    if (charset != CHARSET_ASCII) {
+        if (search_converted(stack, charset, text, part, false))
+            (void)search_converted(stack, charset, text, part, true);
+        return;
+    }
+    unsigned readings = readings_of(run_text(text, part));
+    for (enum reading reading = READ_PLAIN; reading < READING_COUNT; reading++) {
+        if ((readings >> reading & 1) != 0)
+            readings_push_one(stack, text, part, reading);
+        sieve_flush(stack);
+    }
 }
 
 /* REST starts with a mark, and what follows that is on the stack. */
@@ -85,7 +172,7 @@ static bool may_escape(struct slice rest, bool follows)
     uint8_t first = rest.len > 1 ? slice_at(rest, 1) : 0;
     uint8_t second = rest.len > 2 ? slice_at(rest, 2) : 0;
     if (slice_at(rest, 0) == '\\')
-        return follows || first == 'u' || first == 'x';
+        return first == 'u' || first == 'x';
     if (slice_at(rest, 0) == '&')
         return follows || first == '\\' || first == '#' || ascii_is_alnum(first);
     return follows || first == '\\' ||
@@ -95,11 +182,16 @@ static bool may_escape(struct slice rest, bool follows)
 /* Where the last mark before END that may start an escape ends, or 0. MARK_ENDS is a cache. */
 static size_t last_escape(struct slice run, size_t end, enum reading reading, size_t *mark_ends)
 {
+    if (slice_at(run, end - 1) == '\\')
+        return end;
     for (size_t before = end;;) {
         size_t start = 0;
-        for (size_t i = 0; i < (size_t)reading; i++) {
+        for (size_t i = 0; marks[i] != '\0'; i++) {
+            if ((marks_read[reading] >> i & 1) == 0)
+                continue;
             if (mark_ends[i] > before)
-                mark_ends[i] = last_mark_end(slice_head(run, before), marks[i]);
+                mark_ends[i] = i == 0 ? last_code_escape(slice_head(run, before + 1))
+                                      : last_mark_end(slice_head(run, before), marks[i]);
             start = mark_ends[i] > start ? mark_ends[i] : start;
         }
         if (start == 0 || may_escape(slice_skip(run, start - 1), start == end))
@@ -110,11 +202,16 @@ static size_t last_escape(struct slice run, size_t end, enum reading reading, si
 
 static void push_without_backslashes(struct sieve_stack *stack, struct slice text)
 {
+    char block[COPY_BLOCK];
+    const size_t used = size_min(text.len, sizeof block);
     while (text.len > 0) {
-        size_t start = last_mark_end(text, '\\');
-        sieve_push(stack, slice_skip(text, start));
-        text = slice_head(text, start - (start > 0));
+        struct slice last = slice_skip(text, text.len - size_min(text.len, sizeof block));
+        text = slice_head(text, text.len - last.len);
+        if (slice_has(last, '\\'))
+            last = slice_make(block, copy_without_backslashes(block, last));
+        sieve_push(stack, last);
     }
+    explicit_bzero(block, used);
 }
 
 /* How much of TEXT's front, or else of its back, holds COUNT bytes that are not backslashes. */
@@ -143,18 +240,15 @@ static void push_escaped(struct sieve_stack *stack, struct slice run, enum readi
     const size_t longest = sieve_longest(stack->sieve);
     const size_t front = longest + (reading == READ_NESTED ? popped : ESCAPE_MAX_WIDTH);
     size_t mark_ends[] = {SIZE_MAX, SIZE_MAX, SIZE_MAX};
-    for (size_t end = run.len; end > 0 && !stack->found;) {
+    for (size_t end = run.len; end > 0 && !stack->is_done;) {
         size_t start = last_escape(run, end, reading, mark_ends);
         struct slice plain = slice_skip(slice_head(run, end), start);
-        if (reading == READ_JSON)
-            push_without_backslashes(stack, plain);
-        else
-            push_ends(stack, plain, start > 0 ? front : 0, end < run.len ? longest : 0);
+        push_ends(stack, plain, start > 0 ? front : 0, end < run.len ? longest : 0);
         if (start == 0)
             return;
         end = start - 1;
         if (reading == READ_NESTED)
-            push_nested(stack, slice_at(run, end));
+            push_nested(stack, slice_at(run, end), (struct run){0});
         else
             push_escape(stack, slice_skip(run, end));
     }
@@ -163,7 +257,10 @@ static void push_escaped(struct sieve_stack *stack, struct slice run, enum readi
 void readings_push(struct sieve_stack *stack, struct slice run, size_t popped)
 {
     unsigned readings = readings_of(run);
-    sieve_push(stack, run);
+    if ((readings >> READ_JSON & 1) != 0)
+        push_without_backslashes(stack, run);
+    else
+        sieve_push(stack, run);
     for (enum reading reading = READ_JSON; readings >> reading != 0; reading++) {
         if ((readings >> reading & 1) == 0)
             continue;

@@ -1,9 +1,15 @@
 /* A call's cost is counted in the records that it opens, in a small vault and in a large one. */
 #include "keeper/api/api.h"
+#include "keeper/api/listing.h"
+#include "keeper/approvals/approval_store.h"
 #include "keeper/core/groups.h"
+#include "keeper/credentials/manifest_plan.h"
+#include "keeper/credentials/provision.h"
+#include "keeper/credentials/token_endpoints.h"
 #include "keeper/sweep.h"
 #include "tests/unit/keepers.h"
 #include "vault/credential/credential.h"
+#include "vault/reseal.h"
 
 #include <event2/event.h>
 
@@ -30,11 +36,11 @@ static void on_reply(void *context, unsigned status, json_t *body)
     *(json_t **)context = json_incref(body);
 }
 
-static json_t *call(const char *method, const char *target)
+static json_t *call(const char *method, const char *target, const char *body)
 {
     json_t *reply = NULL;
     size_t notices = noticed_count;
-    api_call(keeper, 0, slice_of(method), slice_of(target), SLICE(""), on_reply, &reply);
+    api_call(keeper, 0, slice_of(method), slice_of(target), slice_of(body), on_reply, &reply);
     while (reply == NULL) {
         assert_int_equal(event_base_loop(keeper->base, EVLOOP_ONCE), 0);
         if (noticed_count > notices && noticed.type == IPC_BARRIER)
@@ -46,7 +52,7 @@ static json_t *call(const char *method, const char *target)
 static size_t cost_of(const char *method, const char *target)
 {
     opened = 0;
-    json_decref(call(method, target));
+    json_decref(call(method, target, ""));
     return opened;
 }
 
@@ -122,6 +128,177 @@ static void a_call_opens_no_more_records_in_a_large_vault(void **state)
         assert_int_equal(large[i], small[i]);
 }
 
+/* Applies a manifest with one credential and one guard. */
+static size_t cost_of_applying(const char *secret)
+{
+    char body[256];
+    text_format(body, sizeof body,
+                "{\"version\":1,\"guards\":[{\"name\":\"g\",\"value\":\"%s\"}],\"credentials\":"
+                "[{\"name\":\"api\",\"secret\":\"%s\",\"hosts\":[\"a.test\"]}]}",
+                secret, secret);
+    opened = 0;
+    struct manifest_plan plan = {.keeper = keeper, .largest_secret = 100};
+    struct error error;
+    json_t *manifest = json_read(slice_of(body), &error);
+    struct write_batch batch = {0};
+    if (!manifest_plan_make(&plan, manifest, &error))
+        fail_msg("%s", error.text);
+    write_batch_add(&batch, RECORD_CREDENTIAL, "api/",
+                    json_object_get(plan.after[SHELF_CREDENTIALS], "api/"));
+    write_batch_add(&batch, RECORD_GUARD, "g/", json_object_get(plan.after[SHELF_GUARDS], "g/"));
+    commit(&batch);
+    manifest_plan_free(&plan);
+    json_decref(manifest);
+    assert_true(manifest_was_applied(keeper->vault));
+    return opened;
+}
+
+static void a_manifest_and_a_new_gateway_open_no_more_in_a_large_vault(void **state)
+{
+    (void)state;
+    vault_build_indexes(keeper->vault);
+    assert_false(manifest_was_applied(keeper->vault));
+    (void)cost_of_applying("made-up-value-number-1");
+    size_t small = cost_of_applying("made-up-value-number-2");
+    fill(0, MANY);
+    assert_int_equal(cost_of_applying("made-up-value-number-3"), small);
+
+    struct write_batch batch = {0};
+    json_t *grant = json_pack("{ss sb}", "token_url", "https://a.test/token", "shared", true);
+    write_batch_add(&batch, RECORD_CREDENTIAL, "grant/bob", grant);
+    commit(&batch);
+    json_decref(grant);
+    struct buf expected = {0};
+    token_endpoints_update(keeper, "grant", "bob", NULL);
+    buf_add(&expected, noticed.token_endpoints.endpoints);
+    opened = noticed_count = 0;
+    token_endpoints_announce(keeper);
+    assert_int_equal(opened, 0);
+    assert_int_equal(noticed_count, 1);
+    assert_true(slice_equal(noticed.token_endpoints.endpoints, buf_slice(&expected)));
+    buf_free(&expected);
+}
+
+static void assert_conflict(const char *section, const char *entry, const char *words)
+{
+    char body[512];
+    struct error error;
+    struct manifest_plan plan = {.keeper = keeper, .largest_secret = 100};
+    text_format(body, sizeof body, "{'version':1,'%s':[{%s}]}", section, entry);
+    for (char *quote; (quote = strchr(body, '\'')) != NULL;)
+        *quote = '"';
+    json_t *manifest = json_read(slice_of(body), &error);
+    assert_false(manifest_plan_make(&plan, manifest, &error));
+    if (strstr(error.text, words) == NULL)
+        fail_msg("%s", error.text);
+    manifest_plan_free(&plan);
+    json_decref(manifest);
+}
+
+static void a_manifest_sees_conflicts_with_records_that_it_does_not_list(void **state)
+{
+    (void)state;
+    struct write_batch batch = {0};
+    json_t *record = json_pack("{sb ss ss}", "shared", true, "client", "app", "token_url",
+                               "https://a.test/token");
+    write_batch_add(&batch, RECORD_CREDENTIAL, "api/bob", record);
+    for (int i = 0; i < MOST_GUARDS; i++) {
+        char key[32];
+        text_format(key, sizeof key, "g%d/bob", i);
+        write_batch_add(&batch, RECORD_GUARD, key, record);
+    }
+    commit(&batch);
+    json_decref(record);
+    assert_conflict("credentials",
+                    "'name':'api','shared':true,'secret':'made-up-value-1','hosts':['a.test']",
+                    "two owners would share");
+    assert_conflict("credentials",
+                    "'name':'g1','owner':'bob','secret':'made-up-value-1','hosts':['a.test']",
+                    "would both be");
+    assert_conflict("guards", "'name':'api','owner':'bob','value':'made-up-value-number-1'",
+                    "would both be");
+    assert_conflict("guards", "'name':'more','owner':'bob','value':'made-up-value-number-1'",
+                    "guarded values");
+    assert_conflict("clients", "'name':'app','client_id':'id','token_url':'https://b.test/token'",
+                    "as it is now");
+}
+
+static void a_listing_without_pages_lets_other_calls_through(void **state)
+{
+    (void)state;
+    fill(0, MANY);
+    json_t *paged = call("GET", "/v1/credentials?limit=1000", "");
+    const json_t *page = json_object_get(paged, "items");
+    assert_int_equal(json_array_size(page), MANY);
+    struct buf listed = {0};
+    struct buf text = {0};
+    json_t *rest = NULL;
+    struct api_request request = {
+        .method = SLICE("GET"), .target = SLICE("/v1/credentials"), .listed = &listed};
+    api_request(keeper, &request, on_reply, &rest);
+    json_decref(call("GET", "/v1/clients", ""));
+    assert_null(rest);
+    json_t *whole = call("GET", "/v1/credentials", "");
+    assert_true(json_equal(whole, page));
+    assert_in_range(json_array_size(rest), 0, LISTING_STEP);
+    api_write_body(&text, &listed, rest);
+    struct error error;
+    json_t *written = json_read(buf_slice(&text), &error);
+    assert_true(json_equal(written, page));
+    json_decref(written);
+    json_decref(whole);
+    json_decref(rest);
+    json_decref(paged);
+    buf_free(&listed);
+    buf_free(&text);
+}
+
+static void expect_success(void *context, const struct error *error)
+{
+    (void)context;
+    assert_null(error);
+}
+
+static void a_rekey_goes_in_steps_and_keeps_what_changes_meanwhile(void **state)
+{
+    (void)state;
+    struct error error;
+    struct master_recipe recipe = master_recipe_new(MASTER_KEY_FILE);
+    struct master_source source = {.key_file = "next.key"};
+    struct master *next = master_obtain(&recipe, &source, true, &error);
+    vault_build_indexes(keeper->vault);
+    fill(0, MANY);
+    assert_false(vault_reseal_some(keeper->vault, next, &error));
+    assert_false(vault_reseal_some(keeper->vault, next, next));
+    vault_cancel_reseal(keeper->vault, &error);
+
+    opened = 0;
+    assert_false(vault_reseal_some(keeper->vault, next, next));
+    assert_int_equal(opened, RESEAL_STEP);
+    fill(0, MANY / 2);
+    while (!vault_reseal_some(keeper->vault, next, next))
+        continue;
+    struct session_secret late = begin("bob", NULL, HOUR_MS);
+    json_t *before = call("GET", "/v1/credentials", "");
+    opened = 0;
+    assert_true(vault_rekey(keeper->vault, next, expect_success, next, &error));
+    settle();
+    assert_in_range(opened, 1, 3);
+    assert_int_equal(rename("next.key", "master.key"), 0);
+    for (int round = 0; round < 2; round++) {
+        json_t *after = call("GET", "/v1/credentials", "");
+        json_t *session = NULL;
+        assert_true(json_equal(before, after));
+        assert_int_equal(vault_get(keeper->vault, RECORD_SESSION, slice_of(late.id), &session),
+                         RECORD_FOUND);
+        json_decref(session);
+        json_decref(after);
+        keeper_restart();
+    }
+    json_decref(before);
+    master_free(next);
+}
+
 static size_t count_of(enum record_kind kind)
 {
     size_t count = 0;
@@ -145,6 +322,37 @@ static void a_sweep_goes_in_steps_and_misses_nothing(void **state)
     assert_int_equal(count_of(RECORD_FAMILY), 1);
     assert_int_equal(count_of(RECORD_PROFILE), 1);
     assert_true(vault_has(keeper->vault, RECORD_FAMILY, slice_of(kept.id)));
+}
+
+static void the_sweep_of_approvals_goes_in_steps_and_misses_nothing(void **state)
+{
+    (void)state;
+    struct session_secret live = begin("alice", NULL, HOUR_MS);
+    struct write_batch batch = {0};
+    const size_t count = APPROVALS_SWEEP_STEP + 10;
+    for (size_t i = 0; i <= count; i++) {
+        char id[IPC_APPROVAL_ID_SIZE];
+        text_format(id, sizeof id, "a-%016zx", i);
+        json_t *record =
+            json_pack("{si ss ss ss ss sI}", "v", 1, "id", id, "state", "pending", "session",
+                      i < count ? live.id : "s-0", "owner", i < count ? "alice" : "bob",
+                      "expires_at", (json_int_t)(clock_wall() + HOUR_MS));
+        write_batch_add(&batch, RECORD_APPROVAL, id, record);
+        json_decref(record);
+    }
+    commit(&batch);
+    approvals_start(keeper);
+    const struct approval *ended = approvals_next_of(keeper, "bob", NULL);
+    assert_null(approvals_next_of(keeper, "bob", ended));
+    assert_null(approvals_find(keeper, slice_of(ended->id)));
+    opened = 0;
+    while (opened == 0)
+        assert_int_equal(event_base_loop(keeper->base, EVLOOP_ONCE), 0);
+    assert_ptr_equal(approvals_next_of(keeper, "bob", NULL), ended);
+    while (count_of(RECORD_APPROVAL) > count)
+        assert_int_equal(event_base_loop(keeper->base, EVLOOP_ONCE), 0);
+    assert_null(approvals_next_of(keeper, "bob", NULL));
+    assert_int_equal(count_of(RECORD_APPROVAL), count);
 }
 
 static void ignore_outcome(void *context, const struct error *error)
@@ -216,7 +424,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         KEEPER_TEST(a_call_opens_no_more_records_in_a_large_vault),
+        KEEPER_TEST(a_manifest_and_a_new_gateway_open_no_more_in_a_large_vault),
+        KEEPER_TEST(a_manifest_sees_conflicts_with_records_that_it_does_not_list),
+        KEEPER_TEST(a_listing_without_pages_lets_other_calls_through),
+        KEEPER_TEST(a_rekey_goes_in_steps_and_keeps_what_changes_meanwhile),
         KEEPER_TEST(a_sweep_goes_in_steps_and_misses_nothing),
+        KEEPER_TEST(the_sweep_of_approvals_goes_in_steps_and_misses_nothing),
         KEEPER_TEST(a_revocation_that_is_not_stored_shows_in_the_index),
         KEEPER_TEST(a_walk_gives_what_a_plain_list_does),
     };
