@@ -1,4 +1,5 @@
 #include "http/path.h"
+#include "http/path_secrets.h"
 #include "tests/unit/policies.h"
 
 static void hidden_dot_segments_are_refused(void **state)
@@ -176,6 +177,25 @@ static void a_hostile_path_is_matched_to_the_end(void **state)
     assert_true(pattern_matches(pattern, slice_make(path, sizeof path)));
 }
 
+static void a_random_segment_is_masked_only_after_a_word_that_announces_it(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"/hooks/a1b2c3d4e5f6g7h8i9", "/hooks/***"},
+        {"//Services/team/a1b2c3d4e5f6g7h8i9?a=b", "//Services/team/***?a=b"},
+        {"/%53ECRET/a1b2c3d4e5f6g7h8i9", "/%53ECRET/***"},
+        {"/hooked/a1b2c3d4e5f6g7h8i9", ""},
+        {"/a1b2c3d4e5f6g7h8i9/token", ""},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buf out = {0};
+        assert_int_equal(path_mask_secrets(&out, SLICE("a.test"), slice_of(cases[i][0])),
+                         cases[i][1][0] != '\0');
+        assert_string_equal(buf_text(&out), cases[i][1]);
+        buf_free(&out);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -186,6 +206,7 @@ int main(void)
         cmocka_unit_test(patterns_match_as_the_manual_says),
         cmocka_unit_test(matching_agrees_with_backtracking),
         cmocka_unit_test(a_hostile_path_is_matched_to_the_end),
+        cmocka_unit_test(a_random_segment_is_masked_only_after_a_word_that_announces_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
