@@ -1,6 +1,6 @@
 apiVersion: v2
 name: vaultproxy
-description: An egress proxy for AI-agent sandboxes, as a workload's sidecar or as a shared gateway
+description: An egress proxy for AI-agent sandboxes, as pods' sidecar or as a shared gateway
 type: application
 version: 0.1.0
 appVersion: 0.1.0

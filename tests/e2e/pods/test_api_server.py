@@ -8,7 +8,7 @@ import yaml
 
 from harness import SOURCE, wait_for
 from harness.kubernetes.apiserver import ApiServer, CHART, helm, rendered
-from harness.kubernetes.kubelet import EXAMPLE, example_objects, pod_template
+from harness.kubernetes.kubelet import example_objects, pod_template
 
 pytestmark = pytest.mark.kubernetes
 
@@ -21,7 +21,17 @@ EVERYTHING = {
     "identityTokens": [{"path": "a", "audience": "a", "expirationSeconds": 3600}],
     "podLabels": {"team": "1"}, "podAnnotations": {"note": "true"}, "nodeSelector": {"pool": "a"},
     "tolerations": [{"operator": "Exists"}], "sidecar": {"keyOnDisk": True},
-    "workload": {"user": 2000000}, "gateway": {"ipv6": True, "clusterIP": "192.0.2.10"},
+    "workload": {"user": 2000000}, "fsGroup": 2000001,
+    "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [
+        {"weight": 1, "preference": {"matchExpressions": [{"key": "a", "operator": "Exists"}]}}]}},
+    "runtimeClassName": "other", "priorityClassName": "system-cluster-critical",
+    "extraEnv": [{"name": "AWS_REGION", "value": "eu-west-1"}],
+    "extraVolumes": [{"name": "more", "emptyDir": {}}],
+    "extraVolumeMounts": [{"name": "more", "mountPath": "/more"}],
+    "gateway": {"ipv6": True, "clusterIP": "192.0.2.10", "autoscaling": {"enabled": True},
+                "tls": {"enabled": True, "secret": "proxy"},
+                "service": {"type": "LoadBalancer", "port": 443, "annotations": {"a": "1"},
+                            "externalTrafficPolicy": "Local"}},
 }
 
 
@@ -35,6 +45,9 @@ def server(tmp_path_factory, authority):
     with contextlib.closing(ApiServer(tmp_path_factory.mktemp("cluster"), authority)) as made:
         made.start()
         made.namespace("sandboxes")
+        made.kubectl("create", "--filename=-", stdin=yaml.safe_dump({
+            "apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "other"},
+            "handler": "other"}))
         made.namespace("guarded", "vaultproxy/sidecar=required")
         made.namespace("baseline", "pod-security.kubernetes.io/enforce=baseline")
         made.namespace("restricted", "pod-security.kubernetes.io/enforce=restricted")
@@ -47,8 +60,7 @@ def server(tmp_path_factory, authority):
 
 
 def test_the_plain_example_passes_a_dry_run(server):
-    done = server.kubectl("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors",
-                          "--filename", EXAMPLE)
+    done = server.dry_run(example_objects())
 
     assert done.stdout.count("created (server dry run)") == 3
     server.dry_run([pod_of(example_objects())], GUARDED)

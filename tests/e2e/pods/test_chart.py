@@ -14,11 +14,13 @@ from harness.kubernetes.node_network import ELSEWHERE
 pytestmark = pytest.mark.kubernetes
 
 
-def test_the_plain_example_is_what_the_chart_renders(tmp_path):
+def test_inject_and_the_chart_give_the_same_sidecar(tmp_path):
     def comparable(objects):
-        data = find(objects, "ConfigMap")["data"]
-        data["config.yaml"] = [line.rstrip() for line in data["config.yaml"].splitlines()]
-        return [item for item in objects if item["kind"] != "Secret"]
+        data, spec = find(objects, "ConfigMap")["data"], pod_template(objects)["spec"]
+        del spec["volumes"][0]["configMap"]["name"]
+        return yaml.safe_load(data["config.yaml"]), data["rules.nft"], [spec[key] for key in (
+            "initContainers", "containers", "volumes", "securityContext",
+            "automountServiceAccountToken")]
 
     assert comparable(rendered(tmp_path, "sidecar")) == comparable(example_objects())
 
@@ -143,3 +145,26 @@ def test_an_inbound_port_answers_the_kubelet_and_is_no_way_to_dial_out(cluster, 
             assert pod.probe("readinessProbe", "workload")
         finally:
             server.kill()
+
+
+def test_extra_containers_beside_a_sidecar_are_confined_as_the_workload_is(tmp_path):
+    extra = {"name": "extra", "image": "busybox"}
+
+    objects = rendered(tmp_path, "identity", {"extraContainers": [extra]})
+
+    workload, added = pod_template(objects)["spec"]["containers"]
+    assert (added["securityContext"], added["env"]) == (workload["securityContext"], workload["env"])
+    rooted = {"extraContainers": [{**extra, "securityContext": {"runAsUser": 0}}]}
+    assert "leave it out" in render(tmp_path, "identity", rooted, status=1).stderr
+
+
+def test_only_the_proxy_of_a_gateway_gets_the_api_token(tmp_path):
+    values = {"policy": "kubernetes: {pods: [{namespace: a}]}",
+              "extraContainers": [{"name": "extra", "image": "busybox"}]}
+    assert "needs gateway.tls" in render(tmp_path, "gateway", values, status=1).stderr
+
+    objects = rendered(tmp_path, "gateway", {**values, "gateway": {"tls": {"enabled": True}}})
+
+    spec = pod_template(objects)["spec"]
+    assert spec["automountServiceAccountToken"] is False
+    assert ["vaultproxy-api" in str(container) for container in spec["containers"]] == [True, False]

@@ -3,6 +3,8 @@
 import contextlib
 import json
 import os
+import re
+import shutil
 
 import pytest
 
@@ -61,3 +63,22 @@ def test_a_session_made_on_one_replica_is_served_by_another(cluster, replicas, t
     credentials = find(example_objects(), "Secret")["stringData"]
     assert [request.headers.get("Authorization") for request in github.requests] == [
         f"Bearer {credentials['github-token']}"] * 2
+
+
+def test_the_alerts_pass_promtool_and_name_series_that_a_replica_has(cluster, replicas, tmp_path):
+    objects = rendered(tmp_path, "gateway", {"gateway": {"alerts": {"enabled": True},
+                                                         "serviceMonitor": {"enabled": True}}})
+    rules = find(objects, "PrometheusRule")["spec"]
+    (tmp_path / "rules.json").write_text(json.dumps(rules))
+    (endpoint,) = find(objects, "ServiceMonitor")["spec"]["endpoints"]
+    url = f"http://{replicas[0].address}:9090{endpoint['path']}"
+
+    run([shutil.which("promtool"), "check", "rules", tmp_path / "rules.json"],
+        env=clean_environment(tmp_path))
+
+    metrics = cluster.node.call(run, ["curl", "-sSf", url], env=clean_environment(tmp_path)).stdout
+    for rule in rules["groups"][0]["rules"]:
+        name, label, values = re.search(r'(vaultproxy_\w+)\{.*?\.\*"(?:,(\w+)=~"(.*?)")?\}',
+                                        rule["expr"]).groups("")
+        for value in values.split("|"):
+            assert (f'\n{name}{{{label}="{value}"}} ' if label else f"\n{name} ") in metrics

@@ -7,7 +7,7 @@ filesConfigMap: gateway-files
 workers: 2
 resources:
   requests: {cpu: "1", memory: 256Mi}
-  limits: {memory: 2Gi}
+  limits: {memory: 3Gi}
 
 policy: |
   profiles:

@@ -1,4 +1,4 @@
-# A Job with a sidecar. With the release name `agent`, this gives ../../example/job.yaml.
+# A Job with a sidecar.
 image: {repository: registry.example.com/vaultproxy}
 credentialsSecret: agent-credentials
 

@@ -18,6 +18,12 @@ spec:
           podSelector:
             matchLabels: {vaultproxy/gateway: {{ quote $.Release.Name }}}
         {{- end }}
+        {{- if include "vaultproxy.reviewsTokens" . }}
+        {{- /* Each proves who it is, and the policy says which may have a session. */}}
+        - namespaceSelector: {}
+          podSelector:
+            matchLabels: {vaultproxy/mode: gateway}
+        {{- end }}
     {{- /* An empty `from` would admit everyone, so a port with no peers gets no rule. */}}
     {{- with $peers.orchestrators }}
     - ports: [{port: 8444}]

@@ -1,21 +1,13 @@
 {{- if eq .Values.mode "sidecar" }}
 {{- $workload := .Values.workload }}
+{{- $parts := include "vaultproxy.parts" . | fromJson }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ .Release.Name }}-vaultproxy
 data:
   config.yaml: |
-    listen:
-      - address: 127.0.0.1:8080
-        session:
-          {{- toYaml .Values.sidecar.session | nindent 10 }}
-          {{- if .Values.sidecar.transparent }}
-          transparent:
-            dns: ["127.0.0.1:8053", "[::1]:8053"]
-            connect: ["127.0.0.1:8081", "[::1]:8081"]
-          {{- end }}
-    {{- include "vaultproxy.policy" . | nindent 4 }}
+    {{- include "vaultproxy.sidecarPolicy" (list . .Values.sidecar.session) | nindent 4 }}
   rules.nft: |
     {{- include "vaultproxy.rules" . | nindent 4 }}
 ---
@@ -43,56 +35,30 @@ spec:
       restartPolicy: Never
       {{- end }}
       {{- include "vaultproxy.podSettings" . | nindent 6 }}
-      securityContext:
-        runAsUser: {{ int $workload.user }}
-        runAsGroup: {{ int $workload.user }}
-        runAsNonRoot: true
-        seccompProfile: {type: RuntimeDefault}
-      initContainers:
-        - name: vaultproxy-rules
-          image: {{ include "vaultproxy.image" . | quote }}
-          command: [nft, --file, /etc/vaultproxy/policy/rules.nft]
-          securityContext:
-            runAsUser: 0
-            runAsGroup: 0
-            runAsNonRoot: false
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL], add: [NET_ADMIN]}
-          resources: {{- toYaml .Values.resources | nindent 12 }}
-          volumeMounts:
-            - {name: vaultproxy-policy, mountPath: /etc/vaultproxy/policy, readOnly: true}
-        - restartPolicy: Always
-          {{- include "vaultproxy.container" . | nindent 10 }}
-            - {name: vaultproxy-key, mountPath: /run/vaultproxy/key}
-            - {name: vaultproxy-trust, mountPath: /run/vaultproxy/trust}
+      {{- $security := dict "runAsUser" (int $workload.user) "runAsGroup" (int $workload.user) }}
+      {{- with .Values.fsGroup }}{{ $_ := set $security "fsGroup" (int .) }}{{ end }}
+      securityContext: {{- merge $security $parts.securityContext | toYaml | nindent 8 }}
+      initContainers: {{- toYaml $parts.sidecar.initContainers | nindent 8 }}
       containers:
-        - name: workload
-          {{- omit $workload.container "env" "volumeMounts" | toYaml | nindent 10 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: vaultproxy-trust, mountPath: /run/vaultproxy/trust, readOnly: true}
-            {{- with $workload.container.volumeMounts }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
-          env:
-            {{- $theirs := $workload.container.env | default list }}
-            {{- $taken := dict }}
-            {{- range $theirs }}{{ $_ := set $taken .name true }}{{ end }}
-            {{- $ours := list }}
-            {{- range include "vaultproxy.environment" . | fromYamlArray }}
-            {{- if not (hasKey $taken .name) }}{{ $ours = append $ours . }}{{ end }}
-            {{- end }}
-            {{- concat $ours $theirs | toYaml | nindent 12 }}
-      volumes:
-        {{- include "vaultproxy.volumes" . | nindent 8 }}
-        - name: vaultproxy-key
-          emptyDir: {{ ternary "{}" "{medium: Memory}" .Values.sidecar.keyOnDisk }}
-        - name: vaultproxy-trust
-          emptyDir: {}
-        {{- with $workload.volumes }}
-        {{- toYaml . | nindent 8 }}
+        {{- /* They share the pod's network, so each is a workload. */}}
+        {{- range prepend .Values.extraContainers (merge (dict "name" "workload") $workload.container) }}
+        {{- if .securityContext }}
+        {{- fail (printf "extraContainers: the rules depend on the securityContext of %s; leave it out" .name) }}
         {{- end }}
+        {{- $taken := dict }}
+        {{- range .env }}{{ $_ := set $taken .name true }}{{ end }}
+        {{- $ours := list }}
+        {{- range $parts.workload.env }}
+        {{- if not (hasKey $taken .name) }}{{ $ours = append $ours . }}{{ end }}
+        {{- end }}
+        {{- range .volumeMounts }}
+        {{- if hasPrefix "vaultproxy-" .name }}{{ fail (printf "a workload may not mount %s" .name) }}{{ end }}
+        {{- end }}
+        - {{- omit . "env" "volumeMounts" | toYaml | nindent 10 }}
+          securityContext: {{- toYaml $parts.workload.securityContext | nindent 12 }}
+          volumeMounts:
+            {{- concat $parts.workload.volumeMounts (.volumeMounts | default list) | toYaml | nindent 12 }}
+          env: {{- concat $ours (.env | default list) | toYaml | nindent 12 }}
+        {{- end }}
+      volumes: {{- concat $parts.sidecar.volumes $workload.volumes | toYaml | nindent 8 }}
 {{- end }}

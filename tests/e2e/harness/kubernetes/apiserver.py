@@ -72,6 +72,8 @@ class ApiServer:
                     token_auth_file="tokens", authorization_mode="RBAC", allow_privileged="true",
                     service_account_key_file="key", service_account_issuer="https://k.test",
                     service_account_signing_key_file="key",
+                    feature_gates="MutatingAdmissionPolicy=true",
+                    runtime_config="admissionregistration.k8s.io/v1beta1=true",
                     service_cluster_ip_range="192.0.2.0/24")
         (self.root / ".kube").mkdir()
         (self.root / ".kube/config").write_text(yaml.safe_dump({

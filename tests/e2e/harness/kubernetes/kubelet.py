@@ -6,6 +6,7 @@ The proxy's containers get the Containerfile's files and settings; any other get
 """
 
 import contextlib
+import functools
 import http.client
 import json
 import os
@@ -17,11 +18,13 @@ import subprocess
 
 import yaml
 
-from ..process import SOURCE, assert_no_sanitizer_report, clean_environment, run
+from ..process import SOURCE, assert_no_sanitizer_report, build_directory, clean_environment, run
 from ..wait import PATIENCE, wait_for
 from .node_network import NAME_SERVER, Namespace
 
 EXAMPLE = SOURCE / "conf/kubernetes/example"
+IMAGE = "registry.example.com/vaultproxy:0.1.0"
+SIDECAR = ["--policy", EXAMPLE / "policy.yaml", "--credentials", "agent-credentials"]
 MACHINE = ["--ro-bind", "/usr", "/usr", *(word for name in ("bin", "sbin", "lib", "lib64")
                                           for word in ("--symlink", f"usr/{name}", f"/{name}"))]
 
@@ -30,8 +33,18 @@ def load_objects(*texts):
     return [item for text in texts for item in yaml.safe_load_all(text) if item]
 
 
+def inject(manifest, *arguments, **options):
+    return run([build_directory() / "vaultproxy", "inject", "--image", IMAGE, *arguments],
+               stdin=manifest, env=clean_environment(EXAMPLE), **options)
+
+
+@functools.cache
+def _injected_example():
+    return inject((EXAMPLE / "job.yaml").read_text(), *SIDECAR).stdout
+
+
 def example_objects():
-    return load_objects(*(path.read_text() for path in sorted(EXAMPLE.iterdir())))
+    return load_objects(_injected_example(), (EXAMPLE / "secret.yaml").read_text())
 
 
 def find(objects, *kinds):
@@ -118,6 +131,9 @@ class Pod:
         for volume in self.spec["volumes"]:
             if "configMap" in volume:
                 files = named["ConfigMap", volume["configMap"]["name"]]["data"]
+                if "items" in volume["configMap"]:
+                    files = {item["path"]: files[item["key"]]
+                             for item in volume["configMap"]["items"]}
             elif "secret" in volume:
                 files = named["Secret", volume["secret"]["secretName"]]["stringData"]
             elif "projected" in volume:
