@@ -53,6 +53,7 @@ include src/base/local.am
 include src/cli/args/local.am
 include src/cli/doctor/local.am
 include src/cli/draft/local.am
+include src/cli/inject/local.am
 include src/cli/local.am
 include src/client/local.am
 include src/frontends/console/local.am

@@ -10,3 +10,4 @@ extern const struct command doctor_command;
 extern const struct command explain_command;
 extern const struct command suggest_command;
 extern const struct command replay_command;
+extern const struct command inject_command;
