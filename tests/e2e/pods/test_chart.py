@@ -6,9 +6,10 @@ import urllib.parse
 import pytest
 import yaml
 
-from harness import JSON, make_secret, respond
-from harness.kubernetes.apiserver import CHART, helm, render, rendered
-from harness.kubernetes.kubelet import example_objects, find, pod_template, secret
+from harness import JSON, build_directory, clean_environment, make_secret, respond, run
+from harness.kubernetes.apiserver import CHART, TOOLS, helm, render, rendered
+from harness.kubernetes.kubelet import (EXAMPLE, IMAGE, example_objects, find, load_objects,
+                                        pod_template, secret)
 from harness.kubernetes.node_network import ELSEWHERE
 
 pytestmark = pytest.mark.kubernetes
@@ -153,7 +154,7 @@ def test_extra_containers_beside_a_sidecar_are_confined_as_the_workload_is(tmp_p
     objects = rendered(tmp_path, "identity", {"extraContainers": [extra]})
 
     workload, added = pod_template(objects)["spec"]["containers"]
-    assert (added["securityContext"], added["env"]) == (workload["securityContext"], workload["env"])
+    assert all(added[key] == workload[key] for key in ("securityContext", "env"))
     rooted = {"extraContainers": [{**extra, "securityContext": {"runAsUser": 0}}]}
     assert "leave it out" in render(tmp_path, "identity", rooted, status=1).stderr
 
@@ -168,3 +169,18 @@ def test_only_the_proxy_of_a_gateway_gets_the_api_token(tmp_path):
     spec = pod_template(objects)["spec"]
     assert spec["automountServiceAccountToken"] is False
     assert ["vaultproxy-api" in str(container) for container in spec["containers"]] == [True, False]
+
+
+def test_inject_is_a_post_renderer(tmp_path):
+    (tmp_path / "app/templates").mkdir(parents=True)
+    (tmp_path / "app/Chart.yaml").write_text("{apiVersion: v2, name: app, version: 1.0.0}")
+    (tmp_path / "app/templates/job.yaml").write_text((EXAMPLE / "job.yaml").read_text())
+    helm(tmp_path, "plugin", "install", CHART.parent / "post-renderer")
+    env = {**clean_environment(tmp_path), "PATH": str(build_directory()), "VAULTPROXY_IMAGE": IMAGE}
+
+    done = run([TOOLS / "helm", "template", tmp_path / "app", "--post-renderer=vaultproxy",
+                f"--post-renderer-args=--policy={EXAMPLE}/policy.yaml",
+                "--post-renderer-args=--credentials=agent-credentials"], env=env)
+
+    for kind in "Job", "ConfigMap":
+        assert find(load_objects(done.stdout), kind) == find(example_objects(), kind)

@@ -1,4 +1,4 @@
-"""`vaultproxy inject` on manifests as people write them. test_pod_sidecar.py runs what it writes."""
+"""`vaultproxy inject` on manifests as people write them. test_pod_sidecar.py runs its output."""
 
 import json
 

@@ -35,22 +35,32 @@
   JSONPatch{op: 'add', path: '/spec/{{ $key }}/' + string(i), value: item})
 {{- end }}
 
-{{/* Patches for the containers under a key of the spec. */}}
+{{/*
+Patches for the containers under a key of the spec. It takes the key and a workload's parts.
+CEL cannot flatten lists here, so each kind of patch has a pass of its own.
+*/}}
 {{- define "vaultproxy.confine" -}}
-dyn(object.spec).?{{ . }}.orValue([]).transformList(i, c,
-  ['/spec/{{ . }}/' + string(i)].map(at,
-    (has(c.securityContext) ? [] : [JSONPatch{op: 'add', path: at + '/securityContext', value: {}}]) +
-    (c.?securityContext.?allowPrivilegeEscalation.hasValue() ? [] :
-      [JSONPatch{op: 'add', path: at + '/securityContext/allowPrivilegeEscalation', value: false}]) +
-    (c.?securityContext.?capabilities.hasValue() ? [] :
-      [JSONPatch{op: 'add', path: at + '/securityContext/capabilities', value: {}}]) +
-    [JSONPatch{op: 'add', path: at + '/securityContext/capabilities/drop', value: ['ALL']}] +
-    c.?volumeMounts.orValue([]).transformList(j, m, variables.dropsToken && m.name.startsWith('kube-api-access-'),
-      JSONPatch{op: 'remove', path: at + '/volumeMounts/' + string(j)}) +
-    {{- range $key := list "volumeMounts" "env" }}
-    (has(c.{{ $key }}) ? [] : [JSONPatch{op: 'add', path: at + '/{{ $key }}', value: []}]) +
-    variables.{{ $key }}.filter(ours, !c.?{{ $key }}.orValue([]).exists(own, own.name == ours.name))
-      .transformList(j, item, JSONPatch{op: 'add', path: at + '/{{ $key }}/' + string(j), value: item})
-    {{- if eq $key "volumeMounts" }} +{{ end }}
-    {{- end }})[0]).flatten()
+{{- $workload := last . }}
+{{- $each := printf "dyn(object.spec).?%s.orValue([]).transformList(i, c," (first .) }}
+{{- $at := printf "'/spec/%s/' + string(i) + '" (first .) -}}
+{{ $each }} !has(c.securityContext),
+  JSONPatch{op: 'add', path: {{ $at }}/securityContext', value: {}}) +
+{{ $each }} !c.?securityContext.?allowPrivilegeEscalation.hasValue(),
+  JSONPatch{op: 'add', path: {{ $at }}/securityContext/allowPrivilegeEscalation', value: false}) +
+{{ $each }} !c.?securityContext.?capabilities.hasValue(),
+  JSONPatch{op: 'add', path: {{ $at }}/securityContext/capabilities', value: {}}) +
+{{ $each }}
+  JSONPatch{op: 'add', path: {{ $at }}/securityContext/capabilities/drop', value: ['ALL']}) +
+{{ $each }}
+  variables.dropsToken && c.?volumeMounts.orValue([]).exists(m, m.name.startsWith('kube-api-access-')),
+  JSONPatch{op: 'remove', path: {{ $at }}/volumeMounts/' +
+    string(c.volumeMounts.transformList(j, m, m.name.startsWith('kube-api-access-'), j)[0])})
+{{- range $key := list "volumeMounts" "env" }} +
+{{ $each }} !has(c.{{ $key }}),
+  JSONPatch{op: 'add', path: {{ $at }}/{{ $key }}', value: []})
+{{- range get $workload $key | reverse }} +
+{{ $each }} !c.?{{ $key }}.orValue([]).exists(own, own.name == {{ toJson .name }}),
+  JSONPatch{op: 'add', path: {{ $at }}/{{ $key }}/0', value: {{ include "vaultproxy.cel" . }}})
+{{- end }}
+{{- end }}
 {{- end }}

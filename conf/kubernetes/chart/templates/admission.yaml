@@ -30,10 +30,6 @@ spec:
     # The API server has mounted the token by now. A pod that asked for it keeps it, and is refused.
     - name: dropsToken
       expression: "!has(object.spec.automountServiceAccountToken)"
-    {{- range list "env" "volumeMounts" }}
-    - name: {{ . }}
-      expression: {{ get $parts.workload . | include "vaultproxy.cel" | toJson }}
-    {{- end }}
   mutations:
     - patchType: JSONPatch
       jsonPatch:
@@ -48,8 +44,9 @@ spec:
           (has(object.spec.securityContext.{{ $key }}) ? [] : [JSONPatch{op: 'add',
             path: '/spec/securityContext/{{ $key }}', value: {{ include "vaultproxy.cel" $value }}}]) +
           {{- end }}
-          {{- include "vaultproxy.confine" "initContainers" | nindent 10 }} +
-          {{- include "vaultproxy.confine" "containers" | nindent 10 }} +
+          {{- range list "initContainers" "containers" }}
+          ({{ include "vaultproxy.confine" (list . $parts.workload) | nindent 12 }}) +
+          {{- end }}
           {{- include "vaultproxy.prepend" (list "initContainers" $ours.initContainers) | nindent 10 }} +
           {{- if eq $mode "gateway" }}
           (object.metadata.labels['vaultproxy/profile'] == '' ? [] : [JSONPatch{op: 'add',
