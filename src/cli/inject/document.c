@@ -37,6 +37,7 @@ struct item *item_copy(struct arena *arena, const struct item *item)
     copy->tag = item->tag;
     copy->text = item->text;
     copy->style = item->style;
+    copy->bracketed = item->bracketed;
     for (size_t i = 0; i < item->count; i++)
         item_push(arena, copy, item_copy(arena, item->items[i]));
     return copy;
@@ -135,7 +136,19 @@ struct item *item_open(struct arena *arena, struct item *map, const char *key, e
 #define EMIT(emitter, event, type, ...)                                                            \
     (yaml_##type##_event_initialize(event, __VA_ARGS__) && yaml_emitter_emit(emitter, event))
 
-/* Collections are written as blocks, since libyaml would quote an empty null inside brackets. */
+/* In brackets, libyaml would quote an empty null or a time, and so make it a string. */
+static bool keeps_brackets(const struct item *item)
+{
+    bool keeps = item->bracketed;
+    for (size_t i = 0; keeps && i < item->count; i++) {
+        const struct item *member = item->items[i];
+        keeps = member->kind == ITEM_SCALAR &&
+                (member->style != YAML_PLAIN_SCALAR_STYLE ||
+                 (member->text.len > 0 && !slice_has(member->text, ':')));
+    }
+    return keeps;
+}
+
 static bool write_item(yaml_emitter_t *emitter, const struct item *item)
 {
     yaml_event_t event;
@@ -144,9 +157,11 @@ static bool write_item(yaml_emitter_t *emitter, const struct item *item)
     if (item->kind == ITEM_SCALAR)
         return EMIT(emitter, &event, scalar, NULL, tag, (const yaml_char_t *)item->text.ptr,
                     (int)item->text.len, bare, bare, (yaml_scalar_style_t)item->style);
-    bool ok =
-        is_list ? EMIT(emitter, &event, sequence_start, NULL, tag, bare, YAML_BLOCK_SEQUENCE_STYLE)
-                : EMIT(emitter, &event, mapping_start, NULL, tag, bare, YAML_BLOCK_MAPPING_STYLE);
+    bool flow = keeps_brackets(item);
+    bool ok = is_list ? EMIT(emitter, &event, sequence_start, NULL, tag, bare,
+                             flow ? YAML_FLOW_SEQUENCE_STYLE : YAML_BLOCK_SEQUENCE_STYLE)
+                      : EMIT(emitter, &event, mapping_start, NULL, tag, bare,
+                             flow ? YAML_FLOW_MAPPING_STYLE : YAML_BLOCK_MAPPING_STYLE);
     for (size_t i = 0; ok && i < item->count; i++)
         ok = write_item(emitter, item->items[i]);
     event = (yaml_event_t){.type = is_list ? YAML_SEQUENCE_END_EVENT : YAML_MAPPING_END_EVENT};

@@ -19,6 +19,7 @@ struct item {
     const char *tag;     /* NULL if it has none */
     struct slice text;   /* of a scalar, with a NUL after it */
     int style;           /* of a scalar, as libyaml names it */
+    bool bracketed;      /* of a list or a map, as it was read */
     struct item **items; /* those of a map are keys and values in turn */
     size_t count, room;
 };

@@ -126,6 +126,9 @@ static struct item *read_collection(struct reader *reader, enum item_kind kind,
 {
     struct item *item = item_new(reader->arena, kind);
     item->tag = keep(reader, tag);
+    item->bracketed = kind == ITEM_LIST
+                          ? reader->event.data.sequence_start.style == YAML_FLOW_SEQUENCE_STYLE
+                          : reader->event.data.mapping_start.style == YAML_FLOW_MAPPING_STYLE;
     while (advance(reader)) {
         if (reader->event.type == YAML_SEQUENCE_END_EVENT)
             return item;

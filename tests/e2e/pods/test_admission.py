@@ -113,6 +113,7 @@ def container(**fields):
     (container(securityContext={"capabilities": {"add": ["NET_BIND_SERVICE"]}}), "must drop ALL"),
     (container(securityContext={"allowPrivilegeEscalation": True}), "must drop ALL"),
     (container(volumeMounts=[{"name": "vaultproxy-token", "mountPath": "/a"}]), "may mount no"),
+    (container(ports=[{"containerPort": 8080}]), "listens on port 8080"),
     (container(name="vaultproxy-rules"), "their names"),
     (container(name="vaultproxy"), "Duplicate value"),
 ])

@@ -16,6 +16,7 @@ metadata: {name: other, labels: &labels {a: "1", 'on': 'no'}, annotations: {<<: 
 data:
   plain: [1, 0440, 1.10, yes, ~, 2001-01-01, -1, "", '010', !!str 5, é, "\\U0001F600\\0"]
   flow: {empty: , 7: x}
+  time: [2001-01-01T01:02:03Z]
   kept: |+
     a
 

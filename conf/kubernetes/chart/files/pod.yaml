@@ -2,7 +2,7 @@
 # it built in. Both fill the blanks, which are a dollar sign and capitals.
 
 # Defaults for the pod's spec and for its securityContext. A user overrides an image's USER.
-pod: {automountServiceAccountToken: false}
+pod: {automountServiceAccountToken: false, shareProcessNamespace: false}
 securityContext:
   runAsUser: 1000
   runAsGroup: 1000

@@ -35,8 +35,10 @@ spec:
       jsonPatch:
         expression: |
           [JSONPatch{op: 'add', path: '/metadata/labels/vaultproxy~1mode', value: '{{ $mode }}'}] +
-          (variables.dropsToken ?
-            [JSONPatch{op: 'add', path: '/spec/automountServiceAccountToken', value: false}] : []) +
+          {{- range $key, $value := $parts.pod }}
+          (has(object.spec.{{ $key }}) ? [] :
+            [JSONPatch{op: 'add', path: '/spec/{{ $key }}', value: {{ $value }}}]) +
+          {{- end }}
           dyn(object.spec).?volumes.orValue([]).transformList(i, v,
             variables.dropsToken && v.name.startsWith('kube-api-access-'),
             JSONPatch{op: 'remove', path: '/spec/volumes/' + string(i)}) +
@@ -104,6 +106,10 @@ spec:
         variables.mode != 'sidecar' || request.operation == 'UPDATE' ||
         !variables.pod.?volumes.orValue([]).exists(v, v.?configMap.?name.orValue('') == 'vaultproxy') ||
         object.metadata.labels['vaultproxy/profile'] in {{ toJson $profiles }}
+    - message: the proxy listens on port 8080, and a sidecar on 8053, 8081 and 9090 too; choose another
+      expression: >-
+        variables.workloads.all(c, c.?ports.orValue([]).all(p, !(p.containerPort in
+          (variables.mode == 'sidecar' ? [8053, 8080, 8081, 9090] : [8080]))))
     {{- rest $checks.validations | toYaml | nindent 4 }}
 ---
 # The NetworkPolicy and the checks above find a pod by its labels.
