@@ -31,6 +31,7 @@ struct item *item_string(struct arena *arena, struct slice text)
     return item;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the readers bound the depth */
 struct item *item_copy(struct arena *arena, const struct item *item)
 {
     struct item *copy = item_new(arena, item->kind);
@@ -149,6 +150,7 @@ static bool keeps_brackets(const struct item *item)
     return keeps;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the readers bound the depth */
 static bool write_item(yaml_emitter_t *emitter, const struct item *item)
 {
     yaml_event_t event;

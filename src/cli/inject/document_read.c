@@ -37,6 +37,7 @@ static const char *keep(struct reader *reader, const yaml_char_t *text)
     return text != NULL ? arena_must_text(reader->arena, slice_of((const char *)text)) : NULL;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the readers bound the depth */
 static bool may_expand(struct reader *reader, const struct item *item, size_t depth)
 {
     bool ok = ++reader->aliased <= MOST_ALIASED && depth <= MOST_DEPTH;
@@ -121,6 +122,7 @@ static bool expand_merges(struct reader *reader, struct item *map)
 
 static struct item *read_item(struct reader *reader, size_t depth);
 
+/* NOLINTNEXTLINE(misc-no-recursion): the readers bound the depth */
 static struct item *read_collection(struct reader *reader, enum item_kind kind,
                                     const yaml_char_t *tag, size_t depth)
 {
@@ -142,6 +144,7 @@ static struct item *read_collection(struct reader *reader, enum item_kind kind,
     return NULL;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the readers bound the depth */
 static struct item *read_item(struct reader *reader, size_t depth)
 {
     const yaml_event_t *event = &reader->event;
@@ -187,6 +190,7 @@ static struct item *read_yaml(struct arena *arena, struct slice text, struct err
     return ok ? documents : NULL;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the readers bound the depth */
 static struct item *from_json(struct arena *arena, json_t *value)
 {
     if (json_is_string(value))

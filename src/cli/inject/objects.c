@@ -40,6 +40,7 @@ static char *object_key(const struct item *object)
 }
 
 /* A scalar has one blank at most, so no value is searched for blanks in its turn. */
+/* NOLINTNEXTLINE(misc-no-recursion): the readers bound the depth */
 static void fill(struct arena *arena, struct item *item, const struct blank *blanks)
 {
     for (size_t i = 0; i < item->count; i++)
@@ -201,6 +202,7 @@ static bool is_template(const struct item *item)
 }
 
 /* Templates are known by their shape, which custom resources share with the built-in kinds. */
+/* NOLINTNEXTLINE(misc-no-recursion): the readers bound the depth */
 static void find_templates(struct arena *arena, const struct item *item, struct item *found)
 {
     for (size_t i = 0; i < item->count; i++) {
@@ -211,6 +213,7 @@ static void find_templates(struct arena *arena, const struct item *item, struct 
     }
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the readers bound the depth */
 static bool visit_object(struct walk *walk, struct item *object)
 {
     const char *kind = item_get_text(object, "kind");
