@@ -253,6 +253,7 @@ static const struct setting config_settings[] = {
     {"upstream", read_section, FIELD(config, upstream), .schema = &upstream_schema},
     {"global", read_section, FIELD(config, global), .schema = &global_schema},
     {"owners", read_owners, FIELD(config, owners)},
+    {"tenants", read_tenants, FIELD(config, tenants), .schema = &tenant_schema},
     {"patterns", read_named_patterns, WHOLE},
     {"forensics", read_forensics, FIELD(config, forensics), .schema = &forensics_schema},
     {"approvals", read_approvals, FIELD(config, approvals), .schema = &approvals_schema},
@@ -273,7 +274,8 @@ const struct schema *const all_schemas[] = {
     &value_test_schema,  &owner_schema,        &forensics_schema,
     &mcp_schema,         &mcp_entry_schema,    &git_schema,
     &graphql_schema,     &approvals_schema,    &sandbox_schema,
-    &control_schema,     &store_schema,        NULL,
+    &control_schema,     &store_schema,        &tenant_schema,
+    &quota_schema,       NULL,
 };
 
 static bool write_gateway_text(struct config *config, const struct reader *reader,
@@ -367,6 +369,7 @@ void config_free(struct config *config)
     for (size_t i = 0; i < config->global.label_count; i++)
         ruleset_free(&config->global.labels[i].rules);
     table_free(&config->owners, NULL);
+    tenants_free(&config->tenants);
     hostmap_free(&config->upstream.hosts);
     hostmap_free(&config->upstream.private_ranges);
     arena_free(&config->arena);

@@ -9,6 +9,7 @@
 #include "policy/config/profile.h"
 #include "policy/config/static_session.h"
 #include "policy/config/store.h"
+#include "policy/config/tenant.h"
 
 /* The most that limits.policy_size can be. */
 #define POLICY_LARGEST_FILE ((size_t)64 << 20)
@@ -101,6 +102,7 @@ struct config {
     struct upstream upstream;
     struct global global;
     struct table owners;                  /* for config_owner_budget */
+    struct tenants tenants;               /* for config_tenant */
     const struct named_pattern *patterns; /* nothing here has checked the expressions */
     const struct position *pattern_positions;
     size_t pattern_count;

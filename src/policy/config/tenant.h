@@ -1,0 +1,42 @@
+/* The top-level `tenants` mapping. A tenant has the owner of its name, and those below that. */
+#pragma once
+
+#include "policy/rules/rule.h"
+#include "policy/yaml/schema.h"
+
+/* What a tenant's quota limits. */
+enum quota {
+    QUOTA_CREDENTIALS,
+    QUOTA_GUARDS,
+    QUOTA_CLIENTS,
+    QUOTA_SESSIONS, /* those that are live */
+    QUOTA_ENDED_SESSIONS,
+    QUOTA_PROFILES,
+    QUOTA_APPROVALS, /* those that are pending */
+    QUOTA_PINS,
+    QUOTA_HALTS,
+    QUOTA_BYTES,
+    QUOTA_COUNT
+};
+
+struct tenant {
+    const struct budget *budget; /* over all its owners; NULL if it has none */
+    uint64_t quota[QUOTA_COUNT];
+};
+
+struct tenants {
+    struct table by_name;
+    struct tenant defaults; /* for one that is not listed, if "*" is not either */
+};
+
+extern const struct schema tenant_schema, quota_schema;
+/* Reads into a struct tenants. */
+read_function read_tenants;
+void tenants_free(struct tenants *tenants);
+
+/* The quota's key in the policy file. */
+const char *quota_name(enum quota quota);
+
+struct config;
+/* The tenant's own settings, or else those for all others, or else the defaults. Never NULL. */
+const struct tenant *config_tenant(const struct config *config, struct slice name);
