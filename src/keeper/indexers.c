@@ -27,6 +27,15 @@ static void file_by_name(const struct filing *filing)
     filing_add(filing, GROUP_ALL, NULL, filing->name, FOREVER);
 }
 
+/* OWNER may be NULL. */
+static void file_by_tenant(const struct filing *filing, const char *group, const char *owner, const char *position,
+                           int64_t until)
+{
+    char tenant[OWNER_SIZE];
+    if (slice_to_text(owner_tenant(owner), tenant, sizeof tenant) && tenant[0] != '\0')
+        filing_add(filing, group, tenant, position, until);
+}
+
 static void file_needs(const struct filing *filing, const char *age, int64_t end)
 {
     const json_t *session = filing->record;
@@ -58,6 +67,7 @@ static void file_session(const struct filing *filing)
     struct position_text ending = by_time(end, filing->name);
     filing_add(filing, GROUP_ALL, NULL, age.text, end);
     filing_add(filing, GROUP_OWNER, json_text(session, "owner"), age.text, end);
+    file_by_tenant(filing, GROUP_TENANT, json_text(session, "owner"), age.text, end);
     filing_add(filing, GROUP_BY_END, NULL, ending.text, end);
     file_needs(filing, age.text, end);
 }
@@ -72,6 +82,7 @@ static struct position_text file_by_owner(const struct filing *filing, char mark
                 SLICE_ARG(slice_of(owner)), mark);
     filing_add(filing, GROUP_ALL, NULL, position.text, FOREVER);
     filing_add(filing, GROUP_OWNER, owner, position.text, FOREVER);
+    file_by_tenant(filing, GROUP_TENANT, owner, position.text, FOREVER);
     return position;
 }
 
@@ -112,8 +123,10 @@ static void file_credential(const struct filing *filing)
     size_t cursor = 0;
     for (const char *member; (member = kind_next_member(MEMBER_PATH, &cursor)) != NULL;)
         is_local |= json_object_get(record, member) != NULL;
-    if (is_local)
-        filing_add(filing, GROUP_LOCAL, NULL, position.text, FOREVER);
+    if (!is_local)
+        return;
+    filing_add(filing, GROUP_LOCAL, NULL, position.text, FOREVER);
+    file_by_tenant(filing, GROUP_LOCAL, credential_key_split(filing->name, name), position.text, FOREVER);
 }
 
 static void file_guard(const struct filing *filing)
@@ -126,6 +139,7 @@ static void file_guard(const struct filing *filing)
 static void file_client(const struct filing *filing)
 {
     file_by_name(filing);
+    file_by_tenant(filing, GROUP_TENANT, json_text(filing->record, "tenant"), filing->name, FOREVER);
     file_by_manifest(filing);
 }
 
@@ -146,6 +160,7 @@ static void file_approval(const struct filing *filing)
     int64_t until = approval_state_of(record) == APPROVAL_PENDING ? FOREVER : 0;
     filing_add(filing, GROUP_ALL, NULL, age.text, until);
     filing_add(filing, GROUP_OWNER, json_text(record, "owner"), age.text, until);
+    file_by_tenant(filing, GROUP_TENANT, json_text(record, "owner"), age.text, until);
 }
 
 static void file_pin(const struct filing *filing)
@@ -159,6 +174,7 @@ static void file_pin(const struct filing *filing)
                 filing->name);
     filing_add(filing, GROUP_ALL, NULL, position.text, FOREVER);
     filing_add(filing, GROUP_OWNER, owner, filing->name, FOREVER);
+    file_by_tenant(filing, GROUP_TENANT, json_text(filing->record, "owner"), position.text, FOREVER);
 }
 
 const struct indexer indexers[RECORD_KIND_COUNT] = {

@@ -3,6 +3,7 @@
 #include "base/encode.h"
 #include "keeper/api/call.h"
 #include "keeper/api/listing.h"
+#include "keeper/api/tenancy.h"
 #include "keeper/core/workers.h"
 #include "keeper/replica/replica.h"
 #include "keeper/sessions/idempotency.h"
@@ -311,6 +312,8 @@ static void check_scope(struct call *call)
 {
     unsigned scope = call->route->flags >> ROUTE_SCOPE_SHIFT;
     struct error error;
+    if ((call->route->flags & TENANTS_ONLY) != 0 && !call_has_tenant(call))
+        scope = 0;
     if (!control_token_is_remote(&call->control_token) || (scope & call->control_token.scopes) != 0)
         return;
     if (scope == 0)
@@ -339,7 +342,7 @@ static void take_route(struct call *call, const struct route *route, struct slic
         call->state = must_alloc(route->state_size);
     /* An item that cannot be a name or an id becomes a name that no record has. */
     if (!decode(item, call->item, sizeof call->item))
-        text_format(call->item, sizeof call->item, "?");
+        text_format(call->item, sizeof call->item, NAME_OF_NOTHING);
 }
 
 static void find_route(struct call *call, struct slice method, struct slice path)
@@ -376,6 +379,19 @@ static bool policy_is_changing(const struct call *call)
            watch_is_stale(watch);
 }
 
+/* The tenant comes first, since `remote_may` looks at the objects that the call names. */
+static void handle(struct call *call)
+{
+    struct error error;
+    if (!tenancy_confine(call))
+        return;
+    if (control_token_is_remote(&call->control_token) && call->route->remote_may != NULL &&
+        !call->route->remote_may(call, &error))
+        call_refuse(call, 403, "local_only", error.text);
+    else
+        call->route->handle(call);
+}
+
 static void dispatch(void *context)
 {
     struct call *call = tag_check(context, CALL_TAG);
@@ -393,11 +409,8 @@ static void dispatch(void *context)
     else if ((call->route->flags & NEEDS_WRITE_LOCK) != 0 &&
              vault_lock_failure(keeper->vault) != NULL)
         call_refuse(call, 500, "store_failed", vault_lock_failure(keeper->vault)->text);
-    else if (control_token_is_remote(&call->control_token) && call->route->remote_may != NULL &&
-             !call->route->remote_may(call, &error))
-        call_refuse(call, 403, "local_only", error.text);
     else
-        call->route->handle(call);
+        handle(call);
 }
 
 bool call_lock_writes(struct call *call)

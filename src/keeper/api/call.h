@@ -8,6 +8,8 @@
 
 #define CALL_TAG 0x63616c6c
 #define ROUTE_SCOPE_SHIFT 16
+/* No record has this name. */
+#define NAME_OF_NOTHING "?"
 
 struct call;
 typedef void call_step(struct call *call);
@@ -25,6 +27,7 @@ enum route_flag {
     TAKES_WATCH = 1 << 9,      /* the parameters `watch` and `session` in the query */
     TAKES_PAGE = 1 << 10,      /* the parameters `limit` and `after` in the query */
     TAKES_LOCAL = 1 << 11,     /* the parameter `local` in the query */
+    TENANTS_ONLY = 1 << 12,    /* the scope opens it only to a tenant's token */
 
     /* The scope that opens the route to a token. With none, it is only for the local socket. */
     FOR_PROVISIONING = CONTROL_TOKEN_PROVISIONING << ROUTE_SCOPE_SHIFT,
@@ -32,11 +35,30 @@ enum route_flag {
     FOR_APPROVALS = CONTROL_TOKEN_APPROVALS << ROUTE_SCOPE_SHIFT,
 };
 
+/*
+ * What a route means for a tenant's token. On every route, an `owner` in the query or the body must
+ * be the tenant's, and another's `session` in the query does not exist.
+ */
+enum tenancy {
+    TENANCY_CLOSED,        /* a route that says nothing is refused */
+    TENANCY_PUBLIC,        /* it changes nothing, and says nothing of any owner */
+    TENANCY_LISTING,       /* it lists by tenancy_walk; an item with another's "owner" is dropped */
+    TENANCY_OWNER,         /* it acts on the query's owner, which by default is the tenant's name */
+    TENANCY_NAMED_OWNER,   /* the same with no default, since no owner would mean all of them */
+    TENANCY_OWNER_IN_PATH, /* it acts on the owner that the path names */
+    TENANCY_NEW_SESSION,   /* the body has `parent`, or `owner` with the default above */
+    TENANCY_SESSION,       /* for these three the path has an id, and another's does not exist */
+    TENANCY_APPROVAL,
+    TENANCY_PIN,
+    TENANCY_BY_HANDLER, /* its objects are not an owner's: the handler keys them by call_tenant */
+};
+
 struct route {
     const char *method;
     const char *path; /* a name or an id follows a last '/', or takes the place of '*' */
     unsigned flags;
     call_step *handle;
+    enum tenancy tenancy;
 
     /*
      * The rest are optional. A scope may open a route and still not cover a call: one that reaches
@@ -80,6 +102,17 @@ struct call {
 static inline bool call_is_serving(const struct call *call)
 {
     return call->keeper->workers != NULL;
+}
+
+/* This is "" unless the caller's token is confined to a tenant. */
+static inline const char *call_tenant(const struct call *call)
+{
+    return call->control_token.tenant;
+}
+
+static inline bool call_has_tenant(const struct call *call)
+{
+    return call_tenant(call)[0] != '\0';
 }
 
 /* Takes BODY, and keeps it for a later call_finish. */

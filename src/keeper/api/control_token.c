@@ -5,6 +5,8 @@
 #include "keeper/sessions/session.h"
 
 #define VERSION 1
+/* An earlier release, which would ignore the tenant, refuses a token of this version. */
+#define TENANT_VERSION 2
 #define PREFIX "vpt_"
 #define DIGITS 48
 
@@ -52,15 +54,23 @@ static bool check_name(const char *name, struct error *error)
                 CREDENTIAL_NAME_SIZE - 1);
 }
 
+bool control_token_check_tenant(const char *tenant, struct error *error)
+{
+    return (owner_check(tenant, error) && strchr(tenant, '/') == NULL) ||
+           FAIL(error, "a tenant is 1 to %d letters, digits and any of _ . - @ + : | =",
+                OWNER_SIZE - 1);
+}
+
 static bool check_request(const json_t *request, int64_t *ttl, struct error *error)
 {
     static const struct json_member members[] = {{"scopes", JSON_ARRAY, true},
-                                                 {"ttl", JSON_STRING, false}};
+                                                 {"ttl", JSON_STRING, false}, {"tenant", JSON_STRING, false}};
     if (!json_check(request, members, COUNT_OF(members), error))
         return false;
     if (read_scopes(json_object_get(request, "scopes")) == 0)
         return FAIL(error, "a token's scopes are one or more of provisioning, sessions, approvals");
-    return session_read_ttl(json_text(request, "ttl"), ttl, error);
+    const char *tenant = json_text(request, "tenant");
+    return (tenant == NULL || control_token_check_tenant(tenant, error)) && session_read_ttl(json_text(request, "ttl"), ttl, error);
 }
 
 json_t *control_token_make(const char *name, const json_t *request, struct buf *token,
@@ -76,13 +86,22 @@ json_t *control_token_make(const char *name, const json_t *request, struct buf *
     ENSURE(!token->failed);
     int64_t now = clock_wall();
     json_t *record = json_object();
-    json_put(record, "v", json_integer(VERSION));
+    const char *tenant = json_text(request, "tenant");
+    json_put(record, "v", json_integer(tenant != NULL ? TENANT_VERSION : VERSION));
+    if (tenant != NULL)
+        json_put(record, "tenant", json_string(tenant));
     token_hash_put(record, "hash", buf_slice(token));
     json_put(record, "scopes", write_scopes(read_scopes(json_object_get(request, "scopes"))));
     json_put(record, "created_at", json_integer(now));
     if (ttl != 0)
         json_put(record, "expires_at", json_integer(now + ttl));
     return record;
+}
+
+static bool is_readable(const json_t *record)
+{
+    bool has_tenant = slice_of(json_text(record, "tenant")).len > 0;
+    return json_get_integer(record, "v") == (has_tenant ? TENANT_VERSION : VERSION);
 }
 
 static bool has_expired(const json_t *record, int64_t now)
@@ -97,9 +116,10 @@ bool control_token_identify(const struct vault *vault, struct slice token, int64
     struct slice name = slice_skip(token, strlen(PREFIX) + DIGITS + 1);
     json_t *record = NULL;
     bool ok = name.len > 0 && vault_get(vault, RECORD_TOKEN, name, &record) == RECORD_FOUND &&
-              json_get_integer(record, "v") == VERSION &&
+              is_readable(record) &&
               token_hash_matches(record, "hash", token) && !has_expired(record, now) &&
-              slice_to_text(name, control_token->name, sizeof control_token->name);
+              slice_to_text(slice_of(json_text(record, "tenant")), control_token->tenant, sizeof control_token->tenant) &&
+ slice_to_text(name, control_token->name, sizeof control_token->name);
     control_token->scopes = ok ? read_scopes(json_object_get(record, "scopes")) : 0;
     json_decref(record);
     return ok;
@@ -109,13 +129,14 @@ json_t *control_token_describe(const char *name, const json_t *record)
 {
     json_t *view = json_object();
     json_put(view, "name", json_label(name));
-    if (json_get_integer(record, "v") != VERSION) {
+    if (!is_readable(record)) {
         json_put(view, "state", json_string("damaged"));
         return view;
     }
     int64_t end = json_get_integer(record, "expires_at");
     json_put(view, "state", json_string(has_expired(record, clock_wall()) ? "expired" : "active"));
     json_put(view, "scopes", json_incref(json_object_get(record, "scopes")));
+    json_put(view, "tenant", json_label(json_text(record, "tenant")));
     json_put(view, "created_at", json_time(json_get_integer(record, "created_at")));
     json_put(view, "expires_at", end != 0 ? json_time(end) : json_null());
     return view;

@@ -3,6 +3,8 @@
  * name, under which the vault has:
  *
  *   token:  {"v": 1, "hash", "scopes": [WORD], "created_at", "expires_at"?}
+ *
+ * One that is confined to a tenant has "v": 2, and "tenant".
  */
 #pragma once
 
@@ -29,11 +31,12 @@ static inline bool control_token_is_remote(const struct control_token *control_t
 }
 
 const char *control_token_scope_name(enum control_token_scope scope);
+MUST_USE bool control_token_check_tenant(const char *tenant, struct error *error);
 
-/* Makes the record for a REQUEST of {"scopes", "ttl"?}, or NULL. Appends the token to TOKEN. */
+/* Makes the record for a REQUEST of {"scopes", "ttl"?, "tenant"?}, or NULL. Appends the token to TOKEN. */
 json_t *control_token_make(const char *name, const json_t *request, struct buf *token,
                            struct error *error);
-/* Fills in the name and scopes, if TOKEN is in force at NOW. */
+/* Fills in the name, scopes and tenant, if TOKEN is in force at NOW. */
 MUST_USE bool control_token_identify(const struct vault *vault, struct slice token, int64_t now,
                                      struct control_token *control_token);
 /* Describes a token without its hash. RECORD is NULL for a damaged one. */

@@ -1,6 +1,8 @@
 /* A page's `next` is the position of its last item, in hexadecimal so that a query can hold it. */
 #include "keeper/api/listing.h"
 
+#include "keeper/api/tenancy.h"
+
 #include <sodium.h>
 
 bool listing_read_limit(struct call *call, struct slice value, struct error *error)
@@ -29,6 +31,10 @@ struct listing listing_begin(struct call *call)
 void listing_add(struct listing *listing, const char *position, json_t *item)
 {
     const struct call *call = listing->call;
+    if (!tenancy_shows_item(call, item)) {
+        json_decref(item);
+        return;
+    }
     bool is_full = call->limit != 0 && json_array_size(listing->items) == call->limit;
     listing->has_more = is_full;
     if (is_full || (call->after[0] != '\0' && strcmp(position, call->after) <= 0)) {
@@ -114,7 +120,7 @@ void call_reply_listing(struct call *call, enum record_kind kind,
                         json_t *(*describe)(const char *name, const json_t *record))
 {
     struct listing listing = listing_begin(call);
-    for (struct index_walk walk = {kind, .group = GROUP_ALL}; listing_next(&listing, &walk);) {
+    for (struct index_walk walk = tenancy_walk(call, kind, NULL); listing_next(&listing, &walk);) {
         json_t *record = NULL;
         (void)vault_get(call->keeper->vault, kind, slice_of(walk.name), &record);
         listing_add(&listing, walk.position, describe(walk.name, record));

@@ -26,13 +26,15 @@ struct news {
     void *context;
 };
 
-static struct watch_name name_of(const char *session, const char *owner)
+static struct watch_name name_of(const char *session, const char *owner, struct slice tenant)
 {
     struct watch_name name = {"all"};
     if (slice_of(session).len > 0)
         text_format(name.text, sizeof name.text, "session/%s", session);
     else if (slice_of(owner).len > 0)
         text_format(name.text, sizeof name.text, "owner/%s", owner);
+    else if (tenant.len > 0)
+        text_format(name.text, sizeof name.text, "tenant/%.*s", SLICE_ARG(tenant));
     return name;
 }
 
@@ -91,10 +93,10 @@ static void store(struct keeper *keeper, struct watch_name name, int64_t now, st
     (void)write_batch_commit(&batch, keeper->vault, on_stored, news);
 }
 
-void approval_watchers_note(struct keeper *keeper, const char *session, const char *owner,
+void approval_watchers_note(struct keeper *keeper, const char *session, const char *owner, const char *tenant,
                             void (*done)(void *context), void *context)
 {
-    const struct watch_name name = name_of(session, owner);
+    const struct watch_name name = name_of(session, owner, slice_of(tenant));
     int64_t now = clock_wall();
     int64_t until = watched_until(keeper, name);
     if (!vault_is_shared(keeper->vault)) {
@@ -117,14 +119,16 @@ bool approval_watchers_cover(const struct keeper *keeper, const char *session)
         return true;
     json_t *record = NULL;
     (void)vault_get(keeper->vault, RECORD_SESSION, slice_of(session), &record);
+    const char *owner = json_text(record, "owner");
     const json_t *ancestors = json_object_get(record, "ancestors");
     int64_t now = clock_wall();
-    bool is_watched = watched_until(keeper, name_of(NULL, NULL)) > now ||
-                      watched_until(keeper, name_of(NULL, json_text(record, "owner"))) > now ||
-                      watched_until(keeper, name_of(session, NULL)) > now;
+    bool is_watched = watched_until(keeper, name_of(NULL, NULL, SLICE(""))) > now ||
+ watched_until(keeper, name_of(NULL, NULL, owner_tenant(owner))) > now ||
+                      watched_until(keeper, name_of(NULL, owner, SLICE(""))) > now ||
+                      watched_until(keeper, name_of(session, NULL, SLICE(""))) > now;
     for (size_t i = 0; !is_watched && i < json_array_size(ancestors); i++) {
         const char *ancestor = json_string_value(json_array_get(ancestors, i));
-        is_watched = watched_until(keeper, name_of(ancestor, NULL)) > now;
+        is_watched = watched_until(keeper, name_of(ancestor, NULL, SLICE(""))) > now;
     }
     json_decref(record);
     return is_watched;

@@ -11,6 +11,10 @@
 #define GROUP_ALL "*"
 /* An owner follows. Pins have the digits of their id that stand for the owner. */
 #define GROUP_OWNER "o:"
+/* A tenant follows. It has its owners' records, in GROUP_ALL's order, and its registrations. */
+#define GROUP_TENANT "T:"
+/* A client registration has this as its "tenant" if it is for all of them. */
+#define EVERY_TENANT "*"
 
 /* Sessions. A damaged one is only in GROUP_ALL and GROUP_DAMAGED, where it is first and live. */
 #define GROUP_DAMAGED "d"
@@ -21,7 +25,7 @@
 #define GROUP_USERS "u:"       /* a credential's name follows; it leaves out revoked sessions */
 
 /* Credentials. */
-#define GROUP_LOCAL "l"    /* those that read a file or run a command */
+#define GROUP_LOCAL "l"    /* those that read a file or run a command; a tenant may follow */
 #define GROUP_NAME "n:"    /* a name follows */
 #define GROUP_CLIENT "c:"  /* a client registration's name follows */
 #define GROUP_LENDERS "h:" /* a name follows; those that are shared */

@@ -56,14 +56,14 @@ static void route_approval_list(struct call *call)
     json_t *session = NULL;
     (void)vault_get(keeper->vault, RECORD_SESSION, slice_of(call->session), &session);
     const char *owner = call->owner[0] != '\0' ? call->owner : json_text(session, "owner");
-    struct index_walk walk = {RECORD_APPROVAL, owner != NULL ? GROUP_OWNER : GROUP_ALL, owner,
-                              .live_at = call->all ? 0 : clock_wall()};
+    struct index_walk walk = tenancy_walk(call, RECORD_APPROVAL, owner);
+    walk.live_at = call->all ? 0 : clock_wall();
     listing_add_groups(&listing, &walk, 1, describe_listed);
     json_decref(session);
     if (!listing_end(&listing))
         return;
     if (call->watch)
-        approval_watchers_note(keeper, call->session, call->owner, on_watch_noted, call);
+        approval_watchers_note(keeper, call->session, call->owner, call_tenant(call), on_watch_noted, call);
     else
         call_finish(call);
 }
@@ -268,13 +268,13 @@ static void route_approval_deny(struct call *call)
 
 const struct route approval_routes[] = {
     {"GET", "/v1/approvals", TAKES_OWNER | TAKES_ALL | TAKES_WATCH | TAKES_PAGE | FOR_APPROVALS,
-     .handle = route_approval_list},
-    {"GET", "/v1/approvals/", FOR_APPROVALS, .handle = route_approval_show},
+     .handle = route_approval_list, .tenancy = TENANCY_LISTING},
+    {"GET", "/v1/approvals/", FOR_APPROVALS, .handle = route_approval_show, .tenancy = TENANCY_APPROVAL},
     {"POST", "/v1/approvals/*/approve", MAY_TAKE_BODY | RECORDS | NEEDS_WRITE_LOCK | FOR_APPROVALS,
-     .handle = route_approval_approve, .state_size = sizeof(struct decision),
+     .handle = route_approval_approve, .tenancy = TENANCY_APPROVAL, .state_size = sizeof(struct decision),
      .free_state = decision_free},
     {"POST", "/v1/approvals/*/deny", MAY_TAKE_BODY | RECORDS | NEEDS_WRITE_LOCK | FOR_APPROVALS,
-     .handle = route_approval_deny, .state_size = sizeof(struct decision),
+     .handle = route_approval_deny, .tenancy = TENANCY_APPROVAL, .state_size = sizeof(struct decision),
      .free_state = decision_free},
     {0},
 };

@@ -84,6 +84,6 @@ static void route_budget_reset(struct call *call)
 
 const struct route budget_routes[] = {
     {"DELETE", "/v1/budget", TAKES_OWNER | RECORDS | NEEDS_WRITE_LOCK | FOR_PROVISIONING,
-     .handle = route_budget_reset},
+     .handle = route_budget_reset, .tenancy = TENANCY_OWNER},
     {0},
 };

@@ -79,9 +79,9 @@ void call_list(const struct call *call, enum record_kind kind, json_t *listing)
 static void route_credential_list(struct call *call)
 {
     struct listing listing = listing_begin(call);
-    struct index_walk walk = {RECORD_CREDENTIAL, .group = call->local ? GROUP_LOCAL : GROUP_ALL};
-    if (!call->local && call->owner[0] != '\0')
-        walk = (struct index_walk){RECORD_CREDENTIAL, GROUP_OWNER, .detail = call->owner};
+    struct index_walk walk = tenancy_walk(call, RECORD_CREDENTIAL, call->owner);
+    if (call->local)
+        walk = (struct index_walk){RECORD_CREDENTIAL, GROUP_LOCAL, .detail = call_tenant(call)};
     struct index_walk walks[] = {walk, walk};
     walks[1].kind = RECORD_GUARD;
     listing_add_groups(&listing, walks, COUNT_OF(walks), describe_listed);
@@ -146,9 +146,9 @@ static json_t *make_record(struct call *call, struct error *error)
     json_t *registration = NULL;
     if (!credential_check_name(call->item, error))
         return NULL;
-    if (json_text(call->body, "client") != NULL)
-        (void)vault_get(call->keeper->vault, RECORD_CLIENT,
-                        slice_of(json_text(call->body, "client")), &registration);
+    const char *client = json_text(call->body, "client");
+    if (client != NULL && tenancy_shows_record(call, RECORD_CLIENT, client))
+        (void)vault_get(call->keeper->vault, RECORD_CLIENT, slice_of(client), &registration);
     json_t *record = provision_credential(call->body, registration, call_secret_size(call), error);
     json_decref(registration);
     return record;
@@ -468,14 +468,14 @@ static bool may_refresh(const struct call *call, struct error *error)
 
 const struct route credential_routes[] = {
     {"GET", "/v1/credentials", TAKES_OWNER | TAKES_LOCAL | TAKES_PAGE | FOR_PROVISIONING,
-     .handle = route_credential_list},
+     .handle = route_credential_list, .tenancy = TENANCY_LISTING},
     {"PUT", "/v1/credentials/",
      TAKES_BODY | TAKES_OWNER | RECORDS | NEEDS_WRITE_LOCK | FOR_PROVISIONING,
-     .handle = route_credential_put, .remote_may = may_put_credential, WITH_CREDENTIAL_STATE},
+     .handle = route_credential_put, .tenancy = TENANCY_OWNER, .remote_may = may_put_credential, WITH_CREDENTIAL_STATE},
     {"DELETE", "/v1/credentials/",
      TAKES_OWNER | TAKES_REVOKE | RECORDS | NEEDS_WRITE_LOCK | FOR_PROVISIONING,
-     .handle = route_credential_remove, .remote_may = may_remove_credential, WITH_CREDENTIAL_STATE},
+     .handle = route_credential_remove, .tenancy = TENANCY_OWNER, .remote_may = may_remove_credential, WITH_CREDENTIAL_STATE},
     {"POST", "/v1/refresh/", TAKES_OWNER | RECORDS | FOR_PROVISIONING,
-     .handle = route_credential_refresh, .remote_may = may_refresh},
+     .handle = route_credential_refresh, .tenancy = TENANCY_OWNER, .remote_may = may_refresh},
     {0},
 };

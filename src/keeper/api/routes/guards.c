@@ -67,6 +67,6 @@ void call_remove_guard(struct call *call)
 
 const struct route guard_routes[] = {
     {"PUT", "/v1/guards/", TAKES_BODY | TAKES_OWNER | RECORDS | NEEDS_WRITE_LOCK | FOR_PROVISIONING,
-     .handle = route_guard_put},
+     .handle = route_guard_put, .tenancy = TENANCY_NAMED_OWNER},
     {0},
 };

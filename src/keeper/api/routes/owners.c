@@ -105,6 +105,6 @@ static void route_owner_remove(struct call *call)
 
 const struct route owner_routes[] = {
     {"DELETE", "/v1/owners/", TAKES_REVOKE | RECORDS | NEEDS_WRITE_LOCK | FOR_PROVISIONING,
-     .handle = route_owner_remove, WITH_CREDENTIAL_STATE},
+     .handle = route_owner_remove, .tenancy = TENANCY_OWNER_IN_PATH, WITH_CREDENTIAL_STATE},
     {0},
 };

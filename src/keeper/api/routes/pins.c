@@ -92,13 +92,13 @@ static void route_pin_forget(struct call *call)
 }
 
 const struct route pin_routes[] = {
-    {"GET", "/v1/mcp/pins", TAKES_PAGE | FOR_APPROVALS, .handle = route_pin_list},
-    {"GET", "/v1/mcp/pins/", FOR_APPROVALS, .handle = route_pin_show},
+    {"GET", "/v1/mcp/pins", TAKES_PAGE | FOR_APPROVALS, .handle = route_pin_list, .tenancy = TENANCY_LISTING},
+    {"GET", "/v1/mcp/pins/", FOR_APPROVALS, .handle = route_pin_show, .tenancy = TENANCY_PIN},
     {"DELETE", "/v1/mcp/pins/", RECORDS | NEEDS_WRITE_LOCK | FOR_APPROVALS,
-     .handle = route_pin_forget},
+     .handle = route_pin_forget, .tenancy = TENANCY_PIN},
     {"POST", "/v1/mcp/pins/*/accept", RECORDS | NEEDS_WRITE_LOCK | FOR_APPROVALS,
-     .handle = route_pin_accept},
+     .handle = route_pin_accept, .tenancy = TENANCY_PIN},
     {"POST", "/v1/mcp/pins/*/reject", RECORDS | NEEDS_WRITE_LOCK | FOR_APPROVALS,
-     .handle = route_pin_reject},
+     .handle = route_pin_reject, .tenancy = TENANCY_PIN},
     {0},
 };

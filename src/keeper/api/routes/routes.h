@@ -2,6 +2,7 @@
 #pragma once
 
 #include "keeper/api/listing.h"
+#include "keeper/api/tenancy.h"
 
 /* Each file has an array that ends with a zeroed row. The table lists them, and ends with NULL. */
 extern const struct route status_routes[], credential_routes[], guard_routes[], budget_routes[],

@@ -249,9 +249,13 @@ static void route_session_create(struct call *call)
 {
     struct session_request request = {0};
     struct error error;
+    /* A revoked token's name may be given to another tenant's. No name has a colon. */
+    char caller[OWNER_SIZE + CREDENTIAL_NAME_SIZE];
+    text_format(caller, sizeof caller, "%s%s%s", call_tenant(call), call_has_tenant(call) ? ":" : "",
+                call->control_token.name);
     if (keeper_config(call->keeper, &error) == NULL)
         call_refuse(call, 503, "not_ready", error.text);
-    else if (!idempotency_read(&request.idempotency, call->body, call->control_token.name, &error))
+    else if (!idempotency_read(&request.idempotency, call->body, caller, &error))
         call_refuse(call, 400, "bad_request", error.text);
     else
         create_once(call, &request);
@@ -270,17 +274,15 @@ static json_t *describe_listed(const struct call *call, enum record_kind kind, c
     return view;
 }
 
-/* A damaged session is always listed, as nothing about it can be known. */
+/* A damaged session is always listed, but not to a tenant, as nothing about it can be known. */
 static void route_session_list(struct call *call)
 {
     struct listing listing = listing_begin(call);
-    bool is_of_owner = call->owner[0] != '\0';
-    struct index_walk walks[] = {
-        {RECORD_SESSION, is_of_owner ? GROUP_OWNER : GROUP_ALL, call->owner,
-         .live_at = call->all ? 0 : clock_wall()},
-        {RECORD_SESSION, .group = GROUP_DAMAGED},
-    };
-    listing_add_groups(&listing, walks, is_of_owner ? 2 : 1, describe_listed);
+    bool adds_damaged = call->owner[0] != '\0' && !call_has_tenant(call);
+    struct index_walk walks[] = {tenancy_walk(call, RECORD_SESSION, call->owner),
+                                 {RECORD_SESSION, .group = GROUP_DAMAGED}};
+    walks[0].live_at = call->all ? 0 : clock_wall();
+    listing_add_groups(&listing, walks, adds_damaged ? 2 : 1, describe_listed);
     if (listing_end(&listing))
         call_finish(call);
 }
@@ -433,13 +435,13 @@ static bool may_create_session(const struct call *call, struct error *error)
 const struct route session_routes[] = {
     {"POST", "/v1/sessions",
      TAKES_BODY | RECORDS | NEEDS_WRITE_LOCK | NEEDS_POLICY | TAKES_KEY | FOR_SESSIONS,
-     .handle = route_session_create, .remote_may = may_create_session},
+     .handle = route_session_create, .tenancy = TENANCY_NEW_SESSION, .remote_may = may_create_session},
     {"GET", "/v1/sessions", TAKES_OWNER | TAKES_ALL | TAKES_PAGE | FOR_SESSIONS,
-     .handle = route_session_list},
-    {"GET", "/v1/sessions/", FOR_SESSIONS, .handle = route_session_show},
+     .handle = route_session_list, .tenancy = TENANCY_LISTING},
+    {"GET", "/v1/sessions/", FOR_SESSIONS, .handle = route_session_show, .tenancy = TENANCY_SESSION},
     {"DELETE", "/v1/sessions/", RECORDS | NEEDS_WRITE_LOCK | FOR_SESSIONS,
-     .handle = route_session_revoke},
+     .handle = route_session_revoke, .tenancy = TENANCY_SESSION},
     {"POST", "/v1/sessions/*/renew", MAY_TAKE_BODY | RECORDS | NEEDS_WRITE_LOCK | FOR_SESSIONS,
-     .handle = route_session_renew},
+     .handle = route_session_renew, .tenancy = TENANCY_SESSION},
     {0},
 };
