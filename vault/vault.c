@@ -28,6 +28,7 @@ const struct record_type record_types[RECORD_KIND_COUNT] = {
     [RECORD_IDEMPOTENCY] = {"receipt", .in_backup = false},
     [RECORD_RETIRED_SECRETS] = {"former", .in_backup = false},
     [RECORD_WATCHER] = {"watcher", .in_backup = false},
+    [RECORD_STORED_PROFILE] = {"stored_profile", .in_backup = true},
 };
 
 struct commit {

@@ -31,6 +31,7 @@ enum record_kind {
     RECORD_RENEWAL_LOCK, /* NAME/OWNER: which replica renews that credential */
     RECORD_RETIRED_SECRETS, /* replaced secrets that are still masked */
     RECORD_WATCHER,         /* see keeper/approvals/approval_watchers.h */
+    RECORD_STORED_PROFILE,  /* NAME/TENANT; see keeper/sessions/stored_profiles.h */
     RECORD_KIND_COUNT
 };
 

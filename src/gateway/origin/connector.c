@@ -145,7 +145,8 @@ static struct address_list permitted_addresses(const struct connector *connector
 static const char *why_not_permitted(const struct connector *connector)
 {
     return connector->public_only
-               ? "'mode: learn' reaches only public addresses; this host needs a rule"
+               ? "'mode: learn' and stored profiles reach only public addresses; this host needs a "
+                 "rule in the policy file"
                : NULL;
 }
 

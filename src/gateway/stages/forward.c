@@ -47,7 +47,7 @@ static enum step dial(struct exchange *exchange)
         exchange->dial.connector =
             connector_start(worker, exchange->session->share, &exchange->session->pool.tickets,
                             &exchange->to, protocol_for(exchange), exchange->dial.to_parent,
-                            exchange->verdict.learned, exchange->waker);
+                            exchange->verdict.public_only, exchange->waker);
     exchange->dial.generation = worker->settings->generation;
 
     struct connection connection;
@@ -57,7 +57,7 @@ static enum step dial(struct exchange *exchange)
         return exchange_refuse(exchange, connection.failure, connection.detail);
     exchange->origin_leg = pool_adopt(
         &exchange->session->pool, worker, connection.stream, &exchange->to, protocol_for(exchange),
-        exchange->dial.to_parent, exchange->verdict.learned, exchange->dial.client_cert);
+        exchange->dial.to_parent, exchange->verdict.public_only, exchange->dial.client_cert);
     stop_connecting(exchange);
     return exchange->origin_leg != NULL ? STEP_NEXT
                                         : exchange_refuse(exchange, REASON_OVERLOADED, NULL);
@@ -80,7 +80,7 @@ enum step stage_connect(struct exchange *exchange)
                           !request->has_body && !exchange->approval.waited;
         exchange->origin_leg =
             pool_reuse(&exchange->session->pool, &exchange->to, protocol_for(exchange),
-                       exchange->dial.to_parent, exchange->verdict.learned,
+                       exchange->dial.to_parent, exchange->verdict.public_only,
                        exchange->dial.client_cert, !repeatable);
     }
     enum step step = exchange->origin_leg != NULL ? STEP_NEXT : dial(exchange);

@@ -12,6 +12,11 @@
  * a change to what a stored key or its absence means needs a new version, and code for the old one.
  */
 #define TEXT_VERSION "1"
+/*
+ * One that came by the control API also has "tenant". Its version makes earlier releases refuse it,
+ * since they would serve it with no ceiling, and with the policy's private addresses.
+ */
+#define TEXT_VERSION_WITH_TENANT "2"
 
 static bool read_rules(struct reader *reader, struct node *node, void *field)
 {
@@ -99,7 +104,13 @@ static bool write_text(struct profile *profile, const struct reader *reader,
                        const struct node *node)
 {
     struct buf text = {0};
-    buf_printf(&text, "{\"version\": \"" TEXT_VERSION "\", \"profiles\": {\"%s\": ", profile->name);
+    if (profile->tenant == NULL) {
+        buf_add_text(&text, "{\"version\": \"" TEXT_VERSION "\"");
+    } else {
+        buf_add_text(&text, "{\"version\": \"" TEXT_VERSION_WITH_TENANT "\", \"tenant\": ");
+        node_write(&(struct node){.text = slice_of(profile->tenant)}, NULL, &text);
+    }
+    buf_printf(&text, ", \"profiles\": {\"%s\": ", profile->name);
     node_write(node, NULL, &text);
     buf_add_text(&text, "}}");
     bool ok = !text.failed && arena_copy(&profile->arena, buf_slice(&text), &profile->text);
@@ -112,9 +123,39 @@ static bool write_text(struct profile *profile, const struct reader *reader,
     return true;
 }
 
-struct profile *profile_read(const struct reader *outer, struct node *node)
+/* What follows a wildcard is tried at many places, unless that is a `*` which ends its segment. */
+static void add_path_cost(struct path_cost *cost, const struct glob *glob)
+{
+    struct slice rest = glob->text;
+    bool has_params = slice_has(rest, '{');
+    do
+        (void)slice_cut(&rest, '*');
+    while (slice_starts(rest, "/"));
+    uint64_t forms = 1 + glob->reading_count;
+    *(has_params ? &cost->for_each_choice : &cost->fixed) += forms * (1 + rest.len);
+    for (size_t i = 0; i < rest.len; i++)
+        cost->searched_params += slice_at(rest, i) == '{' ? forms : 0;
+}
+
+/* A rule is tried once for each of its hosts that matches, as nested wildcards all may. */
+static void measure_paths(struct profile *profile)
+{
+    for (size_t r = 0; r < profile->rules.count; r++) {
+        const struct rule *rule = &profile->rules.rules[r];
+        struct path_cost cost = {0};
+        for (size_t i = 0; i < rule->path_count; i++)
+            add_path_cost(&cost, &rule->paths[i]);
+        profile->path_cost.fixed += rule->host_count * cost.fixed;
+        profile->path_cost.for_each_choice += rule->host_count * cost.for_each_choice;
+        profile->path_cost.searched_params += rule->host_count * cost.searched_params;
+    }
+}
+
+struct profile *profile_read_for(const struct reader *outer, struct node *node, const char *tenant)
 {
     struct profile *profile = must_alloc(sizeof *profile);
+    if (tenant != NULL)
+        profile->tenant = arena_must_text(&profile->arena, slice_of(tenant));
     struct reader reader = *outer;
     reader.arena = &profile->arena;
     reader.params = &profile->params;
@@ -128,7 +169,14 @@ struct profile *profile_read(const struct reader *outer, struct node *node)
         return NULL;
     }
     list_credentials(profile);
+    if (tenant != NULL)
+        measure_paths(profile);
     return profile;
+}
+
+struct profile *profile_read(const struct reader *outer, struct node *node)
+{
+    return profile_read_for(outer, node, NULL);
 }
 
 static struct profile *read_stored(const struct reader *reader, const struct node *root)
@@ -137,14 +185,17 @@ static struct profile *read_stored(const struct reader *reader, const struct nod
         return NULL;
     const struct node *version = node_find(root, "version");
     const struct node *profiles = node_find(root, "profiles");
-    if (version != NULL && !slice_is(version->text, TEXT_VERSION))
+    const struct node *tenant = node_find(root, "tenant");
+    bool has_tenant = version != NULL && slice_is(version->text, TEXT_VERSION_WITH_TENANT) &&
+                      tenant != NULL && tenant->kind == NODE_TEXT;
+    if (version != NULL && !slice_is(version->text, TEXT_VERSION) && !has_tenant)
         error_format(reader->error, "the stored profile is from a newer version of vaultproxy; "
                                     "upgrade, or create the session again");
-    else if (version == NULL || profiles == NULL || root->count != 2 ||
+    else if (version == NULL || profiles == NULL || root->count != (has_tenant ? 3 : 2) ||
              profiles->kind != NODE_MAP || profiles->count != 1)
         error_format(reader->error, "the stored profile is damaged; create the session again");
     else
-        return profile_read(reader, profiles->first);
+        return profile_read_for(reader, profiles->first, has_tenant ? tenant->text.ptr : NULL);
     return NULL;
 }
 

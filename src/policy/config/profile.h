@@ -12,8 +12,18 @@
 /* The most scopes in a chain: a session's own and its ancestors'. */
 #define SCOPE_LONGEST_LINEAGE 9
 
+/* The most steps that a profile's patterns take for each byte of a request's path. */
+struct path_cost {
+    uint64_t fixed;
+    uint64_t for_each_choice; /* of the parameters' values */
+    uint64_t searched_params; /* uses of a parameter after a wildcard, where its length counts */
+};
+
 struct profile {
     const char *name;
+    /* NULL unless it came by the control API. Then it is who stored it, or "" for no tenant. */
+    const char *tenant;
+    struct path_cost path_cost; /* only if it has a `tenant` */
     int64_t ttl; /* the ceiling on a session's, and its default */
     /* The expanded profile in a canonical, versioned form; sessions store this. */
     struct slice text;
@@ -38,6 +48,8 @@ struct profile {
 struct profile *profile_parse(struct slice text, struct error *error);
 /* Compiles NODE, a value of the `profiles` mapping. */
 struct profile *profile_read(const struct reader *outer, struct node *node);
+/* The same for stored_profile.c. TENANT is as in struct profile. */
+struct profile *profile_read_for(const struct reader *outer, struct node *node, const char *tenant);
 void profile_free(struct profile *profile);
 
 struct scope {

@@ -22,9 +22,28 @@ static const struct setting quota_settings[QUOTA_COUNT] = {
 };
 const struct schema quota_schema = SCHEMA("'quota'", quota_settings);
 
+static bool read_names(struct reader *reader, struct node *node, void *field)
+{
+    struct text_list *list = field;
+    node_make_list(reader, node);
+    list->items = (const char *const *)read_each(reader, node, sizeof *list->items, read_name);
+    list->count = node->count;
+    return list->items != NULL;
+}
+
+static bool read_ceiling(struct reader *reader, struct node *node, void *field)
+{
+    return ruleset_read(field, RULE_OF_GLOBAL_ALLOW, "ceiling", reader, node);
+}
+
 static const struct setting tenant_settings[] = {
     {"budget", read_budget, FIELD(tenant, budget)},
     {"quota", read_section, WHOLE, .schema = &quota_schema},
+    {"profiles", read_names, FIELD(tenant, profiles)},
+    {"ceiling", read_ceiling, FIELD(tenant, ceiling)},
+    {"credentials", read_names, FIELD(tenant, credentials)},
+    {"patterns", read_pattern_mode, FIELD(tenant, patterns), .fallback = "block"},
+    {"passthrough", read_flag, FIELD(tenant, passthrough)},
 };
 const struct schema tenant_schema = SCHEMA("a tenant", tenant_settings);
 
@@ -54,9 +73,14 @@ bool read_tenants(struct reader *reader, struct node *node, void *field)
     return true;
 }
 
+static void free_tenant(void *tenant)
+{
+    ruleset_free(&((struct tenant *)tenant)->ceiling);
+}
+
 void tenants_free(struct tenants *tenants)
 {
-    table_free(&tenants->by_name, NULL);
+    table_free(&tenants->by_name, free_tenant);
 }
 
 const char *quota_name(enum quota quota)

@@ -1,7 +1,8 @@
 /* The top-level `tenants` mapping. A tenant has the owner of its name, and those below that. */
 #pragma once
 
-#include "policy/rules/rule.h"
+#include "policy/config/sandbox.h"
+#include "policy/rules/ruleset.h"
 #include "policy/yaml/schema.h"
 
 /* What a tenant's quota limits. */
@@ -22,6 +23,13 @@ enum quota {
 struct tenant {
     const struct budget *budget; /* over all its owners; NULL if it has none */
     uint64_t quota[QUOTA_COUNT];
+    struct text_list profiles; /* those of the operator that it may use; all if `items` is NULL */
+
+    /* The rest binds the profiles that it stores. */
+    struct ruleset ceiling;       /* there is none if its `rules` is NULL */
+    struct text_list credentials; /* those of the operator that they may use */
+    enum pattern_mode patterns;   /* the weakest that they get */
+    bool passthrough;
 };
 
 struct tenants {

@@ -1,8 +1,10 @@
 #include "policy/judge/judge.h"
 
 #include "http/path.h"
+#include "policy/config/stored_profile.h"
 #include "policy/judge/judge_scope.h"
 #include "policy/judge/override.h"
+#include "policy/judge/path_cost.h"
 #include "policy/judge/rewrite.h"
 #include "policy/rules/method.h"
 
@@ -20,6 +22,7 @@ static void verdict_narrow(struct verdict *verdict, const struct verdict *other)
     verdict->drop_client_auth |= other->drop_client_auth;
     verdict->ask |= other->ask;
     verdict->learned |= other->learned;
+    verdict->public_only |= other->public_only;
     verdict->followed |= other->followed;
     verdict->forensics |= other->forensics;
     verdict->tests_fields |= other->tests_fields;
@@ -42,6 +45,22 @@ static void verdict_join(struct verdict *verdict, const struct verdict *elder)
     verdict->forensics = forensics;
 }
 
+/* Every verdict of one scope comes from here, so none escapes what binds a stored profile. */
+static struct verdict judge_one(const struct judging *judging, judge_function *judge)
+{
+    const struct profile *profile = judging->scope->profile;
+    if (path_costs_too_much(judging->scope, judging->facts->path))
+        return (struct verdict){.reason = REASON_URL_NOT_ALLOWED,
+                                .detail = "the path is too long for a stored profile with so many "
+                                          "wildcards; shorten it, or simplify the profile's paths"};
+    struct verdict verdict = judge(judging);
+    const struct tenant *tenant = stored_profile_tenant(judging->config, profile);
+    verdict.public_only = verdict.learned || profile->tenant != NULL;
+    if (tenant != NULL && tenant->patterns < verdict.patterns)
+        verdict.patterns = tenant->patterns;
+    return verdict;
+}
+
 static struct verdict judge_lineage(struct judging judging, judge_function *judge, bool of_override)
 {
     const struct verdict *earlier = judging.facts->earlier;
@@ -52,7 +71,7 @@ static struct verdict judge_lineage(struct judging judging, judge_function *judg
         if (earlier != NULL)
             judging.settled = (of_override ? earlier->override_rules : earlier->rules)[i];
         judging.ancestor = i;
-        struct verdict own = judge(&judging);
+        struct verdict own = judge_one(&judging, judge);
         if (i == 0)
             verdict = own;
         else

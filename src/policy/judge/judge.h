@@ -82,6 +82,7 @@ struct verdict {
     bool drop_client_auth;
     /* Some scope lets it go only by `mode: learn`, so it may reach none but a public address. */
     bool learned;
+    bool public_only; /* so it is with `learned`, and if some scope has a stored profile */
     bool followed; /* some scope lets it go only by a rule's `redirects` */
     /*
      * The most bytes of body that may go, or SEND_NO_LIMIT. Only a

@@ -1,6 +1,7 @@
 #include "policy/judge/judge_scope.h"
 
 #include "http/path.h"
+#include "policy/config/stored_profile.h"
 #include "policy/judge/judge_indirect.h"
 #include "policy/judge/parameter.h"
 #include "policy/presets/subscription.h"
@@ -83,6 +84,30 @@ static bool above_ceiling(const struct config *config, const struct query *query
            ruleset_first(&config->global.allow, query) == NULL;
 }
 
+/* The ceiling of the tenant that stored the scope's profile, or NULL if none binds it. */
+static const struct ruleset *tenant_ceiling(const struct judging *judging)
+{
+    const struct tenant *tenant = stored_profile_tenant(judging->config, judging->scope->profile);
+    return tenant != NULL && tenant->ceiling.rules != NULL ? &tenant->ceiling : NULL;
+}
+
+/* With no QUERY, it is a tunnel. */
+static bool above_tenant_ceiling(const struct judging *judging, const struct query *query)
+{
+    const struct ruleset *ceiling = tenant_ceiling(judging);
+    return ceiling != NULL &&
+           (query != NULL ? ruleset_first(ceiling, query)
+                          : ruleset_first_for(ceiling, judging->facts->to, true)) == NULL;
+}
+
+static struct verdict refusal_for_tenant(const char *key)
+{
+    struct verdict verdict = verdict_of(REASON_GLOBAL_NOT_ALLOWED, NULL);
+    text_format(verdict.detail, sizeof verdict.detail,
+                "it is the tenant's '%s' in the policy that does not allow it", key);
+    return verdict;
+}
+
 /* A label held that global policy keeps from here, or NULL. With no QUERY, it is a tunnel. */
 static const char *label_out_of_bounds(const struct judging *judging, const struct query *query)
 {
@@ -106,7 +131,9 @@ bool judging_minds(const struct judging *judging, enum request_part part)
         if (bounds != NULL && ruleset_minds(bounds, facts->to, part))
             return true;
     }
+    const struct ruleset *ceiling = tenant_ceiling(judging);
     return ruleset_minds(&judging->scope->profile->rules, facts->to, part) ||
+           (ceiling != NULL && ruleset_minds(ceiling, facts->to, part)) ||
            ruleset_minds(&global->deny, facts->to, part) ||
            ruleset_minds(&global->ask, facts->to, part) ||
            ruleset_minds(&global->allow, facts->to, part);
@@ -156,7 +183,7 @@ static struct verdict check_reading(const struct judging *judging, const struct 
     if (rival == NULL && !asked)
         rival = ruleset_first(&judging->config->global.ask, &loose);
     if (rival != NULL || above_ceiling(judging->config, &strict) ||
-        label_out_of_bounds(judging, &strict) != NULL)
+        above_tenant_ceiling(judging, &strict) || label_out_of_bounds(judging, &strict) != NULL)
         return verdict_of(REASON_AMBIGUOUS_PATH, rival);
     bool is_listed = chosen->hosts != NULL;
     loose.before = is_listed ? chosen : NULL;
@@ -282,6 +309,11 @@ struct verdict judge_scope_passthrough(const struct judging *judging)
         return verdict_of(REASON_GLOBAL_DENY, rule);
     if (global->allow.rules != NULL && ruleset_first_for(&global->allow, to, true) == NULL)
         return verdict_of(REASON_GLOBAL_NOT_ALLOWED, NULL);
+    if (above_tenant_ceiling(judging, NULL))
+        return refusal_for_tenant("ceiling");
+    const struct tenant *tenant = stored_profile_tenant(judging->config, judging->scope->profile);
+    if (tenant != NULL && !tenant->passthrough)
+        return refusal_for_tenant("passthrough");
     ENSURE(scope_passes_through(judging->scope, to));
     rule = ruleset_first_for(&judging->scope->profile->rules, to, false);
     /* A login program has to reach the endpoint of the credential that it replaces. */
@@ -403,6 +435,8 @@ struct verdict judge_scope(const struct judging *judging)
         return verdict_of(REASON_GLOBAL_DENY, rule);
     if (above_ceiling(judging->config, &query))
         return verdict_of(REASON_GLOBAL_NOT_ALLOWED, NULL);
+    if (above_tenant_ceiling(judging, &query))
+        return refusal_for_tenant("ceiling");
 
     rule = ruleset_first(&judging->scope->profile->rules, &query);
     struct verdict verdict = {0};
