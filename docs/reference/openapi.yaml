@@ -524,6 +524,88 @@ paths:
           description: What was lifted, and what remains.
           content: {application/json: {schema: {$ref: "#/components/schemas/Resumption"}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/profiles:
+    get:
+      operationId: listProfiles
+      summary: List stored profiles
+      security: [{token: [profiles]}]
+      parameters:
+        - $ref: "#/components/parameters/ProfileTenant"
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/After"
+      responses:
+        "200":
+          description: Sorted by name and tenant. With no tenant, it has those of all.
+          content:
+            application/json:
+              schema:
+                oneOf:
+                  - {type: array, items: {$ref: "#/components/schemas/StoredProfile"}}
+                  - type: object
+                    required: [items, next]
+                    properties:
+                      items: {type: array, items: {$ref: "#/components/schemas/StoredProfile"}}
+                      next: {$ref: "#/components/schemas/Next"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/profiles/{name}:
+    parameters:
+      - $ref: "#/components/parameters/Name"
+    get:
+      operationId: getProfile
+      summary: Show a stored profile, and check it again
+      security: [{token: [profiles]}]
+      parameters:
+        - $ref: "#/components/parameters/ProfileTenant"
+      responses:
+        "200":
+          description: It has the text that was put.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredProfile"}}}
+        "404": {$ref: "#/components/responses/NoSuchProfile"}
+        default: {$ref: "#/components/responses/Failure"}
+    put:
+      operationId: putProfile
+      summary: Check a profile, and store it
+      description: Live sessions keep the profile that they started with.
+      security: [{token: [profiles]}]
+      parameters:
+        - $ref: "#/components/parameters/ProfileTenant"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf:
+                - {type: object, required: [rules], description: As in vaultproxy.yaml(5).}
+                - {type: object, required: [yaml], properties: {yaml: {type: string}}}
+          application/yaml: {schema: {type: object, required: [rules]}}
+      responses:
+        "200":
+          description: It was replaced.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredProfile"}}}
+        "201":
+          description: It is new.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredProfile"}}}
+        "409":
+          description: The name would mean two profiles for some owner.
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+                properties: {error: {enum: [name_taken]}}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: removeProfile
+      summary: Remove a stored profile
+      description: Its sessions go on.
+      security: [{token: [profiles]}]
+      parameters:
+        - $ref: "#/components/parameters/ProfileTenant"
+      responses:
+        "200":
+          description: It was removed.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredProfile"}}}
+        "404": {$ref: "#/components/responses/NoSuchProfile"}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/tokens:
     get:
       operationId: listTokens
@@ -729,7 +811,7 @@ components:
     token:
       type: http
       scheme: bearer
-      description: From vaultctl token create. The scopes are provisioning, sessions and approvals.
+      description: From vaultctl token create. The scopes are provisioning, sessions, approvals and profiles.
 
   parameters:
     Name: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
@@ -740,6 +822,11 @@ components:
       name: owner
       in: query
       description: Whose it is. Without this, it has no owner.
+      schema: {type: string}
+    ProfileTenant:
+      name: tenant
+      in: query
+      description: Whose profile it is. The default is the token's tenant, or else none.
       schema: {type: string}
     OwnerFilter:
       name: owner
@@ -823,6 +910,13 @@ components:
           schema:
             $ref: "#/components/schemas/Error"
             properties: {error: {enum: [no_such_pin]}}
+    NoSuchProfile:
+      description: No profile of that name is stored.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [no_such_profile]}}
     NoSuchToken:
       description: There is no token of that name.
       content:
@@ -1455,7 +1549,23 @@ components:
         resumed: {anyOf: [{$ref: "#/components/schemas/Halt"}, {type: "null"}]}
         remaining: {type: array, items: {$ref: "#/components/schemas/Halt"}}
 
-    Scopes: {type: array, minItems: 1, items: {enum: [provisioning, sessions, approvals]}}
+    StoredProfile:
+      type: object
+      required: [name, tenant, state, updated_at]
+      properties:
+        name: {type: string}
+        tenant: {type: [string, "null"]}
+        state:
+          enum: [ok, invalid, damaged, removed]
+          description: A listing compiles nothing, so it never says invalid.
+        updated_at: {type: [string, "null"]}
+        yaml: {type: string, description: The text that was put.}
+        problem: {type: string, description: Why it is invalid.}
+        digest: {type: string, description: The profile_digest that a new session gets.}
+        rules: {type: integer}
+        replaced: {type: boolean}
+        warnings: {type: array, items: {type: string}}
+    Scopes: {type: array, minItems: 1, items: {enum: [provisioning, sessions, approvals, profiles]}}
     TokenRequest:
       type: object
       required: [scopes]

@@ -1,5 +1,6 @@
 /* vaultproxy explain: the policy's verdict on one request, with no network and no vault. */
 #include "base/file.h"
+#include "cli/find_profile.h"
 #include "cli/args/commands.h"
 #include "http/coding.h"
 #include "http/mislabel.h"
@@ -332,12 +333,13 @@ static struct verdict judge_request(const struct config *config, const struct sc
     return verdict;
 }
 
-static int explain(const struct args *args, const struct config *config, struct request *request)
+static int explain(const struct args *args, const struct config *config, struct request *request,
+                   struct profile **stored)
 {
     struct error error;
     struct scope scope;
     const struct profile *profile =
-        config_require_profile(config, slice_of(args_value(args, "profile")), &error);
+        find_profile(args_paths(args), config, args_value(args, "profile"), args_value(args, "owner"), stored, &error);
     if (profile == NULL || !scope_bind(&scope, profile, request->params, request->param_count,
                                        &request->arena, &error))
         return command_fail(&error);
@@ -358,7 +360,9 @@ static int explain_run(const struct args *args)
     int status = 0;
     if (take_request(&request, args, &error)) {
         struct config *config = config_load(args_paths(args)->config, &error);
-        status = config != NULL ? explain(args, config, &request) : command_fail(&error);
+        struct profile *stored = NULL;
+        status = config != NULL ? explain(args, config, &request, &stored) : command_fail(&error);
+        profile_free(stored);
         config_free(config);
     } else {
         status = args_misuse(args, "%s", error.text);
@@ -371,6 +375,7 @@ static int explain_run(const struct args *args)
 
 static const struct command_option options[] = {
     {.name = "profile", .value = "NAME", .help = "the session's profile", .required = true},
+    {.name = "owner", .value = "OWNER", .help = "the session's owner, for a tenant's profile"},
     {.name = "param", .value = "NAME=VALUE", .help = "a parameter of the profile", .repeats = true},
     {.name = "label", .value = "NAME", .help = "a label that the session holds", .repeats = true},
     {.name = "header", .value = "'NAME: VALUE'", .help = "a header field", .repeats = true},

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "base/json.h"
+#include "cli/find_profile.h"
 #include "cli/args/commands.h"
 #include "cli/run_repository.h"
 #include "cli/run_setup.h"
@@ -147,7 +148,7 @@ static int accept_remote(const struct paths *paths)
     return ok ? EXIT_SUCCESS : command_fail(&error);
 }
 
-static bool choose_profile(const struct args *args, struct plan *plan, struct error *error)
+static bool choose_profile(const struct args *args, struct plan *plan, struct profile **stored, struct error *error)
 {
     const char *name = args_value(args, "profile");
     if (name == NULL && config_find_profile(plan->config, SLICE(DEFAULT_PROFILE)) == NULL)
@@ -155,8 +156,7 @@ static bool choose_profile(const struct args *args, struct plan *plan, struct er
                     "without --profile, `run` uses '" DEFAULT_PROFILE "', and %s has no such "
                     "profile: add one, or name another with --profile",
                     plan->paths->config);
-    plan->profile = config_require_profile(plan->config,
-                                           slice_of(name != NULL ? name : DEFAULT_PROFILE), error);
+    plan->profile = find_profile(plan->paths, plan->config, name != NULL ? name : DEFAULT_PROFILE, args_value(args, "owner"), stored, error);
     if (plan->profile != NULL)
         json_put(plan->order, "profile", json_string(plan->profile->name));
     return plan->profile != NULL;
@@ -189,12 +189,14 @@ static int start(const struct args *args, struct plan *plan)
     if (runs && !run_set_up(plan->paths, &error))
         return command_fail(&error);
     struct config *config = config_load(plan->paths->config, &error);
+    struct profile *stored = NULL;
     plan->config = config;
-    bool ok = config != NULL && choose_profile(args, plan, &error) &&
+    bool ok = config != NULL && choose_profile(args, plan, &stored, &error) &&
               choose_project(args, plan, &project, &error) &&
               (!runs || run_offer_credential(plan, args_operand(args, 0), &error));
     int status = ok ? carry_out(args, plan) : command_fail(&error);
     project_free(&project);
+    profile_free(stored);
     config_free(config);
     return status;
 }

@@ -119,11 +119,7 @@ static void file_credential(const struct filing *filing)
         filing_add(filing, GROUP_LENDERS, name, position.text, FOREVER);
     file_by_endpoint(filing, is_shared);
     file_by_manifest(filing);
-    bool is_local = json_object_get(record, "command") != NULL;
-    size_t cursor = 0;
-    for (const char *member; (member = kind_next_member(MEMBER_PATH, &cursor)) != NULL;)
-        is_local |= json_object_get(record, member) != NULL;
-    if (!is_local)
+    if (!credential_is_local(record))
         return;
     filing_add(filing, GROUP_LOCAL, NULL, position.text, FOREVER);
     file_by_tenant(filing, GROUP_LOCAL, credential_key_split(filing->name, name), position.text, FOREVER);

@@ -425,3 +425,12 @@ const char *kind_drop_registration(json_t *record)
     }
     return dropped;
 }
+
+bool credential_is_local(const json_t *record)
+{
+    bool is_local = json_object_get(record, "command") != NULL;
+    size_t cursor = 0;
+    for (const char *member; (member = kind_next_member(MEMBER_PATH, &cursor)) != NULL;)
+        is_local |= json_object_get(record, member) != NULL;
+    return is_local;
+}

@@ -102,3 +102,6 @@ void kind_add_registration(json_t *record, const json_t *registration);
  * Removes those members again, except "token_url". Returns the name of one that was there, or NULL.
  */
 const char *kind_drop_registration(json_t *record);
+
+/* Whether the credential reads a file or runs a command on the proxy's machine. */
+bool credential_is_local(const json_t *record);

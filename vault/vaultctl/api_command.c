@@ -35,6 +35,11 @@ static void write_target(const struct args *args, const struct api_command *api_
         percent_encode(out, slice_of(args_value(args, "owner")));
         separator = '&';
     }
+    if (api_command->tenant_in_query && args_has(args, "tenant")) {
+        buf_printf(out, "%ctenant=", separator);
+        percent_encode(out, slice_of(args_value(args, "tenant")));
+        separator = '&';
+    }
     if (args_has(args, "all") || args_has(args, "revoke"))
         buf_printf(out, "%c%s=true", separator, args_has(args, "all") ? "all" : "revoke");
 }

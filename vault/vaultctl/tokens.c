@@ -20,7 +20,7 @@ const struct command token_create_command = {
         (const struct command_option[]){
             {.name = "scope",
              .value = "SCOPE",
-             .help = "provisioning, sessions or approvals",
+             .help = "provisioning, sessions, approvals or profiles",
              .required = true,
              .repeats = true},
             {.name = "ttl",

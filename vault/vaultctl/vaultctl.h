@@ -26,6 +26,8 @@ extern const struct command rekey_command, backup_command, restore_command, stor
 extern const struct command ca_show_command, ca_export_command, ca_rotate_command,
     ca_import_command, ca_retire_command, ca_cancel_command;
 extern const struct command token_create_command, token_list_command, token_revoke_command;
+extern const struct command profile_put_command, profile_show_command, profile_list_command,
+    profile_rm_command;
 
 #define JSON_OPTION {.name = "json", .help = "print JSON"}
 extern const struct command_option json_only[];
@@ -41,7 +43,7 @@ struct api_command {
     const char *method;
     const char *path;   /* the first operand follows a last '/' */
     const char *suffix; /* follows the operand, unless it is NULL */
-    bool owner_in_query, stdin_is_taken;
+    bool owner_in_query, tenant_in_query, stdin_is_taken;
     bool lists;                /* the route takes pages */
     body_reader *read_options; /* its failure is wrong usage */
     body_reader *read_input;   /* with neither of these two, the call has no body */

@@ -7,12 +7,15 @@
 #include "keeper/core/workers.h"
 #include "keeper/replica/replica.h"
 #include "keeper/sessions/idempotency.h"
+#include "policy/config/stored_profile.h"
 #include "os/watch.h"
 #include "vault/sharing.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
 
+/* A byte of a document may take six inside a JSON string. */
+#define LARGEST_DOCUMENT (6 * STORED_PROFILE_LARGEST)
 #define POLICY_RETRY_MS 25
 #define POLICY_PATIENCE_MS (2 * SECOND_MS)
 
@@ -254,6 +257,11 @@ static bool read_query(struct call *call, struct slice query, struct error *erro
             if (!owner_check(decode(value, call->owner, sizeof call->owner) ? call->owner : "",
                              error))
                 return false;
+        } else if ((allowed & TAKES_TENANT) != 0 && slice_is(key, "tenant")) {
+            allowed &= ~(unsigned)TAKES_TENANT;
+            if (!control_token_check_tenant(
+                    decode(value, call->owner, sizeof call->owner) ? call->owner : "", error))
+                return false;
         } else if ((allowed & TAKES_ALL) != 0 && slice_is(key, "all") &&
                    read_truth(value, &call->all)) {
             allowed &= ~(unsigned)TAKES_ALL;
@@ -285,8 +293,25 @@ static bool read_query(struct call *call, struct slice query, struct error *erro
            FAIL(error, "after needs a limit beside it");
 }
 
+/* The text is kept as it came, so that an error's line and column are those of the caller's file. */
+static bool read_document(struct call *call, struct slice body, struct error *error)
+{
+    if (body.len == 0 || body.len > LARGEST_DOCUMENT)
+        return FAIL(error, "the body must be a JSON object or a YAML mapping, of at most %zu KiB",
+                    STORED_PROFILE_LARGEST >> 10);
+    call->body = json_read(body, error);
+    if (json_object_size(call->body) == 1 && json_text(call->body, DOCUMENT_MEMBER) != NULL)
+        return true;
+    json_decref(call->body);
+    call->body =
+        slice_has(body, '\0') ? NULL : json_pack("{ss%}", DOCUMENT_MEMBER, body.ptr, body.len);
+    return call->body != NULL || FAIL(error, "the body must be UTF-8 text, with no NUL byte");
+}
+
 static bool read_body(struct call *call, struct slice body, struct error *error)
 {
+    if ((call->route->flags & TAKES_DOCUMENT) != 0)
+        return read_document(call, body, error);
     if ((call->route->flags & MAY_TAKE_BODY) != 0)
         body = body.len > 0 ? body : SLICE("{}");
     else if ((call->route->flags & TAKES_BODY) == 0)

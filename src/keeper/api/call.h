@@ -7,6 +7,7 @@
 #include "vault/credential/credential.h"
 
 #define CALL_TAG 0x63616c6c
+#define DOCUMENT_MEMBER "yaml"
 #define ROUTE_SCOPE_SHIFT 16
 /* No record has this name. */
 #define NAME_OF_NOTHING "?"
@@ -28,11 +29,14 @@ enum route_flag {
     TAKES_PAGE = 1 << 10,      /* the parameters `limit` and `after` in the query */
     TAKES_LOCAL = 1 << 11,     /* the parameter `local` in the query */
     TENANTS_ONLY = 1 << 12,    /* the scope opens it only to a tenant's token */
+    TAKES_TENANT = 1 << 14,    /* the parameter `tenant` in the query, which is put in `owner` */
+    TAKES_DOCUMENT = 1 << 15,  /* YAML or JSON, whose text is put in the body's DOCUMENT_MEMBER */
 
     /* The scope that opens the route to a token. With none, it is only for the local socket. */
     FOR_PROVISIONING = CONTROL_TOKEN_PROVISIONING << ROUTE_SCOPE_SHIFT,
     FOR_SESSIONS = CONTROL_TOKEN_SESSIONS << ROUTE_SCOPE_SHIFT,
     FOR_APPROVALS = CONTROL_TOKEN_APPROVALS << ROUTE_SCOPE_SHIFT,
+    FOR_PROFILES = CONTROL_TOKEN_PROFILES << ROUTE_SCOPE_SHIFT,
 };
 
 /*

@@ -10,7 +10,7 @@
 #define PREFIX "vpt_"
 #define DIGITS 48
 
-static const char *const scope_names[] = {"provisioning", "sessions", "approvals"};
+static const char *const scope_names[] = {"provisioning", "sessions", "approvals", "profiles"};
 
 const char *control_token_scope_name(enum control_token_scope scope)
 {
@@ -68,7 +68,7 @@ static bool check_request(const json_t *request, int64_t *ttl, struct error *err
     if (!json_check(request, members, COUNT_OF(members), error))
         return false;
     if (read_scopes(json_object_get(request, "scopes")) == 0)
-        return FAIL(error, "a token's scopes are one or more of provisioning, sessions, approvals");
+        return FAIL(error, "a token's scopes are one or more of provisioning, sessions, approvals, profiles");
     const char *tenant = json_text(request, "tenant");
     return (tenant == NULL || control_token_check_tenant(tenant, error)) && session_read_ttl(json_text(request, "ttl"), ttl, error);
 }

@@ -15,6 +15,7 @@ enum control_token_scope {
     CONTROL_TOKEN_PROVISIONING = 1 << 0,
     CONTROL_TOKEN_SESSIONS = 1 << 1,
     CONTROL_TOKEN_APPROVALS = 1 << 2,
+    CONTROL_TOKEN_PROFILES = 1 << 3,
 };
 
 /* A caller that has shown a token. The zero value stands for a caller on this machine. */

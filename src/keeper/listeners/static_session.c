@@ -81,7 +81,7 @@ static bool store(struct keeper *keeper, const char *key, json_t *body,
 static bool create(struct keeper *keeper, const char *key, const struct declaration *declaration,
                    struct error *error)
 {
-    struct session_request request = {0};
+    struct session_request request = {.is_static = true};
     json_t *body = request_of(declaration);
     bool ok = session_request_read(&request, keeper, body, error) &&
               store(keeper, key, body, &request, error);

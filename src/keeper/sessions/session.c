@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/encode.h"
+#include "keeper/sessions/stored_profiles.h"
 #include "vault/credential/credential.h"
 
 #include <sodium.h>
@@ -200,8 +201,13 @@ enum record_state session_credential(const struct vault *vault, const json_t *se
     *credential = NULL;
     if (may_borrow == NULL)
         return RECORD_MISSING;
-    return credential_resolve(vault, name, json_text(session, "owner"), json_is_true(may_borrow),
-                              credential);
+    enum record_state state = credential_resolve(vault, name, json_text(session, "owner"),
+                                                 json_is_true(may_borrow), credential);
+    if (state != RECORD_FOUND || !stored_profile_withholds(vault, session, name, *credential))
+        return state;
+    json_decref(*credential);
+    *credential = NULL;
+    return RECORD_MISSING;
 }
 
 bool session_profile(const struct vault *vault, const json_t *session, struct buf *out)

@@ -1,6 +1,6 @@
 #include "keeper/sessions/session_request.h"
 
-#include "policy/config/login_profile.h"
+#include "keeper/sessions/stored_profiles.h"
 #include "vault/credential/credential.h"
 
 #include <stdlib.h>
@@ -60,11 +60,12 @@ static const struct profile *read_profile(struct session_request *request,
                                           const struct keeper *keeper, const char *name,
                                           struct error *error)
 {
-    if (slice_starts(slice_of(name), LOGIN_PROFILE_PREFIX))
-        request->inherited = login_profile_compile(slice_of(name), error);
-    else if (name != NULL)
+    if (request->is_static)
         return config_require_profile(keeper->config, slice_of(name), error);
-    else if (request->parent.json != NULL)
+    if (name != NULL)
+        return profile_for_owner(keeper->vault, keeper->config, name, request->owner,
+                                 &request->inherited, error);
+    if (request->parent.json != NULL)
         request->inherited = session_compile_profile(keeper->vault, request->parent.json, error);
     else
         error_format(error, "a session needs a \"profile\" or a \"parent\"");
@@ -170,15 +171,17 @@ bool session_request_read(struct session_request *request, const struct keeper *
     request->parent_id = json_text(body, "parent");
     request->labels = json_object_get(body, "labels");
     if (!json_check(body, members, COUNT_OF(members), error) ||
-        (request->parent_id != NULL && !read_parent(request, keeper->vault, error)))
+        (request->parent_id != NULL && !read_parent(request, keeper->vault, error)) ||
+        !read_owner(request, json_text(body, "owner"), error))
         return false;
     const struct profile *profile =
         read_profile(request, keeper, json_text(body, "profile"), error);
     if (profile != NULL && profile->text.len > (size_t)LARGEST_PROFILE_MIB << 20)
         return FAIL(error, "profile '%s' is over %d MiB with its presets expanded: split it",
                     profile->name, LARGEST_PROFILE_MIB);
-    return profile != NULL && read_owner(request, json_text(body, "owner"), error) &&
-           read_project(request, json_text(body, "project"), error) &&
+    if (profile != NULL)
+        request->confined = stored_profile_confine(profile, keeper->config);
+    return profile != NULL && read_project(request, json_text(body, "project"), error) &&
            (listen == NULL || socket_name_parse(listen, &request->listen, error)) &&
            read_ttl(request, json_text(body, "ttl"), profile, error) &&
            check_labels(request->labels, error) &&
@@ -191,6 +194,7 @@ void session_request_free(struct session_request *request)
     arena_free(&request->arena);
     session_close(&request->parent);
     profile_free(request->inherited);
+    json_decref(request->confined);
     free(request->trust_store);
     free(request->bundle);
 }
@@ -201,6 +205,8 @@ json_t *session_request_make_session(const struct session_request *request,
     json_t *session = session_make(vault, &request->scope, request->owner, request->ttl, secret);
     if (request->project != NULL)
         json_put(session, "project", json_string(request->project));
+    if (request->confined != NULL)
+        json_put(session, "confined", json_incref(request->confined));
     if (request->sources != NULL)
         json_put(session, "sources", json_incref(request->sources));
     if (request->parent.json != NULL)

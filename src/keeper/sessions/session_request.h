@@ -7,6 +7,7 @@
 #include "os/socket.h"
 
 struct session_request {
+    bool is_static; /* the policy file declares it, so only the file has its profile */
     struct arena arena;
     const char *owner;
     const char *project; /* may be NULL */
@@ -15,13 +16,15 @@ struct session_request {
     bool asked_for_ttl;
     const json_t *labels; /* the operator's; may be NULL */
     json_t *sources;      /* NULL: any address */
+    json_t *confined;     /* see stored_profile_confine */
     bool listens;
     struct socket_name listen;
 
     /* These are set only for a child session. */
     const char *parent_id;
     struct session_record parent;
-    struct profile *inherited; /* the parent's stored profile, unless another was named */
+
+    struct profile *inherited; /* the profile, if it was compiled for this request */
 
     /* The route fills these in. */
     struct idempotency idempotency;
@@ -29,7 +32,7 @@ struct session_request {
     char *bundle, *trust_store;
 };
 
-/* REQUEST must start as zero, and points into BODY afterwards. Free it even if this fails. */
+/* REQUEST must start as zero but for `is_static`, and points into BODY afterwards. Free it even if this fails. */
 MUST_USE bool session_request_read(struct session_request *request, const struct keeper *keeper,
                                    const json_t *body, struct error *error);
 void session_request_free(struct session_request *request);

@@ -58,7 +58,7 @@ static const struct reason_info reasons[REASON_COUNT] = {
                             "Global policy forbids this request for every session."},
     [REASON_GLOBAL_NOT_ALLOWED] = {"global_not_allowed", 403, true, DENIED,
                                    "The request is outside global.allow, which binds every "
-                                   "session. Only the operator can widen it."},
+                                   "session, or outside what its tenant may do. Only the operator can widen it."},
     [REASON_HOST_NOT_ALLOWED] = {"host_not_allowed", 403, true, DENIED,
                                  "No rule of this session allows this destination. Ask the "
                                  "operator for a rule and a new session." SEE_SCOPE},

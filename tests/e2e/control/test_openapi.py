@@ -21,7 +21,7 @@ METHODS = ["GET", "PUT", "POST", "DELETE", "PATCH"]
 OPERATIONS = {(method.upper(), path): operation for path, item in SPEC["paths"].items()
               for method, operation in item.items() if method != "parameters"}
 QUERIES = {"owner": "alice", "all": "true", "revoke": "false", "watch": "1", "session": "s-0",
-           "limit": "1", "after": "61", "local": "true"}
+           "limit": "1", "after": "61", "local": "true", "tenant": "acme"}
 
 
 def follow(node):
@@ -266,6 +266,12 @@ def exercise_upkeep(call, proxy):
         call("POST", "/v1/resume", 200, {})
     for status in 201, 409:
         call("POST", "/v1/tokens/ci", status, {"scopes": SCOPES, "ttl": "1d"})
+    call("PUT", "/v1/profiles/own?tenant=acme", 201, {"rules": []})
+    call("PUT", "/v1/profiles/own?tenant=acme", 200, {"yaml": "rules: [{use: anthropic}]"})
+    call("PUT", "/v1/profiles/own", 409, {"rules": []})
+    call("GET", "/v1/profiles", 200)
+    for method in "GET", "DELETE":
+        call(method, "/v1/profiles/own?tenant=acme", 200)
     call("GET", "/v1/tokens", 200)
     call("DELETE", "/v1/tokens/ci", 200)
     for method, path in ("DELETE", "/v1/ca/next"), ("POST", "/v1/ca/retire"):
