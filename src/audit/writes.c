@@ -1,6 +1,7 @@
 #include "audit/writes.h"
 
 #include "audit/line.h"
+#include "audit/tenant.h"
 #include "policy/rules/reason.h"
 #include "src/base/json.h"
 
@@ -125,12 +126,18 @@ void audit_writes_recover(struct audit_writes *writes, const char *path,
 }
 
 uint64_t audit_writes_list_unknown(const struct audit_writes *writes, uint64_t mark,
-                                   json_t *listing)
+                                   const char *tenant, json_t *listing)
 {
     uint64_t count = writes->unknown_count - mark;
     size_t kept = json_array_size(writes->unknown);
-    for (size_t i = kept - size_min(kept, count);
-         i < kept && json_array_size(listing) < AUDIT_MOST_UNKNOWN; i++)
-        (void)json_array_append(listing, json_array_get(writes->unknown, i));
-    return count;
+    uint64_t own = 0;
+    for (size_t i = kept - size_min(kept, count); i < kept; i++) {
+        json_t *write = json_array_get(writes->unknown, i);
+        if (tenant[0] != '\0' && !audit_line_is_of_tenant(write, tenant))
+            continue;
+        own++;
+        if (json_array_size(listing) < AUDIT_MOST_UNKNOWN)
+            (void)json_array_append(listing, write);
+    }
+    return tenant[0] != '\0' ? own : count;
 }

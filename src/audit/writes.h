@@ -30,7 +30,7 @@ void audit_writes_recover(struct audit_writes *writes, const char *path,
 
 /*
  * Adds the requests with an unknown outcome, after the first MARK, to LISTING while it has room.
- * Returns their count.
+ * Returns their count. Unless TENANT is "", only its own are listed and counted.
  */
 uint64_t audit_writes_list_unknown(const struct audit_writes *writes, uint64_t mark,
-                                   json_t *listing);
+                                   const char *tenant, json_t *listing);

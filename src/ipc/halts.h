@@ -9,6 +9,10 @@ struct halt_subject {
     struct slice holder;     /* whose credential that is */
 };
 
-/* An empty OWNER or CREDENTIAL stands for any. */
-void halt_list_add(struct buf *halts, struct slice owner, struct slice credential);
+/*
+ * An empty part stands for any. With a TENANT, only its own sessions are covered, whoever holds the
+ * credential.
+ */
+void halt_list_add(struct buf *halts, struct slice tenant, struct slice owner,
+                   struct slice credential);
 bool halt_list_covers(struct slice halts, struct halt_subject subject);

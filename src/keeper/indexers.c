@@ -28,8 +28,8 @@ static void file_by_name(const struct filing *filing)
 }
 
 /* OWNER may be NULL. */
-static void file_by_tenant(const struct filing *filing, const char *group, const char *owner, const char *position,
-                           int64_t until)
+static void file_by_tenant(const struct filing *filing, const char *group, const char *owner,
+                           const char *position, int64_t until)
 {
     char tenant[OWNER_SIZE];
     if (slice_to_text(owner_tenant(owner), tenant, sizeof tenant) && tenant[0] != '\0')
@@ -126,7 +126,8 @@ static void file_credential(const struct filing *filing)
     if (!is_local)
         return;
     filing_add(filing, GROUP_LOCAL, NULL, position.text, FOREVER);
-    file_by_tenant(filing, GROUP_LOCAL, credential_key_split(filing->name, name), position.text, FOREVER);
+    file_by_tenant(filing, GROUP_LOCAL, credential_key_split(filing->name, name), position.text,
+                   FOREVER);
 }
 
 static void file_guard(const struct filing *filing)
@@ -139,7 +140,8 @@ static void file_guard(const struct filing *filing)
 static void file_client(const struct filing *filing)
 {
     file_by_name(filing);
-    file_by_tenant(filing, GROUP_TENANT, json_text(filing->record, "tenant"), filing->name, FOREVER);
+    file_by_tenant(filing, GROUP_TENANT, json_text(filing->record, "tenant"), filing->name,
+                   FOREVER);
     file_by_manifest(filing);
 }
 
@@ -174,7 +176,8 @@ static void file_pin(const struct filing *filing)
                 filing->name);
     filing_add(filing, GROUP_ALL, NULL, position.text, FOREVER);
     filing_add(filing, GROUP_OWNER, owner, filing->name, FOREVER);
-    file_by_tenant(filing, GROUP_TENANT, json_text(filing->record, "owner"), position.text, FOREVER);
+    file_by_tenant(filing, GROUP_TENANT, json_text(filing->record, "owner"), position.text,
+                   FOREVER);
 }
 
 const struct indexer indexers[RECORD_KIND_COUNT] = {

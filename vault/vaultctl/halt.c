@@ -9,6 +9,8 @@ static void print_scope(const char *verb, const json_t *halt)
         (void)printf(" credential %s%s", credential, owner != NULL ? " of" : "");
     if (owner != NULL)
         (void)printf(" owner %s", owner);
+    if (json_text(halt, "tenant") != NULL)
+        (void)printf(" for tenant %s", json_text(halt, "tenant"));
 }
 
 static json_t *row_for(const json_t *write)
@@ -93,11 +95,26 @@ const struct command halt_command = {
     .works_remotely = true,
 };
 
+static bool read_resumed(const struct args *args, json_t *body, struct error *error)
+{
+    return read_scope(args, body, error) && copy_option(args, "tenant", body, error);
+}
+
 const struct command resume_command = {
     .name = "resume",
     .summary = "Lift the halt that was made with the same options.",
-    .options = scope_options,
-    CALLS("POST", "/v1/resume", .read_options = read_scope, .show = show_resumed),
+    .options =
+        (const struct command_option[]){
+            {.name = "owner", .value = "OWNER", .help = "the halt of this owner"},
+            {.name = "credential",
+             .value = "NAME",
+             .help = "the halt of the credentials of this name"},
+            {.name = "tenant", .value = "TENANT", .help = "a halt that this tenant's token made"},
+            JSON_OPTION,
+            {0},
+        },
+    CALLS("POST", "/v1/resume", .read_options = read_resumed, .show = show_resumed),
+    .works_remotely = true,
 };
 
 static void show_halts(const json_t *reply)

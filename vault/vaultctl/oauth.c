@@ -118,7 +118,7 @@ static bool read_client(const struct args *args, json_t *body, struct error *err
         {"client_secret", JSON_STRING, false},
         {"webhook_secret", JSON_STRING, false},
     };
-    return copy_member_options(args, body, error) &&
+    return copy_member_options(args, body, error) && copy_option(args, "tenant", body, error) &&
            merge_json_input("{\"client_secret\": \"...\", \"webhook_secret\": \"...\"}", members,
                             COUNT_OF(members), body, error);
 }
@@ -131,6 +131,9 @@ const struct command client_put_command = {
         (const struct command_option[]){
             CLIENT_OPTIONS,
             {.name = "webhook-url", .value = "URL", .help = "told when a pushed token is needed"},
+            {.name = "tenant",
+             .value = "TENANT",
+             .help = "whose tokens may use it; * for all tenants"},
             JSON_OPTION,
             {0},
         },
@@ -142,7 +145,7 @@ static void show_clients(const json_t *reply)
 {
     static const struct column columns[] = {
         {"NAME", "name"},           {"STATE", "state"},         {"CLIENT ID", "client_id"},
-        {"TOKEN URL", "token_url"}, {"WEBHOOK", "webhook_url"},
+        {"TOKEN URL", "token_url"}, {"WEBHOOK", "webhook_url"}, {"TENANT", "tenant"},
     };
     print_table(reply, columns, COUNT_OF(columns));
 }

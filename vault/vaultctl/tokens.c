@@ -9,7 +9,8 @@ static void show_created(const json_t *reply)
 
 static bool read_options(const struct args *args, json_t *body, struct error *error)
 {
-    return copy_list(args, "scope", body, "scopes", error) && copy_option(args, "ttl", body, error);
+    return copy_list(args, "scope", body, "scopes", error) &&
+           copy_option(args, "ttl", body, error) && copy_option(args, "tenant", body, error);
 }
 
 const struct command token_create_command = {
@@ -26,6 +27,9 @@ const struct command token_create_command = {
             {.name = "ttl",
              .value = "DURATION",
              .help = "how long it lasts; default: until revoked"},
+            {.name = "tenant",
+             .value = "TENANT",
+             .help = "confine it to the owners TENANT and TENANT/..."},
             JSON_OPTION,
             {0},
         },
@@ -36,7 +40,7 @@ static void show_listing(const json_t *reply)
 {
     static const struct column columns[] = {
         {"NAME", "name"},          {"STATE", "state"},        {"SCOPES", "scopes"},
-        {"CREATED", "created_at"}, {"EXPIRES", "expires_at"},
+        {"CREATED", "created_at"}, {"EXPIRES", "expires_at"}, {"TENANT", "tenant"},
     };
     print_table(reply, columns, COUNT_OF(columns));
 }

@@ -94,9 +94,10 @@ void call_record(struct call *call, call_step *record)
 {
     struct recorder *recorder = call->keeper->recorder;
     if (control_token_is_remote(&call->control_token))
-        recorder_set_actor(recorder, call->control_token.name, call->control_token.address);
+        recorder_set_actor(recorder, call->control_token.name, call->control_token.address,
+                           call_tenant(call));
     record(call);
-    recorder_set_actor(recorder, NULL, NULL);
+    recorder_set_actor(recorder, NULL, NULL, NULL);
 }
 
 static void record_failure(struct call *call, const char *detail)
@@ -201,7 +202,9 @@ static int compare_listed(const void *a, const void *b, void *context)
 {
     const char *const *keys = context;
     int order = compare_under(*(json_t *const *)a, *(json_t *const *)b, keys[0]);
-    return order != 0 ? order : compare_under(*(json_t *const *)a, *(json_t *const *)b, keys[1]);
+    if (order == 0)
+        order = compare_under(*(json_t *const *)a, *(json_t *const *)b, keys[1]);
+    return order != 0 ? order : compare_under(*(json_t *const *)a, *(json_t *const *)b, "tenant");
 }
 
 void sort_listing(json_t *array, const char *first, const char *second)

@@ -41,8 +41,10 @@ static void write_refusals(struct remote *remote, struct refusals *refusals)
         AUDIT_TEXT("path", refusals->latest.path),
         AUDIT_TEXT("reason", refusals->reason),
         AUDIT_NUMBER("omitted", refusals->unwritten - 1),
+        AUDIT_TEXT("actor_tenant", refusals->latest.token.tenant),
     };
-    recorder_event(remote->relay.keeper->recorder, "control_denied", fields, COUNT_OF(fields));
+    recorder_event(remote->relay.keeper->recorder, "control_denied", fields,
+                   COUNT_OF(fields) - (refusals->latest.token.tenant[0] == '\0'));
     refusals->unwritten = 0;
 }
 

@@ -35,7 +35,8 @@ struct index_walk tenancy_walk(const struct call *call, enum record_kind kind, c
     return (struct index_walk){kind, .group = GROUP_ALL};
 }
 
-/* The handler then answers as it does for any id that never existed, because it is the same call. */
+/* The handler then answers as it does for any id that never existed, because it is the same call.
+ */
 static void hide_foreign(const struct call *call, enum record_kind kind, char name[OWNER_SIZE])
 {
     if (name[0] != '\0' && !tenancy_shows_record(call, kind, name))
@@ -46,7 +47,7 @@ static void hide_foreign(const struct call *call, enum record_kind kind, char na
 static bool check_owner(struct call *call, const char *owner)
 {
     const char *tenant = call_tenant(call);
-    if (slice_of(owner).len == 0 || owner_in_tenant(owner, tenant))
+    if (owner == NULL || owner_in_tenant(owner, tenant))
         return true;
     struct error error;
     error_format(&error, "this token is for the owner '%s' and those that start with '%s/'", tenant,
@@ -78,7 +79,8 @@ bool tenancy_confine(struct call *call)
 {
     if (!call_has_tenant(call))
         return true;
-    if (!check_owner(call, call->owner) || !check_owner(call, json_text(call->body, "owner")))
+    if (!check_owner(call, call->owner[0] != '\0' ? call->owner : NULL) ||
+        !check_owner(call, json_text(call->body, "owner")))
         return false;
     hide_foreign(call, RECORD_SESSION, call->session);
     switch (call->route->tenancy) {

@@ -25,7 +25,7 @@
 #define GROUP_USERS "u:"       /* a credential's name follows; it leaves out revoked sessions */
 
 /* Credentials. */
-#define GROUP_LOCAL "l"    /* those that read a file or run a command; a tenant may follow */
+#define GROUP_LOCAL "l:"   /* those that read a file or run a command; a tenant may follow */
 #define GROUP_NAME "n:"    /* a name follows */
 #define GROUP_CLIENT "c:"  /* a client registration's name follows */
 #define GROUP_LENDERS "h:" /* a name follows; those that are shared */

@@ -29,7 +29,7 @@ struct recorder {
     bool healthy;
     void (*on_health)(void *);
     void *health_context;
-    const char *actor, *actor_address;
+    const char *actor, *actor_address, *actor_tenant;
     struct metrics metrics;
 };
 
@@ -304,23 +304,27 @@ void recorder_watch_health(struct recorder *recorder, void (*on_change)(void *),
     recorder->health_context = context;
 }
 
-void recorder_set_actor(struct recorder *recorder, const char *name, const char *address)
+void recorder_set_actor(struct recorder *recorder, const char *name, const char *address,
+                        const char *tenant)
 {
     recorder->actor = name;
     recorder->actor_address = address;
+    recorder->actor_tenant = tenant;
 }
 
 void recorder_event(struct recorder *recorder, const char *event, const struct audit_field *fields,
                     size_t count)
 {
     metrics_count_event(&recorder->metrics, event);
-    struct audit_field *all = must_alloc((count + 2) * sizeof *all);
+    struct audit_field *all = must_alloc((count + 3) * sizeof *all);
     for (size_t i = 0; i < count; i++)
         all[i] = fields[i];
     if (recorder->actor != NULL) {
         all[count++] = AUDIT_TEXT("actor", recorder->actor);
         all[count++] = AUDIT_TEXT("actor_address", recorder->actor_address);
     }
+    if (slice_of(recorder->actor_tenant).len > 0)
+        all[count++] = AUDIT_TEXT("actor_tenant", recorder->actor_tenant);
     audit_event(recorder->audit, event, all, count);
     free(all);
     flush(recorder);

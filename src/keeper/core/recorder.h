@@ -33,9 +33,10 @@ void recorder_event(struct recorder *recorder, const char *event, const struct a
 
 /*
  * Until this is called with NULL, each event names the control token NAME and its caller's ADDRESS.
- * Neither string is copied.
+ * It names the TENANT too, unless that is "". No string is copied.
  */
-void recorder_set_actor(struct recorder *recorder, const char *name, const char *address);
+void recorder_set_actor(struct recorder *recorder, const char *name, const char *address,
+                        const char *tenant);
 
 /* These return false for a malformed record. Otherwise DONE is called once, from the loop. */
 MUST_USE bool recorder_start(struct recorder *recorder, const struct ipc_record *record,

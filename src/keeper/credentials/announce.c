@@ -25,8 +25,10 @@ void record_client(struct keeper *keeper, const json_t *view, const char *event)
     const struct audit_field fields[] = {
         AUDIT_TEXT("client", json_text(view, "name")),
         AUDIT_TEXT("token_url", json_text(view, "token_url")),
+        AUDIT_TEXT("tenant", json_text(view, "tenant")),
     };
-    recorder_event(keeper->recorder, event, fields, COUNT_OF(fields));
+    recorder_event(keeper->recorder, event, fields,
+                   COUNT_OF(fields) - (json_text(view, "tenant") == NULL));
 }
 
 void record_guard(struct keeper *keeper, const json_t *view, const char *event)

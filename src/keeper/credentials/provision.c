@@ -1,5 +1,6 @@
 #include "keeper/credentials/provision.h"
 
+#include "keeper/core/groups.h"
 #include "keeper/credentials/stand_ins.h"
 #include "policy/rules/glob.h"
 #include "state/environment.h"
@@ -59,10 +60,11 @@ json_t *provision_credential(const json_t *request, const json_t *registration,
     return record;
 }
 
-json_t *provision_client(const json_t *request, uint64_t largest_secret, struct error *error)
+static json_t *make_client(const json_t *request, uint64_t largest_secret, struct error *error)
 {
     json_t *copy = json_deep_copy(request);
     (void)json_object_set_new(copy, "kind", json_string("client"));
+    (void)json_object_del(copy, "tenant");
     json_t *made = kind_read_request(copy, largest_secret, error);
     bool has_url = json_text(made, "token_url") != NULL;
     json_decref(copy);
@@ -73,6 +75,22 @@ json_t *provision_client(const json_t *request, uint64_t largest_secret, struct 
                  "a client registration needs token_url with client_id, or a webhook, or both");
     json_decref(made);
     return NULL;
+}
+
+json_t *provision_client(const json_t *request, uint64_t largest_secret, struct error *error)
+{
+    const json_t *given = json_object_get(request, "tenant");
+    const char *tenant = json_is_string(given) ? json_string_value(given) : "";
+    bool has_tenant = given != NULL && !json_is_null(given);
+    if (has_tenant && strcmp(tenant, EVERY_TENANT) != 0 &&
+        (!owner_check(tenant, error) || strchr(tenant, '/') != NULL)) {
+        error_format(error, "tenant must be an owner's name with no slash, or * for every tenant");
+        return NULL;
+    }
+    json_t *made = make_client(request, largest_secret, error);
+    if (made != NULL && has_tenant)
+        json_put(made, "tenant", json_string(tenant));
+    return made;
 }
 
 bool registration_suits(const json_t *registration, const json_t *credential)
@@ -89,5 +107,7 @@ json_t *registration_describe(const char *name, const json_t *registration)
     json_put(view, "state", json_string(registration != NULL ? "ok" : "damaged"));
     kind_describe(registration, view);
     (void)json_object_del(view, "kind");
+    if (json_text(registration, "tenant") != NULL)
+        json_put(view, "tenant", json_label(json_text(registration, "tenant")));
     return view;
 }

@@ -4,11 +4,16 @@
 
 #include <stdlib.h>
 
-struct halt_name halt_name(const char *owner, const char *credential)
+#define OF_OWNER "!"
+#define OF_TENANT "*"
+
+struct halt_name halt_name(const char *tenant, const char *owner, const char *credential)
 {
     struct halt_name name;
-    text_format(name.text, sizeof name.text, "%s/%s", owner != NULL ? owner : "",
-                credential != NULL ? credential : "");
+    const char *whom = owner != NULL ? owner : tenant;
+    const char *mark = owner != NULL ? OF_OWNER : OF_TENANT;
+    text_format(name.text, sizeof name.text, "%s%s/%s", whom != NULL ? whom : "",
+                tenant != NULL ? mark : "", credential != NULL ? credential : "");
     return name;
 }
 
@@ -21,9 +26,22 @@ static struct slice owner_in(const char *name, struct slice *credential)
     return slice_head(slice_of(name), length);
 }
 
+struct halt_parts halt_parts(const char *name)
+{
+    struct halt_parts parts = {0};
+    struct slice whom = owner_in(name, &parts.credential);
+    parts.owner = whom;
+    if (!slice_ends(whom, OF_OWNER) && !slice_ends(whom, OF_TENANT))
+        return parts;
+    struct slice rest = slice_head(whom, whom.len - 1);
+    parts.owner = slice_ends(whom, OF_OWNER) ? rest : SLICE("");
+    parts.tenant = slice_cut(&rest, '/');
+    return parts;
+}
+
 static json_t *json_part(struct slice part)
 {
-    char text[OWNER_SIZE];
+    char text[OWNER_SIZE + 1];
     text_format(text, sizeof text, "%.*s", SLICE_ARG(part));
     return json_label(text);
 }
@@ -41,14 +59,24 @@ json_t *halt_record(const char *name)
     return record;
 }
 
+json_t *halt_describe(const char *name, const json_t *record)
+{
+    struct halt_parts parts = halt_parts(name);
+    json_t *view = json_deep_copy(record);
+    if (parts.tenant.len > 0) {
+        json_put(view, "owner", json_part(parts.owner));
+        json_put(view, "tenant", json_part(parts.tenant));
+    }
+    return view;
+}
+
 static void write_list(struct halts *halts)
 {
     buf_free(&halts->list);
     for (void *at = json_object_iter(halts->records); at != NULL;
          at = json_object_iter_next(halts->records, at)) {
-        struct slice credential;
-        struct slice owner = owner_in(json_object_iter_key(at), &credential);
-        halt_list_add(&halts->list, owner, credential);
+        struct halt_parts parts = halt_parts(json_object_iter_key(at));
+        halt_list_add(&halts->list, parts.tenant, parts.owner, parts.credential);
     }
     ENSURE(!halts->list.failed);
 }

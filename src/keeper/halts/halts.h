@@ -4,6 +4,9 @@
  *
  *   halt:  {"owner", "credential", "halted_at", "by", "unknown": [WRITE...], "unknown_count"}
  *
+ * A tenant's own halt has OWNER! or, for all its owners, TENANT* in the place of OWNER, both in the
+ * name and in the record. No owner has such a name, so an earlier release halts nobody for it.
+ *
  * What counts while the keeper runs is this copy in memory, which changes before the store does.
  */
 #pragma once
@@ -18,13 +21,22 @@ struct halts {
 };
 
 struct halt_name {
-    char text[OWNER_SIZE + CREDENTIAL_NAME_SIZE];
+    char text[OWNER_SIZE + 1 + CREDENTIAL_NAME_SIZE];
 };
 
-/* Either may be NULL. */
-struct halt_name halt_name(const char *owner, const char *credential);
+/* An empty part of a halt stands for any. */
+struct halt_parts {
+    struct slice tenant; /* whose own halt it is; empty for the operator's */
+    struct slice owner, credential;
+};
+/* The parts point into NAME. */
+struct halt_parts halt_parts(const char *name);
+/* Each may be NULL. With a TENANT, the OWNER must be one of its own. */
+struct halt_name halt_name(const char *tenant, const char *owner, const char *credential);
 /* Makes a record that says no more than NAME does. */
 json_t *halt_record(const char *name);
+/* Makes what the control API shows of a halt. */
+json_t *halt_describe(const char *name, const json_t *record);
 
 struct halts *halts_load(const struct vault *vault);
 void halts_free(struct halts *halts);

@@ -77,13 +77,18 @@ static void record_labels(const struct addition *addition)
     static const char *const members[] = {"label",  "session", "request_id", "rule",
                                           "method", "host",    "path"};
     const json_t *entries = json_object_get(addition->record, "labels");
+    /* A family has one owner, and is named by its first session. */
+    json_t *first = NULL;
+    (void)vault_get(addition->keeper->vault, RECORD_SESSION, slice_of(addition->family), &first);
     for (size_t i = addition->held_before; i < json_array_size(entries); i++) {
-        struct audit_field fields[COUNT_OF(members) + 1];
+        struct audit_field fields[COUNT_OF(members) + 2];
         for (size_t j = 0; j < COUNT_OF(members); j++)
             fields[j] = AUDIT_TEXT(members[j], json_text(json_array_get(entries, i), members[j]));
         fields[COUNT_OF(members)] = AUDIT_TEXT("family", addition->family);
+        fields[COUNT_OF(members) + 1] = AUDIT_TEXT("owner", json_text(first, "owner"));
         recorder_event(addition->keeper->recorder, "label_add", fields, COUNT_OF(fields));
     }
+    json_decref(first);
 }
 
 static void on_stored(void *context, const struct error *error)

@@ -364,6 +364,6 @@ def test_vaultctl_verifies_the_listener_and_says_what_is_wrong(proxy, serve, tmp
 def test_commands_that_need_the_proxys_files_refuse(proxy, serve):
     env = {**proxy.env, "VAULTPROXY_CONTROL_URL": serve().url}
     for command in ["init", "rekey", "backup b", "restore b", "audit verify", "audit tail",
-                    "ca rotate", "token list", "resume", "console", "forensics list"]:
+                    "ca rotate", "token list", "console", "forensics list"]:
         done = proxy.vaultctl(*command.split(), env=env, status=2, cwd=proxy.root)
         assert "only on the proxy's own machine" in done.stderr

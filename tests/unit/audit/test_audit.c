@@ -1,6 +1,7 @@
 #include "audit/audit.h"
 #include "audit/line.h"
 #include "audit/show.h"
+#include "audit/tenant.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "policy/rules/reason.h"
@@ -429,6 +430,26 @@ static void a_stalled_sync_fails_flushes_and_covers_only_earlier_lines(void **st
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void a_line_is_of_one_tenant(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *member, *value, *tenant;
+        bool is_of;
+    } cases[] = {
+        {"owner", "acme", "acme", true},   {"owner", "acme/a/b", "acme", true},
+        {"tenant", "acme", "acme", true},  {"actor_tenant", "acme", "acme", true},
+        {"owner", "acme2", "acme", false}, {"owner", "b/acme", "acme", false},
+        {"actor", "acme", "acme", false},  {"tenant", "*", "acme", false},
+        {"owner", "", "", false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_t *line = json_pack("{ss}", cases[i].member, cases[i].value);
+        assert_int_equal(audit_line_is_of_tenant(line, cases[i].tenant), cases[i].is_of);
+        json_decref(line);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -446,6 +467,7 @@ int main(void)
         TEST(a_record_is_checked_quoted_and_bounded),
         TEST(denials_past_the_rate_are_counted),
         TEST(a_line_is_shown_safely),
+        TEST(a_line_is_of_one_tenant),
         TEST(tail_starts_with_the_last_lines),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,9 +3,23 @@
 #include "keeper/credentials/announce.h"
 #include "keeper/credentials/provision.h"
 
+static json_t *describe_listed(const struct call *call, enum record_kind kind, const char *name)
+{
+    json_t *registration = NULL;
+    (void)vault_get(call->keeper->vault, kind, slice_of(name), &registration);
+    json_t *view = registration_describe(name, registration);
+    json_decref(registration);
+    return view;
+}
+
 static void route_client_list(struct call *call)
 {
-    call_reply_listing(call, RECORD_CLIENT, registration_describe);
+    struct listing listing = listing_begin(call);
+    struct index_walk walks[] = {tenancy_walk(call, RECORD_CLIENT, NULL),
+                                 {RECORD_CLIENT, GROUP_TENANT, .detail = EVERY_TENANT}};
+    listing_add_groups(&listing, walks, call_has_tenant(call) ? 2 : 1, describe_listed);
+    if (listing_end(&listing))
+        call_finish(call);
 }
 
 /* Refuses the call unless NEXT, which is NULL for a removal, suits each credential that uses it. */
@@ -71,7 +85,8 @@ static void route_client_remove(struct call *call)
 }
 
 const struct route client_routes[] = {
-    {"GET", "/v1/clients", TAKES_PAGE | FOR_PROVISIONING, .handle = route_client_list},
+    {"GET", "/v1/clients", TAKES_PAGE | FOR_PROVISIONING, .handle = route_client_list,
+     .tenancy = TENANCY_BY_HANDLER},
     {"PUT", "/v1/clients/", TAKES_BODY | RECORDS | NEEDS_WRITE_LOCK, .handle = route_client_put},
     {"DELETE", "/v1/clients/", RECORDS | NEEDS_WRITE_LOCK, .handle = route_client_remove},
     {0},

@@ -343,9 +343,10 @@ static void on_revoked(void *context, const json_t *token, const struct token_fa
         AUDIT_TEXT("detail", fault == NULL ? "" : fault->error.text),
         AUDIT_TEXT("actor", call->control_token.name),
         AUDIT_TEXT("actor_address", call->control_token.address),
+        AUDIT_TEXT("actor_tenant", call_tenant(call)),
     };
-    recorder_event(call->keeper->recorder, "credential_revoke", fields,
-                   COUNT_OF(fields) - (control_token_is_remote(&call->control_token) ? 0 : 2));
+    size_t unknown = control_token_is_remote(&call->control_token) ? !call_has_tenant(call) : 3;
+    recorder_event(call->keeper->recorder, "credential_revoke", fields, COUNT_OF(fields) - unknown);
     if (fault != NULL)
         refuse_revocation(call, fault->error.text);
     else
@@ -471,10 +472,12 @@ const struct route credential_routes[] = {
      .handle = route_credential_list, .tenancy = TENANCY_LISTING},
     {"PUT", "/v1/credentials/",
      TAKES_BODY | TAKES_OWNER | RECORDS | NEEDS_WRITE_LOCK | FOR_PROVISIONING,
-     .handle = route_credential_put, .tenancy = TENANCY_OWNER, .remote_may = may_put_credential, WITH_CREDENTIAL_STATE},
+     .handle = route_credential_put, .tenancy = TENANCY_OWNER, .remote_may = may_put_credential,
+     WITH_CREDENTIAL_STATE},
     {"DELETE", "/v1/credentials/",
      TAKES_OWNER | TAKES_REVOKE | RECORDS | NEEDS_WRITE_LOCK | FOR_PROVISIONING,
-     .handle = route_credential_remove, .tenancy = TENANCY_OWNER, .remote_may = may_remove_credential, WITH_CREDENTIAL_STATE},
+     .handle = route_credential_remove, .tenancy = TENANCY_OWNER,
+     .remote_may = may_remove_credential, WITH_CREDENTIAL_STATE},
     {"POST", "/v1/refresh/", TAKES_OWNER | RECORDS | FOR_PROVISIONING,
      .handle = route_credential_refresh, .tenancy = TENANCY_OWNER, .remote_may = may_refresh},
     {0},

@@ -9,6 +9,7 @@
 #include "vault/sharing.h"
 
 #define MOST_HALTS 4096
+#define MOST_HALTS_OF_A_TENANT 256
 
 struct halt_state {
     uint64_t unknown_before; /* how many writes had an unknown outcome before this halt */
@@ -24,9 +25,15 @@ static const char *credential_of(const struct call *call)
     return json_text(call->body, "credential");
 }
 
+/* Whose halt the call is about; NULL for the operator's. */
+static const char *tenant_of(const struct call *call)
+{
+    return call_has_tenant(call) ? call_tenant(call) : json_text(call->body, "tenant");
+}
+
 static struct halt_name name_of(const struct call *call)
 {
-    return halt_name(owner_of(call), credential_of(call));
+    return halt_name(tenant_of(call), owner_of(call), credential_of(call));
 }
 
 static json_t *find_halt(const struct call *call)
@@ -34,14 +41,24 @@ static json_t *find_halt(const struct call *call)
     return json_object_get(call->keeper->halts->records, name_of(call).text);
 }
 
+static bool check_tenant(const struct call *call, struct error *error)
+{
+    const char *tenant = tenant_of(call);
+    return tenant == NULL || (control_token_check_tenant(tenant, error) &&
+                              (owner_of(call) == NULL || owner_in_tenant(owner_of(call), tenant) ||
+                               FAIL(error, "that owner is not of the tenant '%s'", tenant)));
+}
+
 /* Refuses the call if its body is not sound. */
-static bool check_body(struct call *call)
+static bool check_body(struct call *call, bool takes_tenant)
 {
     static const struct json_member members[] = {{"owner", JSON_STRING, false},
                                                  {"credential", JSON_STRING, false},
-                                                 {"by", JSON_STRING, false}};
+                                                 {"by", JSON_STRING, false},
+                                                 {"tenant", JSON_STRING, false}};
     struct error error;
-    bool ok = json_check(call->body, members, COUNT_OF(members), &error) &&
+    bool ok = json_check(call->body, members, COUNT_OF(members) - !takes_tenant, &error) &&
+              check_tenant(call, &error) &&
               (owner_of(call) == NULL || owner_check(owner_of(call), &error)) &&
               (credential_of(call) == NULL || credential_check_name(credential_of(call), &error));
     if (!ok)
@@ -51,18 +68,39 @@ static bool check_body(struct call *call)
 
 static void record_change(struct call *call, const char *event, const struct audit_field *more)
 {
-    struct audit_field fields[4] = {
+    struct audit_field fields[5] = {
         AUDIT_TEXT("owner", owner_of(call)),
         AUDIT_TEXT("credential", credential_of(call)),
         AUDIT_TEXT("by", json_text(call->body, "by")),
     };
+    size_t count = 3;
     if (more != NULL)
-        fields[3] = *more;
-    recorder_event(call->keeper->recorder, event, fields, more != NULL ? 4 : 3);
+        fields[count++] = *more;
+    if (tenant_of(call) != NULL)
+        fields[count++] = AUDIT_TEXT("tenant", tenant_of(call));
+    recorder_event(call->keeper->recorder, event, fields, count);
+}
+
+/* Whether one of the tenant's owners has a credential NAME, or may borrow one. */
+static bool tenant_has_credential(const struct call *call, const char *name)
+{
+    char start[CREDENTIAL_NAME_SIZE + 1];
+    text_format(start, sizeof start, "%s\t", name);
+    struct index_walk walk = tenancy_walk(call, RECORD_CREDENTIAL, NULL);
+    walk.position = start;
+    if (index_walk_next(call->keeper->vault, &walk) && slice_starts(slice_of(walk.position), start))
+        return true;
+    json_t *record = NULL;
+    enum record_state state =
+        credential_resolve(call->keeper->vault, name, call_tenant(call), true, &record);
+    json_decref(record);
+    return state != RECORD_MISSING;
 }
 
 static bool names_a_credential(const struct call *call)
 {
+    if (call_has_tenant(call) && credential_of(call) != NULL)
+        return tenant_has_credential(call, credential_of(call));
     struct index_walk walk = {RECORD_CREDENTIAL, GROUP_OWNER, .detail = owner_of(call)};
     if (credential_of(call) != NULL)
         walk = (struct index_walk){RECORD_CREDENTIAL, GROUP_NAME, .detail = credential_of(call)};
@@ -107,7 +145,7 @@ static void store_halt(struct call *call)
 {
     struct halt_name name = name_of(call);
     struct vault_change change = {RECORD_HALT, name.text, find_halt(call)};
-    call->reply = json_deep_copy(change.record);
+    call->reply = halt_describe(name.text, change.record);
     vault_withdraw(call->keeper->vault, &change, 1, on_halt_stored, call);
 }
 
@@ -134,7 +172,7 @@ static void record_halt(struct call *call)
     const struct halt_state *state = call->state;
     json_t *halt = find_halt(call);
     uint64_t count = audit_writes_list_unknown(writes_of(call), state->unknown_before,
-                                               json_object_get(halt, "unknown"));
+                                               call_tenant(call), json_object_get(halt, "unknown"));
     json_t *total = json_object_get(halt, "unknown_count");
     (void)json_integer_set(total, json_integer_value(total) + (json_int_t)count);
     record_change(call, "halt", &AUDIT_NUMBER("unknown", count));
@@ -155,17 +193,27 @@ static void put_in_force(struct call *call)
     halts_announce(keeper, on_halt_obeyed, call);
 }
 
+/* The operator and each tenant have room of their own, so none can use up another's. */
+static bool has_room(const struct call *call)
+{
+    json_t *records = call->keeper->halts->records;
+    size_t count = 0;
+    for (void *at = json_object_iter(records); at != NULL; at = json_object_iter_next(records, at))
+        count += slice_is(halt_parts(json_object_iter_key(at)).tenant, call_tenant(call));
+    return count < (call_has_tenant(call) ? MOST_HALTS_OF_A_TENANT : MOST_HALTS);
+}
+
 /*
  * This handler runs a second time once the workers have obeyed. If a resume came in between, the
  * halt is put in force again.
  */
 static void route_halt(struct call *call)
 {
-    if (!check_body(call))
+    if (!check_body(call, false))
         return;
     json_t *halt = find_halt(call);
     bool is_narrow = owner_of(call) != NULL || credential_of(call) != NULL;
-    if (halt == NULL && is_narrow && json_object_size(call->keeper->halts->records) >= MOST_HALTS) {
+    if (halt == NULL && is_narrow && !has_room(call)) {
         call_refuse(call, 409, "too_many_halts", "too much is halted by name: halt everything");
     } else if (call->status == 0 || halt == NULL) {
         put_in_force(call);
@@ -176,12 +224,43 @@ static void route_halt(struct call *call)
     }
 }
 
-static json_t *list_halts(const struct halts *halts)
+/*
+ * Returns NULL for a halt that the caller may not know of. A tenant learns that the operator has
+ * halted everything or one of its owners, and no more: the unanswered writes may be anyone's.
+ */
+static json_t *describe_listed(const struct call *call, const char *name, const json_t *halt)
 {
+    struct halt_parts parts = halt_parts(name);
+    if (!call_has_tenant(call) || slice_is(parts.tenant, call_tenant(call)))
+        return halt_describe(name, halt);
+    bool is_total = parts.owner.len == 0 && parts.credential.len == 0;
+    if (parts.tenant.len > 0 ||
+        !(is_total || slice_is(slice_cut(&parts.owner, '/'), call_tenant(call))))
+        return NULL;
+    json_t *view = halt_record(name);
+    json_put(view, "halted_at", json_label(json_text(halt, "halted_at")));
+    return view;
+}
+
+static void position_of(const json_t *view, char position[POSITION_SIZE])
+{
+    struct slice tenant = slice_of(json_text(view, "tenant"));
+    text_format(position, POSITION_SIZE, "%.*s\t%.*s%s%.*s",
+                SLICE_ARG(slice_of(json_text(view, "owner"))),
+                SLICE_ARG(slice_of(json_text(view, "credential"))), tenant.len > 0 ? "\t" : "",
+                SLICE_ARG(tenant));
+}
+
+static json_t *list_halts(const struct call *call)
+{
+    json_t *records = call->keeper->halts->records;
     json_t *listing = json_array();
-    for (void *at = json_object_iter(halts->records); at != NULL;
-         at = json_object_iter_next(halts->records, at))
-        json_push(listing, json_incref(json_object_iter_value(at)));
+    for (void *at = json_object_iter(records); at != NULL;
+         at = json_object_iter_next(records, at)) {
+        json_t *view = describe_listed(call, json_object_iter_key(at), json_object_iter_value(at));
+        if (view != NULL)
+            json_push(listing, view);
+    }
     sort_listing(listing, "owner", "credential");
     return listing;
 }
@@ -190,13 +269,11 @@ static json_t *list_halts(const struct halts *halts)
 static void route_halt_list(struct call *call)
 {
     struct listing listing = listing_begin(call);
-    json_t *halts = list_halts(call->keeper->halts);
+    json_t *halts = list_halts(call);
     for (size_t i = 0; i < json_array_size(halts); i++) {
         json_t *halt = json_array_get(halts, i);
         char position[POSITION_SIZE];
-        text_format(position, sizeof position, "%.*s\t%.*s",
-                    SLICE_ARG(slice_of(json_text(halt, "owner"))),
-                    SLICE_ARG(slice_of(json_text(halt, "credential"))));
+        position_of(halt, position);
         listing_add(&listing, position, json_incref(halt));
     }
     json_decref(halts);
@@ -213,20 +290,20 @@ static void announce_resume(struct call *call)
 {
     halts_set(call->keeper->halts, name_of(call).text, NULL);
     halts_announce(call->keeper, NULL, NULL);
-    json_put(call->reply, "remaining", list_halts(call->keeper->halts));
+    json_put(call->reply, "remaining", list_halts(call));
 }
 
 /* Unlike a halt, a resume takes effect only once it is stored. */
 static void route_resume(struct call *call)
 {
-    if (!check_body(call))
+    if (!check_body(call, !call_has_tenant(call)))
         return;
     struct halt_name name = name_of(call);
     call_set_reply(call, 200, json_object());
     json_put(call->reply, "resumed",
-             find_halt(call) != NULL ? json_incref(find_halt(call)) : json_null());
+             find_halt(call) != NULL ? halt_describe(name.text, find_halt(call)) : json_null());
     if (find_halt(call) == NULL) {
-        json_put(call->reply, "remaining", list_halts(call->keeper->halts));
+        json_put(call->reply, "remaining", list_halts(call));
         call_finish(call);
     } else if (call_begin_change(call, record_resume, announce_resume)) {
         /* A halt that could not open the audit log has not voided its approvals yet. */
@@ -238,8 +315,10 @@ static void route_resume(struct call *call)
 
 const struct route halt_routes[] = {
     {"POST", "/v1/halt", TAKES_BODY | FOR_SESSIONS, .handle = route_halt,
-     .state_size = sizeof(struct halt_state)},
-    {"POST", "/v1/resume", TAKES_BODY | RECORDS | NEEDS_WRITE_LOCK, .handle = route_resume},
-    {"GET", "/v1/halts", TAKES_PAGE | FOR_SESSIONS, .handle = route_halt_list},
+     .tenancy = TENANCY_BY_HANDLER, .state_size = sizeof(struct halt_state)},
+    {"POST", "/v1/resume", TAKES_BODY | RECORDS | NEEDS_WRITE_LOCK | FOR_SESSIONS | TENANTS_ONLY,
+     .handle = route_resume, .tenancy = TENANCY_BY_HANDLER},
+    {"GET", "/v1/halts", TAKES_PAGE | FOR_SESSIONS, .handle = route_halt_list,
+     .tenancy = TENANCY_BY_HANDLER},
     {0},
 };

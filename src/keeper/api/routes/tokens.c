@@ -14,9 +14,10 @@ static void record_change(struct call *call)
         AUDIT_TEXT("name", call->item),
         AUDIT_SLICE("scopes", buf_slice(&scopes)),
         AUDIT_TEXT("expires_at", json_text(call->reply, "expires_at")),
+        AUDIT_TEXT("tenant", json_text(call->reply, "tenant")),
     };
     recorder_event(call->keeper->recorder, call->body != NULL ? "token_create" : "token_revoke",
-                   fields, COUNT_OF(fields));
+                   fields, COUNT_OF(fields) - (json_text(call->reply, "tenant") == NULL));
     buf_free(&scopes);
 }
 
