@@ -514,6 +514,7 @@ paths:
     post:
       operationId: resume
       summary: Lift a halt
+      description: A tenant's token with the scope sessions may also call it, for its own halts.
       tags: [local]
       security: []
       requestBody:
@@ -775,8 +776,9 @@ components:
   responses:
     Failure:
       description: >-
-        400, 413, 414 or 431 bad_request; 401 token_required; 403 wrong_scope or local_only; 404
-        no_such_route; 405 method_not_allowed; 500 store_failed, not_stored, reply_too_large or
+        400, 413, 414 or 431 bad_request; 401 token_required; 403 wrong_scope, wrong_tenant or
+        local_only; 404 no_such_route;
+        405 method_not_allowed; 500 store_failed, not_stored, reply_too_large or
         ca_unavailable; 503 for the rest.
       content:
         application/json:
@@ -787,7 +789,7 @@ components:
                 enum: [bad_request, token_required, wrong_scope, local_only, no_such_route,
                        method_not_allowed, store_failed, not_stored, reply_too_large,
                        ca_unavailable, not_ready, not_running, audit_unavailable, halted,
-                       overloaded]
+                       overloaded, wrong_tenant]
     NoSuchCredential:
       description: The owner has no credential of that name.
       content:
@@ -1128,12 +1130,14 @@ components:
         revoke_url: {type: string}
         webhook_url: {type: string}
         webhook_secret: {type: string, writeOnly: true}
+        tenant: {type: string, description: "The tenant whose tokens may use it, or * for all."}
     Client:
       type: object
       required: [name, state]
       properties:
         name: {type: string}
         state: {enum: [ok, damaged, removed]}
+        tenant: {type: string}
         token_url: {$ref: "#/components/schemas/Text"}
         client_id: {$ref: "#/components/schemas/Text"}
         client_auth: {$ref: "#/components/schemas/Text"}
@@ -1434,6 +1438,7 @@ components:
         owner: {type: string}
         credential: {type: string}
         by: {type: string, description: A name for the audit log.}
+        tenant: {type: string, description: Only for the operator's resume of this tenant's halt.}
     Halt:
       type: object
       required: [owner, credential, halted_at, by, unknown, unknown_count]
@@ -1447,6 +1452,7 @@ components:
           description: The writes of unknown outcome, each with the members of its start line.
           items: {type: object}
         unknown_count: {type: integer}
+        tenant: {type: string, description: "Whose token made it, and who alone is halted."}
         warnings: {$ref: "#/components/schemas/Words"}
     Resumption:
       type: object
@@ -1462,6 +1468,7 @@ components:
       additionalProperties: false
       properties:
         scopes: {$ref: "#/components/schemas/Scopes"}
+        tenant: {type: string, description: Confines it to the owners TENANT and TENANT/...}
         ttl: {$ref: "#/components/schemas/Duration"}
     Token:
       type: object
@@ -1470,6 +1477,7 @@ components:
         name: {type: string}
         state: {enum: [active, expired, revoked, damaged]}
         scopes: {$ref: "#/components/schemas/Scopes"}
+        tenant: {$ref: "#/components/schemas/Text"}
         created_at: {$ref: "#/components/schemas/Time"}
         expires_at: {$ref: "#/components/schemas/MaybeTime"}
     CreatedToken:
