@@ -1,7 +1,7 @@
 /* vaultproxy explain: the policy's verdict on one request, with no network and no vault. */
 #include "base/file.h"
-#include "cli/find_profile.h"
 #include "cli/args/commands.h"
+#include "cli/find_profile.h"
 #include "http/coding.h"
 #include "http/mislabel.h"
 #include "http/wellformed.h"
@@ -339,7 +339,8 @@ static int explain(const struct args *args, const struct config *config, struct 
     struct error error;
     struct scope scope;
     const struct profile *profile =
-        find_profile(args_paths(args), config, args_value(args, "profile"), args_value(args, "owner"), stored, &error);
+        find_profile(args_paths(args), config, args_value(args, "profile"),
+                     args_value(args, "owner"), stored, &error);
     if (profile == NULL || !scope_bind(&scope, profile, request->params, request->param_count,
                                        &request->arena, &error))
         return command_fail(&error);

@@ -1,7 +1,7 @@
 #include "base/clock.h"
 #include "base/json.h"
-#include "cli/find_profile.h"
 #include "cli/args/commands.h"
+#include "cli/find_profile.h"
 #include "cli/run_repository.h"
 #include "cli/run_setup.h"
 #include "sandbox/plan.h"
@@ -148,7 +148,8 @@ static int accept_remote(const struct paths *paths)
     return ok ? EXIT_SUCCESS : command_fail(&error);
 }
 
-static bool choose_profile(const struct args *args, struct plan *plan, struct profile **stored, struct error *error)
+static bool choose_profile(const struct args *args, struct plan *plan, struct profile **stored,
+                           struct error *error)
 {
     const char *name = args_value(args, "profile");
     if (name == NULL && config_find_profile(plan->config, SLICE(DEFAULT_PROFILE)) == NULL)
@@ -156,7 +157,8 @@ static bool choose_profile(const struct args *args, struct plan *plan, struct pr
                     "without --profile, `run` uses '" DEFAULT_PROFILE "', and %s has no such "
                     "profile: add one, or name another with --profile",
                     plan->paths->config);
-    plan->profile = find_profile(plan->paths, plan->config, name != NULL ? name : DEFAULT_PROFILE, args_value(args, "owner"), stored, error);
+    plan->profile = find_profile(plan->paths, plan->config, name != NULL ? name : DEFAULT_PROFILE,
+                                 args_value(args, "owner"), stored, error);
     if (plan->profile != NULL)
         json_put(plan->order, "profile", json_string(plan->profile->name));
     return plan->profile != NULL;

@@ -18,7 +18,9 @@ static bool read_source(const struct args *args, json_t *body, struct error *err
     struct buf text = {.limit = STORED_PROFILE_LARGEST};
     bool ok = strcmp(path, "-") == 0 ? file_read_fd(STDIN_FILENO, "standard input", &text, error)
                                      : file_read(path, &text, error);
-    json_t *source = ok ? text_to_json(buf_len(&text) > 0 ? buf_slice(&text) : SLICE(""), "the profile", error) : NULL;
+    json_t *source =
+        ok ? text_to_json(buf_len(&text) > 0 ? buf_slice(&text) : SLICE(""), "the profile", error)
+           : NULL;
     buf_free(&text);
     if (source != NULL)
         json_put(body, "yaml", source);

@@ -7,8 +7,8 @@
 #include "keeper/core/workers.h"
 #include "keeper/replica/replica.h"
 #include "keeper/sessions/idempotency.h"
-#include "policy/config/stored_profile.h"
 #include "os/watch.h"
+#include "policy/config/stored_profile.h"
 #include "vault/sharing.h"
 
 #include <stdarg.h>
@@ -97,9 +97,10 @@ void call_record(struct call *call, call_step *record)
 {
     struct recorder *recorder = call->keeper->recorder;
     if (control_token_is_remote(&call->control_token))
-        recorder_set_actor(recorder, call->control_token.name, call->control_token.address);
+        recorder_set_actor(recorder, call->control_token.name, call->control_token.address,
+                           call_tenant(call));
     record(call);
-    recorder_set_actor(recorder, NULL, NULL);
+    recorder_set_actor(recorder, NULL, NULL, NULL);
 }
 
 static void record_failure(struct call *call, const char *detail)
@@ -204,7 +205,9 @@ static int compare_listed(const void *a, const void *b, void *context)
 {
     const char *const *keys = context;
     int order = compare_under(*(json_t *const *)a, *(json_t *const *)b, keys[0]);
-    return order != 0 ? order : compare_under(*(json_t *const *)a, *(json_t *const *)b, keys[1]);
+    if (order == 0)
+        order = compare_under(*(json_t *const *)a, *(json_t *const *)b, keys[1]);
+    return order != 0 ? order : compare_under(*(json_t *const *)a, *(json_t *const *)b, "tenant");
 }
 
 void sort_listing(json_t *array, const char *first, const char *second)
@@ -293,7 +296,8 @@ static bool read_query(struct call *call, struct slice query, struct error *erro
            FAIL(error, "after needs a limit beside it");
 }
 
-/* The text is kept as it came, so that an error's line and column are those of the caller's file. */
+/* The text is kept as it came, so that an error's line and column are those of the caller's file.
+ */
 static bool read_document(struct call *call, struct slice body, struct error *error)
 {
     if (body.len == 0 || body.len > LARGEST_DOCUMENT)

@@ -32,7 +32,8 @@ struct session_request {
     char *bundle, *trust_store;
 };
 
-/* REQUEST must start as zero but for `is_static`, and points into BODY afterwards. Free it even if this fails. */
+/* REQUEST must start as zero but for `is_static`, and points into BODY afterwards. Free it even if
+ * this fails. */
 MUST_USE bool session_request_read(struct session_request *request, const struct keeper *keeper,
                                    const json_t *body, struct error *error);
 void session_request_free(struct session_request *request);

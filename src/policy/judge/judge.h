@@ -83,7 +83,7 @@ struct verdict {
     /* Some scope lets it go only by `mode: learn`, so it may reach none but a public address. */
     bool learned;
     bool public_only; /* so it is with `learned`, and if some scope has a stored profile */
-    bool followed; /* some scope lets it go only by a rule's `redirects` */
+    bool followed;    /* some scope lets it go only by a rule's `redirects` */
     /*
      * The most bytes of body that may go, or SEND_NO_LIMIT. Only a
      * declared length has been checked: past the cap, refuse with REASON_BODY_NOT_ALLOWED.

@@ -9,7 +9,7 @@ import os
 import secrets
 import sys
 
-from harness import Session, build_directory, clean_environment, make_secret, run
+from harness import Session, build_directory, clean_environment, make_secret, release_directory, run
 from harness.orchestrator import Orchestrator, control_settings, refusal
 from harness.store import damage_row
 
@@ -166,6 +166,7 @@ def test_requests_in_a_sealed_network(tmp_path):
                 sys.executable, "-m", "pytest", "-q", f"--basetemp={tmp_path}/inner",
                 "-o", "python_classes=Sealed", f"{__file__}::Sealed"],
                env=clean_environment(tmp_path, VAULTPROXY_BUILD=build_directory(),
+                                     VAULTPROXY_RELEASE_BUILD=release_directory(),
                                      VAULTPROXY_TEST_SEALED=1, PYTHONDONTWRITEBYTECODE=1),
                timeout=180)
     assert " passed" in done.stdout
