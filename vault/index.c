@@ -1,6 +1,7 @@
 /*
  * An index is a treap: a search tree that random priorities keep shallow. Each entry knows the
- * latest `until` beneath it, so a walk passes over any number of ended entries in one step.
+ * latest `until` beneath it, so a walk passes over any number of ended entries in one step. It
+ * also knows their number and size, so that any range is added up in one step.
  */
 #include "vault/index.h"
 
@@ -14,6 +15,8 @@ struct index_entry {
     struct index_entry *next_of_row;
     const char *name;
     int64_t until, latest;
+    uint64_t all_bytes; /* this and all_count are of the entry and all beneath it */
+    uint32_t all_count, bytes;
     uint32_t priority, position_at;
     char key[]; /* the group and then the position, each with its NUL */
 };
@@ -45,12 +48,18 @@ static bool is_after(const struct index_entry *entry, const struct index_entry *
     return order != 0 ? order > 0 : (uintptr_t)entry > (uintptr_t)other;
 }
 
-static struct index_entry *with_latest(struct index_entry *entry)
+static struct index_entry *with_sums(struct index_entry *entry)
 {
     entry->latest = entry->until;
+    entry->all_count = 1;
+    entry->all_bytes = entry->bytes;
     for (size_t side = 0; side < 2; side++) {
-        if (entry->child[side] != NULL && entry->child[side]->latest > entry->latest)
-            entry->latest = entry->child[side]->latest;
+        const struct index_entry *child = entry->child[side];
+        if (child == NULL)
+            continue;
+        entry->latest = child->latest > entry->latest ? child->latest : entry->latest;
+        entry->all_count += child->all_count;
+        entry->all_bytes += child->all_bytes;
     }
     return entry;
 }
@@ -59,14 +68,14 @@ static struct index_entry *with_latest(struct index_entry *entry)
 static struct index_entry *insert(struct index_entry *top, struct index_entry *entry)
 {
     if (top == NULL)
-        return with_latest(entry);
+        return with_sums(entry);
     bool side = is_after(entry, top);
     struct index_entry *below = top->child[side] = insert(top->child[side], entry);
     if (below->priority <= top->priority)
-        return with_latest(top);
+        return with_sums(top);
     top->child[side] = below->child[!side];
-    below->child[!side] = with_latest(top);
-    return with_latest(below);
+    below->child[!side] = with_sums(top);
+    return with_sums(below);
 }
 
 static struct index_entry *join(struct index_entry *left, struct index_entry *right)
@@ -75,10 +84,10 @@ static struct index_entry *join(struct index_entry *left, struct index_entry *ri
         return left != NULL ? left : right;
     if (left->priority > right->priority) {
         left->child[1] = join(left->child[1], right);
-        return with_latest(left);
+        return with_sums(left);
     }
     right->child[0] = join(left, right->child[0]);
-    return with_latest(right);
+    return with_sums(right);
 }
 
 static struct index_entry *without(struct index_entry *top, const struct index_entry *entry)
@@ -88,7 +97,7 @@ static struct index_entry *without(struct index_entry *top, const struct index_e
         return join(top->child[0], top->child[1]);
     bool side = is_after(entry, top);
     top->child[side] = without(top->child[side], entry);
-    return with_latest(top);
+    return with_sums(top);
 }
 
 /* Returns the first live entry after the walk's position, which may be of a later group. */
@@ -132,6 +141,7 @@ void filing_add(const struct filing *filing, const char *group, const char *deta
     buf_free(&key);
     entry->name = filing->name;
     entry->until = until;
+    entry->bytes = (uint32_t)filing->row->size;
     entry->priority = (uint32_t)hash;
     entry->position_at = (uint32_t)position_at;
     entry->next_of_row = filing->row->entries;
@@ -207,6 +217,34 @@ bool index_walk_next(const struct vault *vault, struct index_walk *walk)
         walk->until = entry->until;
     }
     return is_found;
+}
+
+/* Adds up the entries of later groups, and unless ONLY_LATER those of GROUP after POSITION. */
+static struct index_sum sum_after(const struct index_entry *top, const char *group,
+                                  const char *position, bool only_later)
+{
+    struct index_sum sum = {0};
+    while (top != NULL) {
+        bool counts = (only_later ? strcmp(group, top->key) : compare(group, position, top)) < 0;
+        const struct index_entry *left = top->child[0];
+        if (counts) {
+            sum.count += top->all_count - (left != NULL ? left->all_count : 0);
+            sum.bytes += top->all_bytes - (left != NULL ? left->all_bytes : 0);
+        }
+        top = top->child[!counts];
+    }
+    return sum;
+}
+
+struct index_sum index_sum(const struct vault *vault, struct index_walk walk)
+{
+    struct buf group = {0};
+    add_group(&group, walk.group, walk.detail);
+    const struct index_entry *root = built_index(vault, walk.kind)->root;
+    struct index_sum rest = sum_after(root, buf_slice(&group).ptr, walk.position, false);
+    struct index_sum later = sum_after(root, buf_slice(&group).ptr, NULL, true);
+    buf_free(&group);
+    return (struct index_sum){rest.count - later.count, rest.bytes - later.bytes};
 }
 
 bool index_has(const struct vault *vault, struct index_walk walk)

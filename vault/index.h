@@ -42,5 +42,11 @@ struct index_walk {
 };
 /* Sets `name`, `position` and `until` to the next entry's. It opens no record. */
 bool index_walk_next(const struct vault *vault, struct index_walk *walk);
+
+struct index_sum {
+    uint64_t count, bytes; /* of entries, and of their sealed records */
+};
+/* Adds up the group's entries after WALK's position, live or not, in one step. */
+struct index_sum index_sum(const struct vault *vault, struct index_walk walk);
 /* Whether WALK would give an entry. */
 bool index_has(const struct vault *vault, struct index_walk walk);

@@ -165,8 +165,10 @@ static bool needs_credential(const struct plan *plan, const struct offers *offer
     bool needs = listing != NULL;
     for (size_t i = 0; i < json_array_size(listing); i++) {
         const json_t *credential = json_array_get(listing, i);
+        const char *tenant = json_text(credential, "tenant");
         bool is_usable = slice_equal(slice_of(json_text(credential, "owner")), owner) ||
-                         json_is_true(json_object_get(credential, "shared"));
+                         (json_is_true(json_object_get(credential, "shared")) &&
+                          (tenant == NULL || slice_is(tenant_of(owner), tenant)));
         for (size_t j = 0; is_usable && j < offers->count; j++)
             needs &= !slice_is(slice_of(json_text(credential, "name")), offers->items[j].name);
     }

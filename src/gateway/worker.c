@@ -44,6 +44,7 @@ static void set_token_endpoints(struct worker *worker, struct slice list)
     while (ipc_list_next(&list, &source.credential) && ipc_list_next(&list, &source.owner) &&
            ipc_list_next(&list, &shared) && ipc_list_next(&list, &source.url)) {
         source.is_shared = shared.len > 0;
+        source.is_in_tenant = slice_is(shared, "tenant");
         has_changed |= token_endpoints_set(&worker->token_endpoints, &source);
     }
     if (has_changed)

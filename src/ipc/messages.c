@@ -80,7 +80,8 @@ static const struct part *const layouts[IPC_TYPE_COUNT] = {
     [IPC_UNLISTEN] = PARTS(PART(listen.listener)),
     [IPC_END_SESSION] = PARTS(PART(end_session.session), PART(end_session.reason)),
     [IPC_RENEW_SESSION] = PARTS(PART(renew_session.session), PART(renew_session.expires_at)),
-    [IPC_FORGET_CREDENTIAL] = PARTS(PART(forget.owner), PART(forget.name), PART(forget.is_shared)),
+    [IPC_FORGET_CREDENTIAL] =
+        PARTS(PART(forget.owner), PART(forget.name), PART(forget.is_shared), PART(forget.tenant)),
     [IPC_FORGET_GUARDS] = PARTS(PART(forget.owner)),
     [IPC_BARRIER] = nothing,
     [IPC_SET_TOKEN_ENDPOINTS] = PARTS(PART(token_endpoints.endpoints)),

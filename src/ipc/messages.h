@@ -250,7 +250,8 @@ struct ipc_renew_session {
 
 struct ipc_forget {
     struct slice owner, name;
-    uint64_t is_shared; /* 1: it concerns other owners' sessions too, which may borrow it */
+    uint64_t is_shared;  /* 1: it concerns other owners' sessions too, which may borrow it */
+    struct slice tenant; /* unless it is empty, only this tenant's may */
 };
 
 struct ipc_set_labels {
@@ -259,7 +260,7 @@ struct ipc_set_labels {
 };
 
 struct ipc_token_endpoints {
-    /* list: a credential's name, its owner, "shared" or "", its token URL or "", a name... */
+    /* list: a credential's name, its owner, "shared", "tenant" or "", its token URL or ""... */
     struct slice endpoints;
 };
 

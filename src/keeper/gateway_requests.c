@@ -165,7 +165,7 @@ static bool was_damaged_from_start(const struct answer *answer)
 }
 
 /* Adds HOLDER's present secrets, unless they are the session's own and so were added already. */
-static bool add_held_by(struct answer *answer, const char *holder, bool must_be_shared)
+static bool add_held_by(struct answer *answer, const char *holder, enum lending least)
 {
     json_t *record = NULL;
     bool has_own = answer->credential != NULL;
@@ -174,10 +174,22 @@ static bool add_held_by(struct answer *answer, const char *holder, bool must_be_
     bool ok =
         credential_get(answer->keeper->vault, answer->name, holder, &record) != RECORD_DAMAGED;
     renewer_update(answer->keeper, answer->name, holder, VERSION_IN_USE, &record);
-    if (record != NULL && (!must_be_shared || json_is_true(json_object_get(record, "shared"))))
+    if (record != NULL && lending_of(record) >= least)
         ok = credential_render(record, false, has_own ? add_secret : add_rendered, answer->parts);
     json_decref(record);
     return ok || was_damaged_from_start(answer);
+}
+
+/* The family may have borrowed the operator's before its tenant had one, or may do so later. */
+static bool add_lent_to(struct answer *answer, const char *owner)
+{
+    char lender[OWNER_SIZE];
+    for (enum lending lending = LENT_IN_TENANT; lending < LENDING_COUNT; lending++) {
+        if (credential_lender(answer->keeper->vault, lending, answer->name, owner, lender) &&
+            !add_held_by(answer, lender, lending))
+            return false;
+    }
+    return true;
 }
 
 /* Adds every other secret that the session's family could have sent under this name. */
@@ -186,12 +198,10 @@ static enum reason add_family_secrets(struct answer *answer)
     const struct vault *vault = answer->keeper->vault;
     const json_t *first = first_of_family(answer);
     const json_t *may_borrow = json_object_get(json_object_get(first, "may_borrow"), answer->name);
-    char lender[OWNER_SIZE];
     if (may_borrow == NULL)
         return REASON_NONE;
-    if (!add_held_by(answer, json_text(first, "owner"), false) ||
-        (json_is_true(may_borrow) && credential_lender(vault, answer->name, lender) &&
-         !add_held_by(answer, lender, true)))
+    if (!add_held_by(answer, json_text(first, "owner"), LENT_TO_NOBODY) ||
+        (json_is_true(may_borrow) && !add_lent_to(answer, json_text(first, "owner"))))
         return refuse_damaged(answer);
     if (retired_secrets_render(vault, first, answer->name, answer->credential != NULL, add_rendered,
                                answer->parts) != RETIRED_SECRETS_LOST ||
@@ -209,7 +219,8 @@ static bool is_private(const struct answer *answer)
 {
     const json_t *names = json_object_get(first_of_family(answer), "may_borrow");
     return json_is_false(json_object_get(names, answer->name)) &&
-           !credential_is_lent(answer->keeper->vault, answer->name, answer->session.owner);
+           credential_lending(answer->keeper->vault, answer->name, answer->session.owner) ==
+               LENT_TO_NOBODY;
 }
 
 static enum reason describe_credential(struct answer *answer)

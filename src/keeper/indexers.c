@@ -3,7 +3,9 @@
 #include "keeper/approvals/approval_record.h"
 #include "keeper/budgets/payer.h"
 #include "keeper/core/groups.h"
+#include "keeper/core/quota.h"
 #include "keeper/credentials/manifest_plan.h"
+#include "keeper/credentials/retired_secrets.h"
 #include "keeper/pins/pin_record.h"
 #include "vault/credential/kind.h"
 
@@ -28,8 +30,8 @@ static void file_by_name(const struct filing *filing)
 }
 
 /* OWNER may be NULL. */
-static void file_by_tenant(const struct filing *filing, const char *group, const char *owner, const char *position,
-                           int64_t until)
+static void file_by_tenant(const struct filing *filing, const char *group, const char *owner,
+                           const char *position, int64_t until)
 {
     char tenant[OWNER_SIZE];
     if (slice_to_text(owner_tenant(owner), tenant, sizeof tenant) && tenant[0] != '\0')
@@ -70,6 +72,7 @@ static void file_session(const struct filing *filing)
     file_by_tenant(filing, GROUP_TENANT, json_text(session, "owner"), age.text, end);
     filing_add(filing, GROUP_BY_END, NULL, ending.text, end);
     file_needs(filing, age.text, end);
+    quota_file(filing, json_text(session, "owner"), end);
 }
 
 /* A tab sorts before all that a name can hold. MARK parts the two kinds that share a listing. */
@@ -83,6 +86,7 @@ static struct position_text file_by_owner(const struct filing *filing, char mark
     filing_add(filing, GROUP_ALL, NULL, position.text, FOREVER);
     filing_add(filing, GROUP_OWNER, owner, position.text, FOREVER);
     file_by_tenant(filing, GROUP_TENANT, owner, position.text, FOREVER);
+    quota_file(filing, owner, FOREVER);
     return position;
 }
 
@@ -95,13 +99,12 @@ static void file_by_manifest(const struct filing *filing)
     filing_add(filing, GROUP_MANIFEST, manifest, filing->name, FOREVER);
 }
 
-static void file_by_endpoint(const struct filing *filing, bool is_shared)
+static void file_by_endpoint(const struct filing *filing, enum lending lending)
 {
     const char *url = json_text(filing->record, "token_url");
     if (url == NULL)
         return;
-    char *position =
-        must_format("%s\t%c%s", filing->name, is_shared ? MARK_SHARED : MARK_NOT_SHARED, url);
+    char *position = must_format("%s\t%c%s", filing->name, MARK_LENDING + (int)lending, url);
     filing_add(filing, GROUP_ENDPOINTS, NULL, position, FOREVER);
     free(position);
 }
@@ -114,10 +117,12 @@ static void file_credential(const struct filing *filing)
     filing_add(filing, GROUP_NAME, name, position.text, FOREVER);
     if (json_text(record, "client") != NULL)
         filing_add(filing, GROUP_CLIENT, json_text(record, "client"), position.text, FOREVER);
-    bool is_shared = json_is_true(json_object_get(record, "shared"));
-    if (is_shared)
-        filing_add(filing, GROUP_LENDERS, name, position.text, FOREVER);
-    file_by_endpoint(filing, is_shared);
+    enum lending lending = lending_of(record);
+    struct credential_key lent =
+        lending_key(lending, name, credential_key_split(filing->name, name));
+    if (lending != LENT_TO_NOBODY)
+        filing_add(filing, GROUP_LENDERS, lent.text, position.text, FOREVER);
+    file_by_endpoint(filing, lending);
     file_by_manifest(filing);
     bool is_local = json_object_get(record, "command") != NULL;
     size_t cursor = 0;
@@ -126,7 +131,8 @@ static void file_credential(const struct filing *filing)
     if (!is_local)
         return;
     filing_add(filing, GROUP_LOCAL, NULL, position.text, FOREVER);
-    file_by_tenant(filing, GROUP_LOCAL, credential_key_split(filing->name, name), position.text, FOREVER);
+    file_by_tenant(filing, GROUP_LOCAL, credential_key_split(filing->name, name), position.text,
+                   FOREVER);
 }
 
 static void file_guard(const struct filing *filing)
@@ -139,7 +145,8 @@ static void file_guard(const struct filing *filing)
 static void file_client(const struct filing *filing)
 {
     file_by_name(filing);
-    file_by_tenant(filing, GROUP_TENANT, json_text(filing->record, "tenant"), filing->name, FOREVER);
+    file_by_tenant(filing, GROUP_TENANT, json_text(filing->record, "tenant"), filing->name,
+                   FOREVER);
     file_by_manifest(filing);
 }
 
@@ -148,8 +155,12 @@ static void file_account(const struct filing *filing)
     struct account_name account;
     char id[SESSION_ID_SIZE];
     file_by_name(filing);
-    if (account_name_parse(slice_of(filing->name), &account) && account.level != ACCOUNT_OF_OWNER &&
-        slice_to_text(account.holder, id, sizeof id))
+    if (!account_name_parse(slice_of(filing->name), &account))
+        return;
+    if (account.level == ACCOUNT_OF_OWNER)
+        quota_file(filing, account.holder.ptr, FOREVER);
+    else if (account_levels[account.level].is_of_session &&
+             slice_to_text(account.holder, id, sizeof id))
         filing_add(filing, GROUP_SESSION, id, filing->name, FOREVER);
 }
 
@@ -161,6 +172,7 @@ static void file_approval(const struct filing *filing)
     filing_add(filing, GROUP_ALL, NULL, age.text, until);
     filing_add(filing, GROUP_OWNER, json_text(record, "owner"), age.text, until);
     file_by_tenant(filing, GROUP_TENANT, json_text(record, "owner"), age.text, until);
+    quota_file(filing, json_text(record, "owner"), until);
 }
 
 static void file_pin(const struct filing *filing)
@@ -174,7 +186,27 @@ static void file_pin(const struct filing *filing)
                 filing->name);
     filing_add(filing, GROUP_ALL, NULL, position.text, FOREVER);
     filing_add(filing, GROUP_OWNER, owner, filing->name, FOREVER);
-    file_by_tenant(filing, GROUP_TENANT, json_text(filing->record, "owner"), position.text, FOREVER);
+    file_by_tenant(filing, GROUP_TENANT, json_text(filing->record, "owner"), position.text,
+                   FOREVER);
+    quota_file(filing, json_text(filing->record, "owner"), FOREVER);
+}
+
+static void file_token(const struct filing *filing)
+{
+    file_by_name(filing);
+    quota_file(filing, json_text(filing->record, "tenant"), FOREVER);
+}
+
+/* A halt's name starts with its owner's or its tenant's. */
+static void file_halt(const struct filing *filing)
+{
+    quota_file(filing, filing->name, FOREVER);
+}
+
+static void file_retired_secrets(const struct filing *filing)
+{
+    file_by_name(filing);
+    quota_file(filing, retired_secrets_key_split(filing->name).owner, FOREVER);
 }
 
 const struct indexer indexers[RECORD_KIND_COUNT] = {
@@ -185,9 +217,10 @@ const struct indexer indexers[RECORD_KIND_COUNT] = {
     [RECORD_GUARD] = {file_guard},
     [RECORD_ACCOUNT] = {file_account, .needs_only_names = true},
     [RECORD_CLIENT] = {file_client},
-    [RECORD_TOKEN] = {file_by_name, .needs_only_names = true},
+    [RECORD_TOKEN] = {file_token},
+    [RECORD_HALT] = {file_halt, .needs_only_names = true},
     [RECORD_PROFILE] = {file_by_name, .needs_only_names = true},
     [RECORD_FAMILY] = {file_by_name, .needs_only_names = true},
     [RECORD_IDEMPOTENCY] = {file_by_name, .needs_only_names = true},
-    [RECORD_RETIRED_SECRETS] = {file_by_name, .needs_only_names = true},
+    [RECORD_RETIRED_SECRETS] = {file_retired_secrets, .needs_only_names = true},
 };

@@ -6,6 +6,7 @@
 #include "keeper/credentials/announce.h"
 #include "keeper/credentials/forget.h"
 #include "keeper/credentials/renewer.h"
+#include "keeper/credentials/retired_secrets.h"
 #include "keeper/gateway_sync.h"
 #include "keeper/halts/halts.h"
 #include "keeper/replica/renewal_lock.h"
@@ -43,9 +44,8 @@ static void follow_credential(struct keeper *keeper, const struct change *change
 /* A secret that another replica has read from a file or a command shows only here. */
 static void follow_retired_secrets(struct keeper *keeper, const struct change *change)
 {
-    char name[CREDENTIAL_NAME_SIZE];
-    const char *owner = credential_key_split(change->name, name);
-    forget_credential(keeper, name, owner, strchr(change->name, '/') == NULL);
+    struct retired_key key = retired_secrets_key_split(change->name);
+    forget_credential(keeper, key.name, key.owner, key.lending);
 }
 
 static void follow_session(struct keeper *keeper, const struct change *change)

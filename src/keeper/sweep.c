@@ -42,7 +42,8 @@ static bool is_account_needed(const struct vault *vault, const char *name)
 {
     struct account_name account;
     char id[SESSION_ID_SIZE];
-    return !account_name_parse(slice_of(name), &account) || account.level == ACCOUNT_OF_OWNER ||
+    return !account_name_parse(slice_of(name), &account) ||
+           !account_levels[account.level].is_of_session ||
            (slice_to_text(account.holder, id, sizeof id) && is_in_a_family(vault, id));
 }
 

@@ -1,6 +1,7 @@
 #include "vault/credential/credential.h"
 
 #include "vault/credential/client_cert.h"
+#include "vault/credential/lending.h"
 #include "vault/credential/token.h"
 
 struct credential_key credential_key(const char *name, const char *owner)
@@ -25,64 +26,6 @@ enum record_state credential_get(const struct vault *vault, const char *name, co
     return vault_get(vault, RECORD_CREDENTIAL, slice_of(key.text), record);
 }
 
-bool credential_lender(const struct vault *vault, const char *name, char owner[OWNER_SIZE])
-{
-    json_t *index = NULL;
-    bool found = vault_get(vault, RECORD_SHARED, slice_of(name), &index) == RECORD_FOUND &&
-                 slice_to_text(slice_of(json_text(index, "owner")), owner, OWNER_SIZE);
-    json_decref(index);
-    return found;
-}
-
-enum record_state credential_resolve(const struct vault *vault, const char *name, const char *owner,
-                                     bool may_borrow, json_t **record)
-{
-    char lender[OWNER_SIZE];
-    enum record_state state = credential_get(vault, name, owner, record);
-    if (state != RECORD_MISSING || !may_borrow || !vault_has(vault, RECORD_SHARED, slice_of(name)))
-        return state;
-    if (!credential_lender(vault, name, lender))
-        return RECORD_DAMAGED;
-    state = credential_get(vault, name, lender, record);
-    /* The index only says where to look: the record itself must agree to be shared. */
-    if (state != RECORD_FOUND || json_is_true(json_object_get(*record, "shared")))
-        return state;
-    json_decref(*record);
-    *record = NULL;
-    return RECORD_MISSING;
-}
-
-void credential_holder(const struct vault *vault, const char *name, const char *owner,
-                       char holder[OWNER_SIZE])
-{
-    struct credential_key key = credential_key(name, owner);
-    if (vault_has(vault, RECORD_CREDENTIAL, slice_of(key.text)) ||
-        !credential_lender(vault, name, holder))
-        text_format(holder, OWNER_SIZE, "%s", owner);
-}
-
-bool credential_is_lent(const struct vault *vault, const char *name, const char *owner)
-{
-    char lender[OWNER_SIZE];
-    return credential_lender(vault, name, lender) && strcmp(lender, owner) == 0;
-}
-
-void credential_add_changes(struct write_batch *batch, const struct vault *vault, const char *name,
-                            const char *owner, const json_t *record)
-{
-    ENSURE(vault_is_idle(vault));
-    bool is_shared = json_is_true(json_object_get(record, "shared"));
-    struct credential_key key = credential_key(name, owner);
-    json_t *index = json_object();
-    json_put(index, "owner", json_string(owner));
-    write_batch_add(batch, RECORD_CREDENTIAL, key.text, record);
-    if (is_shared || credential_is_lent(vault, name, owner))
-        write_batch_add(batch, RECORD_SHARED, name, is_shared ? index : NULL);
-    if (record == NULL)
-        write_batch_add(batch, RECORD_USAGE, key.text, NULL);
-    json_decref(index);
-}
-
 static const char *state_of(const json_t *record, int64_t now)
 {
     if (record == NULL)
@@ -105,6 +48,10 @@ json_t *credential_describe(const char *name, const char *owner, const json_t *r
     int64_t end = json_get_integer(record, "expires_at");
     kind_describe(record, view);
     client_cert_describe(record, view);
+    if (lending_of(record) == LENT_IN_TENANT)
+        json_put(view, "shared", json_true());
+    else
+        (void)json_object_del(view, "tenant");
     json_put(view, "updated_at", json_label(json_text(record, "updated_at")));
     json_put(view, "expires_at", end != 0 ? json_time(end) : json_null());
     return view;

@@ -2,9 +2,9 @@
  * Credential records. One record holds a secret, its destinations and its place in a request, and
  * is sealed under its name and owner, so none of these can be changed apart from the others.
  *
- *   {"kind", "hosts": [DEST...], "updated_at", "shared", "env"?, "headers"?, "secret_headers"?,
- *    at most one of: "header" with "prefix", "basic" (the user), "query" (the key),
- *    and "in"?: [PLACE...], "path"?: [PATTERN...]}
+ *   {"kind", "hosts": [DEST...], "updated_at", "shared", "tenant"?, "env"?, "headers"?,
+ *    "secret_headers"?, at most one of: "header" with "prefix", "basic" (the user), "query" (the
+ *    key), and "in"?: [PLACE...], "path"?: [PATTERN...]}
  *
  * A record with "in" is of version 2, which follows its kind, as in "static/2". Earlier releases
  * know no such kind, so they never send its secret to the wrong place.
@@ -27,7 +27,7 @@ bool owner_in_tenant(const char *owner, const char *tenant);
 
 /* The record's name in the vault. */
 struct credential_key {
-    char text[CREDENTIAL_NAME_SIZE + OWNER_SIZE];
+    char text[CREDENTIAL_NAME_SIZE + OWNER_SIZE + 1]; /* a mark may come before the owner */
 };
 struct credential_key credential_key(const char *name, const char *owner);
 /* Returns the owner, which points into KEY. */
@@ -42,22 +42,6 @@ MUST_USE bool credential_settle_hosts(json_t *record, struct error *error);
 /* As vault_get. */
 enum record_state credential_get(const struct vault *vault, const char *name, const char *owner,
                                  json_t **record);
-/*
- * Gets OWNER's own record, even a damaged one. If there is none, MAY_BORROW allows the shared one.
- */
-enum record_state credential_resolve(const struct vault *vault, const char *name, const char *owner,
-                                     bool may_borrow, json_t **record);
-/* Whether some owner shares a credential of this name, and which. */
-MUST_USE bool credential_lender(const struct vault *vault, const char *name,
-                                char owner[OWNER_SIZE]);
-bool credential_is_lent(const struct vault *vault, const char *name, const char *owner);
-/* Gives the owner of the record that credential_resolve finds for OWNER. */
-void credential_holder(const struct vault *vault, const char *name, const char *owner,
-                       char holder[OWNER_SIZE]);
-
-/* Adds the changes that store RECORD, or remove it if that is NULL. The vault must be idle. */
-void credential_add_changes(struct write_batch *batch, const struct vault *vault, const char *name,
-                            const char *owner, const json_t *record);
 
 /* Describes a credential without its secrets. RECORD is NULL for a damaged one. */
 json_t *credential_describe(const char *name, const char *owner, const json_t *record, int64_t now);

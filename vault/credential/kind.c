@@ -60,6 +60,7 @@ static const struct member {
     {"subscription", MEMBER_TEXT, 0, STATIC | REFRESH},
     {"account", MEMBER_MAP, 0, STATIC | REFRESH},
     {"shared", MEMBER_FLAG, 0, ANY},
+    {"tenant", MEMBER_TEXT, 0, ANY},
     {"expires_in", MEMBER_SECONDS, 0, REFRESH | PUSHED},
     {"expires_at", MEMBER_TEXT, 0, REFRESH | PUSHED},
     {"refresh_token", MEMBER_SECRET, 0, REFRESH},

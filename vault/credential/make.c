@@ -164,16 +164,28 @@ static bool settle_kind(json_t *record, struct error *error)
             (settle_place(record, error) && check_further_fields(record, error)));
 }
 
+/* lending.h says why "shared" is stored as false beside "tenant". */
+static bool settle_sharing(json_t *record, struct error *error)
+{
+    const char *tenant = json_text(record, "tenant");
+    bool is_shared = json_is_true(json_object_get(record, "shared"));
+    json_put(record, "shared", json_boolean(is_shared && tenant == NULL));
+    if (tenant != NULL && (!owner_check(tenant, error) || strchr(tenant, '/') != NULL))
+        return FAIL(error, "a tenant's name is an owner's with no slash, such as acme");
+    return tenant == NULL || is_shared ||
+           FAIL(error,
+                "tenant says where a shared credential is lent: add shared, or leave it out");
+}
+
 json_t *credential_make(const json_t *request, uint64_t largest_secret, struct error *error)
 {
     json_t *record = kind_read_request(request, largest_secret, error);
     if (record == NULL)
         return NULL;
-    json_put(record, "shared", json_boolean(json_is_true(json_object_get(request, "shared"))));
     json_put(record, "updated_at", json_time(clock_wall()));
-    if (credential_settle_places(record, error) && check_settings(record, error) &&
-        settle_kind(record, error) && credential_settle_hosts(record, error) &&
-        client_cert_settle(record, error)) {
+    if (settle_sharing(record, error) && credential_settle_places(record, error) &&
+        check_settings(record, error) && settle_kind(record, error) &&
+        credential_settle_hosts(record, error) && client_cert_settle(record, error)) {
         kind_mark_version(record);
         return record;
     }

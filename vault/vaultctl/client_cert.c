@@ -38,7 +38,7 @@ bool read_client_cert(json_t *body, struct error *error)
 /* Any member but these says where a secret goes. */
 static bool places_secret(json_t *body)
 {
-    static const char *const others[] = {"hosts", "shared", "client_cert", "client_key"};
+    static const char *const others[] = {"hosts", "shared", "tenant", "client_cert", "client_key"};
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(others); i++)
         count += json_object_get(body, others[i]) != NULL;

@@ -98,6 +98,8 @@ static void show_listing(const json_t *reply)
     for (size_t i = 0; i < json_array_size(reply); i++) {
         json_t *row = json_array_get(reply, i);
         json_put(row, "place", describe_place(row));
+        if (json_text(row, "tenant") != NULL)
+            json_put(row, "shared", json_sprintf("in %s", json_text(row, "tenant")));
         add_client_cert(row);
         shorten_time(row, "expires_at");
         shorten_time(row, "last_used_at");

@@ -17,7 +17,8 @@
 
 #define OWNER_OPTIONS \
     {.name = "owner", .value = "OWNER", .help = "whose it is"}, \
-    {.name = "shared", .help = "lend it to owners who have none of this name"}
+    {.name = "shared", .help = "lend it to owners who have none of this name"}, \
+    {.name = "tenant", .value = "TENANT", .help = "with --shared: lend it only within this tenant"}
 
 #define PLACE_OPTIONS \
     {.name = "header", .value = "NAME", .help = "send it in this header field"}, \

@@ -14,8 +14,8 @@
 static bool check_options(const struct args *args, const struct subscription *subscription,
                           struct error *error)
 {
-    static const char *const taken[] = {"preset", "device", "timeout",    "owner",
-                                        "shared", "json",   "no-browser", NULL};
+    static const char *const taken[] = {"preset", "device",     "timeout", "owner", "shared",
+                                        "json",   "no-browser", "tenant",  NULL};
     int64_t timeout = 0;
     for (const struct command_option *option = args_command(args)->options; option->name != NULL;
          option++) {
@@ -43,7 +43,7 @@ static bool read_options(const struct args *args, json_t *body, struct error *er
         json_put(body, "subscription", json_string(subscription.name));
     json_put(body, "shared", json_boolean(args_has(args, "shared")));
     arena_free(&arena);
-    return ok;
+    return ok && copy_member_options(args, body, error);
 }
 
 static bool is_used(const struct config *config, const char *name)

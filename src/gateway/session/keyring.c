@@ -214,14 +214,16 @@ bool keyring_is_loaded(const struct keyring *keyring)
 bool keyring_is_concerned(const struct keyring *keyring, const char *owner,
                           const struct ipc_forget *notice)
 {
+    bool may_borrow =
+        notice->is_shared != 0 &&
+        (notice->tenant.len == 0 || slice_equal(notice->tenant, tenant_of(slice_of(owner))));
     for (size_t i = 0; i < keyring->count; i++) {
         const struct slot *slot = &keyring->slots[i];
         const struct credential *credential = &slot->credential;
         if (!slice_is(notice->name, credential->name))
             continue;
         /* A damaged credential could be anyone's. */
-        return slice_is(notice->owner, owner) ||
-               (notice->is_shared != 0 && !credential->is_private) ||
+        return slice_is(notice->owner, owner) || (may_borrow && !credential->is_private) ||
                (slot->loaded && (slice_equal(credential->holder, notice->owner) ||
                                  credential->state == REASON_CREDENTIAL_DAMAGED));
     }

@@ -18,7 +18,9 @@ static void add_account(struct buf *accounts, const struct session *session,
     const struct budget *limits = use->limits;
     const char *id = session->lineage[use->ancestor].id;
     char key[256];
-    if (use->kind == BUDGET_OF_OWNER)
+    if (use->kind == BUDGET_OF_TENANT)
+        text_format(key, sizeof key, "tenant/%.*s", SLICE_ARG(tenant_of(slice_of(session->owner))));
+    else if (use->kind == BUDGET_OF_OWNER)
         text_format(key, sizeof key, "owner/%s", session->owner);
     else if (use->kind == BUDGET_OF_SESSION)
         text_format(key, sizeof key, "session/%s", id);

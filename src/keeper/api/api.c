@@ -4,6 +4,7 @@
 #include "keeper/api/call.h"
 #include "keeper/api/listing.h"
 #include "keeper/api/tenancy.h"
+#include "keeper/core/quota.h"
 #include "keeper/core/workers.h"
 #include "keeper/replica/replica.h"
 #include "keeper/sessions/idempotency.h"
@@ -166,10 +167,20 @@ void call_on_withdrawn(void *context, const struct error *error)
     call_on_committed(call, NULL);
 }
 
+bool call_check_quota(struct call *call, const struct vault_change *changes, size_t count)
+{
+    struct error error;
+    if (!call_has_tenant(call) ||
+        tenant_quota_check_changes(call->keeper, call_tenant(call), changes, count, &error))
+        return true;
+    call_refuse(call, 409, "quota_exceeded", error.text);
+    return false;
+}
+
 void call_commit(struct call *call, const struct vault_change *changes, size_t count,
                  call_step *record, call_step *announce)
 {
-    if (call_begin_change(call, record, announce))
+    if (call_check_quota(call, changes, count) && call_begin_change(call, record, announce))
         vault_commit(call->keeper->vault, changes, count, call_on_committed, call);
 }
 

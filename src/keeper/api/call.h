@@ -124,6 +124,8 @@ void call_refuse(struct call *call, unsigned status, const char *code, const cha
 /* Runs ANNOUNCE, and finishes the call once its notices bind every worker. It may be NULL. */
 void call_finish_after(struct call *call, call_step *announce);
 
+/* Refuses a tenant's token if its quota has no room for the changes. call_commit asks this. */
+MUST_USE bool call_check_quota(struct call *call, const struct vault_change *changes, size_t count);
 /*
  * Commits the changes, and then ends the call with a refusal or by call_finish_after. RECORD,
  * unless it is NULL, writes the audit line. A serving keeper runs it after the commit, since it can

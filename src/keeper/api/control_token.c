@@ -57,20 +57,21 @@ static bool check_name(const char *name, struct error *error)
 bool control_token_check_tenant(const char *tenant, struct error *error)
 {
     return (owner_check(tenant, error) && strchr(tenant, '/') == NULL) ||
-           FAIL(error, "a tenant is 1 to %d letters, digits and any of _ . - @ + : | =",
-                OWNER_SIZE - 1);
+           FAIL(error,
+                "a tenant is 1 to %d letters, digits and any of _ . - @ + : | =", OWNER_SIZE - 1);
 }
 
 static bool check_request(const json_t *request, int64_t *ttl, struct error *error)
 {
-    static const struct json_member members[] = {{"scopes", JSON_ARRAY, true},
-                                                 {"ttl", JSON_STRING, false}, {"tenant", JSON_STRING, false}};
+    static const struct json_member members[] = {
+        {"scopes", JSON_ARRAY, true}, {"ttl", JSON_STRING, false}, {"tenant", JSON_STRING, false}};
     if (!json_check(request, members, COUNT_OF(members), error))
         return false;
     if (read_scopes(json_object_get(request, "scopes")) == 0)
         return FAIL(error, "a token's scopes are one or more of provisioning, sessions, approvals");
     const char *tenant = json_text(request, "tenant");
-    return (tenant == NULL || control_token_check_tenant(tenant, error)) && session_read_ttl(json_text(request, "ttl"), ttl, error);
+    return (tenant == NULL || control_token_check_tenant(tenant, error)) &&
+           session_read_ttl(json_text(request, "ttl"), ttl, error);
 }
 
 json_t *control_token_make(const char *name, const json_t *request, struct buf *token,
@@ -116,10 +117,11 @@ bool control_token_identify(const struct vault *vault, struct slice token, int64
     struct slice name = slice_skip(token, strlen(PREFIX) + DIGITS + 1);
     json_t *record = NULL;
     bool ok = name.len > 0 && vault_get(vault, RECORD_TOKEN, name, &record) == RECORD_FOUND &&
-              is_readable(record) &&
-              token_hash_matches(record, "hash", token) && !has_expired(record, now) &&
-              slice_to_text(slice_of(json_text(record, "tenant")), control_token->tenant, sizeof control_token->tenant) &&
- slice_to_text(name, control_token->name, sizeof control_token->name);
+              is_readable(record) && token_hash_matches(record, "hash", token) &&
+              !has_expired(record, now) &&
+              slice_to_text(slice_of(json_text(record, "tenant")), control_token->tenant,
+                            sizeof control_token->tenant) &&
+              slice_to_text(name, control_token->name, sizeof control_token->name);
     control_token->scopes = ok ? read_scopes(json_object_get(record, "scopes")) : 0;
     json_decref(record);
     return ok;

@@ -33,7 +33,8 @@ static inline bool control_token_is_remote(const struct control_token *control_t
 const char *control_token_scope_name(enum control_token_scope scope);
 MUST_USE bool control_token_check_tenant(const char *tenant, struct error *error);
 
-/* Makes the record for a REQUEST of {"scopes", "ttl"?, "tenant"?}, or NULL. Appends the token to TOKEN. */
+/* Makes the record for a REQUEST of {"scopes", "ttl"?, "tenant"?}, or NULL. Appends the token to
+ * TOKEN. */
 json_t *control_token_make(const char *name, const json_t *request, struct buf *token,
                            struct error *error);
 /* Fills in the name, scopes and tenant, if TOKEN is in force at NOW. */

@@ -3,6 +3,7 @@
 #include "keeper/approvals/approval_hooks.h"
 #include "keeper/approvals/approval_waiters.h"
 #include "keeper/approvals/approval_watchers.h"
+#include "keeper/core/quota.h"
 #include "keeper/sessions/session.h"
 #include "vault/sharing.h"
 
@@ -133,11 +134,23 @@ static bool answer_for_host(struct keeper *keeper, struct asker asker, const jso
     return true;
 }
 
+static bool check_quota(struct keeper *keeper, const json_t *draft, struct error *error)
+{
+    char tenant[OWNER_SIZE];
+    tenant_declared_for(keeper, json_text(draft, "owner"), tenant);
+    return tenant[0] == '\0' || tenant_quota_check(keeper, tenant, QUOTA_APPROVALS,
+                                                   approvals_count_new(keeper, tenant) + 1,
+                                                   json_dumpb(draft, NULL, 0, JSON_COMPACT), error);
+}
+
 static void ask_person(const struct question *question, size_t pending)
 {
     struct keeper *keeper = question->keeper;
+    struct error error;
     if (pending >= keeper->config->approvals.pending)
         approvals_answer(keeper, question->asker, NULL, REASON_TOO_MANY_APPROVALS, false);
+    else if (!check_quota(keeper, question->draft, &error))
+        workers_refuse(keeper->workers, question->asker, REASON_TOO_MANY_APPROVALS, error.text);
     else
         approvals_wait(keeper, approvals_add(keeper, json_incref(question->draft)),
                        question->asker);

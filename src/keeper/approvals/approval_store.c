@@ -340,6 +340,15 @@ struct approval *approvals_add(struct keeper *keeper, json_t *record)
     return approval;
 }
 
+size_t approvals_count_new(struct keeper *keeper, const char *tenant)
+{
+    size_t count = 0;
+    for (const struct approval *at = TAILQ_LAST(&approvals_of(keeper)->all, approval_list);
+         at != NULL && at->is_new; at = TAILQ_PREV(at, approval_list, link))
+        count += owner_in_tenant(json_text(at->record, "owner"), tenant);
+    return count;
+}
+
 bool approvals_are_halted(const struct keeper *keeper, const json_t *record)
 {
     return halts_stop(keeper, json_text(record, "owner"), json_text(record, "credential"));

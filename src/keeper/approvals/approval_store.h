@@ -55,6 +55,8 @@ void approvals_replace(struct keeper *keeper, struct approval *approval, json_t 
                        approval_stored *done, void *context);
 /* Takes RECORD, which is pending. Once it is stored, it is audited and announced. */
 struct approval *approvals_add(struct keeper *keeper, json_t *record);
+/* How many of the tenant's have been added, and are still on their way into the vault. */
+size_t approvals_count_new(struct keeper *keeper, const char *tenant);
 
 /* Has every worker cut the open requests that the standing answer ID has let through. */
 void approvals_cut_requests(struct keeper *keeper, const char *id);

@@ -93,8 +93,8 @@ static void store(struct keeper *keeper, struct watch_name name, int64_t now, st
     (void)write_batch_commit(&batch, keeper->vault, on_stored, news);
 }
 
-void approval_watchers_note(struct keeper *keeper, const char *session, const char *owner, const char *tenant,
-                            void (*done)(void *context), void *context)
+void approval_watchers_note(struct keeper *keeper, const char *session, const char *owner,
+                            const char *tenant, void (*done)(void *context), void *context)
 {
     const struct watch_name name = name_of(session, owner, slice_of(tenant));
     int64_t now = clock_wall();
@@ -123,7 +123,7 @@ bool approval_watchers_cover(const struct keeper *keeper, const char *session)
     const json_t *ancestors = json_object_get(record, "ancestors");
     int64_t now = clock_wall();
     bool is_watched = watched_until(keeper, name_of(NULL, NULL, SLICE(""))) > now ||
- watched_until(keeper, name_of(NULL, NULL, owner_tenant(owner))) > now ||
+                      watched_until(keeper, name_of(NULL, NULL, owner_tenant(owner))) > now ||
                       watched_until(keeper, name_of(NULL, owner, SLICE(""))) > now ||
                       watched_until(keeper, name_of(session, NULL, SLICE(""))) > now;
     for (size_t i = 0; !is_watched && i < json_array_size(ancestors); i++) {

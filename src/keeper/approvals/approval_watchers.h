@@ -13,7 +13,7 @@
  * Notes that a person watches SESSION and its descendants, or else OWNER's sessions, or else all.
  * Either may be "". DONE is called once every replica knows, which may be before this returns.
  */
-void approval_watchers_note(struct keeper *keeper, const char *session, const char *owner, const char *tenant,
-                            void (*done)(void *context), void *context);
+void approval_watchers_note(struct keeper *keeper, const char *session, const char *owner,
+                            const char *tenant, void (*done)(void *context), void *context);
 /* Whether a person or a hook would hear of a new approval of SESSION. */
 bool approval_watchers_cover(const struct keeper *keeper, const char *session);

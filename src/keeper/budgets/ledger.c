@@ -78,12 +78,12 @@ static void answer_overdrawn(struct ledger *ledger, const struct bill *bill,
     struct account_name name;
     struct error detail;
     ENSURE(account_name_parse(slice_of(account->key), &name));
-    if (name.level == ACCOUNT_OF_OWNER)
-        error_format(&detail, "the owner's budget allows %s", shortfall->limit);
+    const struct account_level_info *level = &account_levels[name.level];
+    if (!level->is_of_session)
+        error_format(&detail, "the %s's budget allows %s", level->word, shortfall->limit);
     else
-        error_format(&detail, "the %s budget for session %.*s allows %s",
-                     name.level == ACCOUNT_OF_RULE ? "rule's" : "profile's", SLICE_ARG(name.holder),
-                     shortfall->limit);
+        error_format(&detail, "the %s's budget for session %.*s allows %s", level->word,
+                     SLICE_ARG(name.holder), shortfall->limit);
     struct ipc_overdrawn overdrawn = {shortfall->reason, slice_of(detail.text),
                                       shortfall->retry_after};
     workers_answer(ledger->keeper->workers, bill->asker,
@@ -343,7 +343,8 @@ static struct account *find_account(struct ledger *ledger, struct slice key)
     if (vault_get(ledger->keeper->vault, RECORD_ACCOUNT, key, &record) == RECORD_DAMAGED) {
         keeper_complain(ledger->keeper,
                         "the record of the budget %.*s is damaged, so its requests are refused: "
-                        "create a new session, or for an owner's run `vaultctl budget reset`",
+                        "create a new session, or for an owner's or a tenant's run "
+                        " `vaultctl budget reset`",
                         SLICE_ARG(key));
         return NULL;
     }

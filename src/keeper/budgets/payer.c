@@ -2,17 +2,29 @@
 
 #include "base/clock.h"
 
+const struct account_level_info account_levels[ACCOUNT_LEVEL_COUNT] = {
+    [ACCOUNT_OF_TENANT] = {"tenant/", "tenant", .is_of_session = false},
+    [ACCOUNT_OF_OWNER] = {"owner/", "owner", .is_of_session = false},
+    [ACCOUNT_OF_SESSION] = {"session/", "profile", .is_of_session = true},
+    [ACCOUNT_OF_RULE] = {"rule/", "rule", .is_of_session = true},
+};
+
+struct account_key account_key(enum account_level level, struct slice holder)
+{
+    struct account_key key;
+    text_format(key.text, sizeof key.text, "%s%.*s", account_levels[level].prefix,
+                SLICE_ARG(holder));
+    return key;
+}
+
 bool account_name_parse(struct slice key, struct account_name *name)
 {
-    *name = (struct account_name){.level = ACCOUNT_OF_OWNER, .holder = key};
-    if (slice_take_prefix(&name->holder, OWNER_ACCOUNT_PREFIX))
-        return true;
-    name->level = ACCOUNT_OF_SESSION;
-    if (slice_take_prefix(&name->holder, "session/"))
-        return true;
-    name->level = ACCOUNT_OF_RULE;
-    if (!slice_take_prefix(&key, "rule/"))
-        return false;
+    enum account_level level = 0;
+    while (level < ACCOUNT_LEVEL_COUNT && !slice_take_prefix(&key, account_levels[level].prefix))
+        level++;
+    *name = (struct account_name){.level = level, .holder = key};
+    if (level != ACCOUNT_OF_RULE)
+        return level != ACCOUNT_LEVEL_COUNT;
     name->holder = slice_cut(&key, '/');
     return slice_to_number(key, UINT32_MAX, &name->rule) &&
            (key.len == 1 || !slice_starts(key, "0"));
@@ -46,6 +58,8 @@ enum reason payer_load(const struct vault *vault, struct slice id, struct payer 
 
 bool payer_holds(const struct payer *payer, const struct account_name *name)
 {
+    if (name->level == ACCOUNT_OF_TENANT)
+        return name->holder.len > 0 && slice_equal(name->holder, owner_tenant(payer->owner));
     if (name->level == ACCOUNT_OF_OWNER)
         return payer->member_count > 0 && slice_is(name->holder, payer->owner);
     for (size_t i = 0; i < payer->member_count; i++) {

@@ -1,26 +1,43 @@
-/* Which accounts a session may draw on: its owner's, its own, its ancestors', and their rules'. */
+/*
+ * Which accounts a session may draw on: its tenant's, its owner's, its own, its ancestors', and
+ * their rules'.
+ */
 #pragma once
 
 #include "keeper/sessions/session.h"
 #include "vault/credential/credential.h"
 
-#define OWNER_ACCOUNT_PREFIX "owner/"
-#define ACCOUNT_KEY_SIZE (sizeof OWNER_ACCOUNT_PREFIX + OWNER_SIZE)
+#define ACCOUNT_KEY_SIZE (sizeof "session/" + OWNER_SIZE)
 
 enum account_level {
+    ACCOUNT_OF_TENANT,
     ACCOUNT_OF_OWNER,
     ACCOUNT_OF_SESSION,
-    ACCOUNT_OF_RULE
+    ACCOUNT_OF_RULE,
+    ACCOUNT_LEVEL_COUNT
 };
+
+struct account_level_info {
+    const char *prefix; /* of its accounts' keys */
+    const char *word;   /* for people */
+    bool is_of_session; /* its accounts go when their session does */
+};
+extern const struct account_level_info account_levels[ACCOUNT_LEVEL_COUNT];
 
 struct account_name {
     enum account_level level;
-    struct slice holder; /* the owner, or the session's id */
+    struct slice holder; /* the tenant, the owner, or the session's id */
     uint64_t rule;       /* its index in that session's profile */
 };
 
 /* Parses an account's key. Each account has only one key that this accepts. */
 MUST_USE bool account_name_parse(struct slice key, struct account_name *name);
+
+struct account_key {
+    char text[ACCOUNT_KEY_SIZE];
+};
+/* LEVEL is not a rule's. */
+struct account_key account_key(enum account_level level, struct slice holder);
 
 struct payer {
     char owner[OWNER_SIZE];

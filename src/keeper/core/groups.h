@@ -28,15 +28,17 @@
 #define GROUP_LOCAL "l"    /* those that read a file or run a command; a tenant may follow */
 #define GROUP_NAME "n:"    /* a name follows */
 #define GROUP_CLIENT "c:"  /* a client registration's name follows */
-#define GROUP_LENDERS "h:" /* a name follows; those that are shared */
+#define GROUP_LENDERS "h:" /* a lending_key follows; those that are shared */
 /* Those with a token endpoint. A position is the record's name, a tab, a mark, and the URL. */
 #define GROUP_ENDPOINTS "t"
-#define MARK_SHARED 's'
-#define MARK_NOT_SHARED 'o'
+#define MARK_LENDING '0' /* plus the credential's enum lending */
 
 /* Credentials, guards and client registrations. */
 #define GROUP_APPLIED "m"   /* those that some manifest stored */
 #define GROUP_MANIFEST "m:" /* a manifest's name follows */
+
+/* All that takes up a tenant's room, and its tokens; see quota.h. A tenant follows. */
+#define GROUP_QUOTA "q:"
 
 /* Accounts. */
 #define GROUP_SESSION "s:" /* the id of the session that holds them follows */

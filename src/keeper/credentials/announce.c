@@ -7,6 +7,7 @@
 
 void record_credential(struct keeper *keeper, const json_t *view, const char *event)
 {
+    static const char *const accesses[LENDING_COUNT] = {"owner", "tenant", "shared"};
     struct buf hosts = {0};
     json_join(&hosts, json_object_get(view, "hosts"));
     const struct audit_field fields[] = {
@@ -14,7 +15,7 @@ void record_credential(struct keeper *keeper, const json_t *view, const char *ev
         AUDIT_TEXT("owner", json_text(view, "owner")),
         AUDIT_TEXT("kind", json_text(view, "kind")),
         AUDIT_SLICE("hosts", buf_slice(&hosts)),
-        AUDIT_TEXT("access", json_is_true(json_object_get(view, "shared")) ? "shared" : "owner"),
+        AUDIT_TEXT("access", accesses[lending_of(view)]),
     };
     recorder_event(keeper->recorder, event, fields, COUNT_OF(fields));
     buf_free(&hosts);
@@ -45,13 +46,12 @@ void record_guard(struct keeper *keeper, const json_t *view, const char *event)
 void announce_credential(struct keeper *keeper, const char *name, const char *owner,
                          const json_t *old, const json_t *new)
 {
-    bool is_shared = json_is_true(json_object_get(old, "shared")) ||
-                     json_is_true(json_object_get(new, "shared"));
+    enum lending widest = lending_of(old) > lending_of(new) ? lending_of(old) : lending_of(new);
     if (new == NULL)
         usage_forget(keeper->usage, name, owner);
     token_endpoints_update(keeper, name, owner, old);
     keeper->sync_credential(keeper, name);
     /* The workers must forget the old token before waiting requests get the new record's. */
-    forget_credential(keeper, name, owner, is_shared);
+    forget_credential(keeper, name, owner, widest);
     renewer_forget(keeper, name, owner);
 }

@@ -14,7 +14,7 @@ struct unconfirmed {
     struct keeper *keeper;
     struct unconfirmed *older;
     char name[CREDENTIAL_NAME_SIZE], owner[OWNER_SIZE];
-    bool is_shared;
+    enum lending lending;
     struct waiters waiters;
 };
 
@@ -30,15 +30,16 @@ static void on_confirmed(void *context, bool confirmed)
     free(notice);
 }
 
-void forget_credential(struct keeper *keeper, const char *name, const char *owner, bool is_shared)
+void forget_credential(struct keeper *keeper, const char *name, const char *owner,
+                       enum lending lending)
 {
-    struct ipc_message message = {.type = IPC_FORGET_CREDENTIAL,
-                                  .forget = {slice_of(owner), slice_of(name), is_shared}};
+    struct slice tenant = lending == LENT_IN_TENANT ? owner_tenant(owner) : SLICE("");
+    struct ipc_message message = {
+        .type = IPC_FORGET_CREDENTIAL,
+        .forget = {slice_of(owner), slice_of(name), lending != LENT_TO_NOBODY, tenant}};
     struct unconfirmed *notice = must_alloc(sizeof *notice);
-    *notice = (struct unconfirmed){.tag = UNCONFIRMED_TAG,
-                                   .keeper = keeper,
-                                   .older = keeper->unconfirmed,
-                                   .is_shared = is_shared};
+    *notice = (struct unconfirmed){
+        .tag = UNCONFIRMED_TAG, .keeper = keeper, .older = keeper->unconfirmed, .lending = lending};
     text_format(notice->name, sizeof notice->name, "%s", name);
     text_format(notice->owner, sizeof notice->owner, "%s", owner);
     keeper->unconfirmed = notice;
@@ -54,7 +55,8 @@ void forget_guards(struct keeper *keeper, const char *owner)
 static bool concerns(const struct unconfirmed *notice, const char *name, const char *owner)
 {
     return strcmp(notice->name, name) == 0 &&
-           (notice->is_shared || strcmp(notice->owner, owner) == 0);
+           (lending_reaches(notice->lending, notice->owner, owner) ||
+            strcmp(notice->owner, owner) == 0);
 }
 
 bool forget_await(struct keeper *keeper, const char *name, const char *owner, forget_done *done,

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "keeper/core/keeper.h"
+#include "vault/credential/lending.h"
 
-/* IS_SHARED says that other owners' sessions may borrow the credential, or could until now. */
-void forget_credential(struct keeper *keeper, const char *name, const char *owner, bool is_shared);
+/* LENDING says which other owners' sessions may borrow the credential, or could until now. */
+void forget_credential(struct keeper *keeper, const char *name, const char *owner,
+                       enum lending lending);
 /* OWNER is "" for a guard with no owner, which applies to every session. */
 void forget_guards(struct keeper *keeper, const char *owner);
 

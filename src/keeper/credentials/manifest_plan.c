@@ -5,6 +5,7 @@
 #include "keeper/credentials/provision.h"
 #include "keeper/credentials/renewer.h"
 #include "vault/credential/guard.h"
+#include "vault/credential/lending.h"
 #include "vault/credential/token.h"
 
 #include <sodium.h>
@@ -96,7 +97,8 @@ static void load_for_entry(struct manifest_plan *plan, const struct entry *entry
     load(plan, SHELF_CREDENTIALS, entry->key.text);
     load(plan, SHELF_GUARDS, entry->key.text);
     load(plan, SHELF_CLIENTS, json_text(entry->request, "client"));
-    load_group(plan, SHELF_CREDENTIALS, GROUP_LENDERS, entry->name);
+    struct credential_key lent = lending_key(lending_of(entry->request), entry->name, entry->owner);
+    load_group(plan, SHELF_CREDENTIALS, GROUP_LENDERS, lent.text);
 }
 
 static const json_t *registration_of(const struct manifest_plan *plan, const json_t *credential)
@@ -215,25 +217,28 @@ static bool plan_shelf(struct manifest_plan *plan, enum shelf shelf, const json_
     return true;
 }
 
-/* LENDERS has the names that are shared, so far. */
+/* LENDERS has the lending_key of each that is shared, so far. */
 static bool check_credential(const struct manifest_plan *plan, const char *key,
                              const json_t *record, json_t *lenders, struct error *error)
 {
     char name[CREDENTIAL_NAME_SIZE];
     const char *client = json_text(record, "client");
     const json_t *registration = registration_of(plan, record);
-    (void)credential_key_split(key, name);
+    const char *owner = credential_key_split(key, name);
+    struct credential_key lent = lending_key(lending_of(record), name, owner);
     if (json_object_get(plan->after[SHELF_GUARDS], key) != NULL)
         return FAIL(error, "a credential and a guard would both be '%s': rename one", name);
     if (registration != json_object_get(plan->before[SHELF_CLIENTS], client) &&
         !registration_suits(registration, record))
         return FAIL(error, "credential '%s' uses client '%s' as it is now: remove it first", name,
                     client);
-    if (!json_is_true(json_object_get(record, "shared")))
+    if (lending_of(record) == LENT_TO_NOBODY)
         return true;
-    if (json_object_get(lenders, name) != NULL)
+    if (!lending_check_owner(record, owner, error))
+        return FAIL(error, "credential '%s': %s", name, error->text);
+    if (json_object_get(lenders, lent.text) != NULL)
         return FAIL(error, "two owners would share a credential '%s': let only one", name);
-    return json_object_set_new_nocheck(lenders, name, json_true()) == 0;
+    return json_object_set_new_nocheck(lenders, lent.text, json_true()) == 0;
 }
 
 static bool check_credentials(const struct manifest_plan *plan, struct error *error)

@@ -1,10 +1,12 @@
 #include "keeper/credentials/renewer.h"
 
 #include "base/deadline.h"
+#include "keeper/core/quota.h"
 #include "keeper/core/waiters.h"
 #include "keeper/credentials/forget.h"
 #include "keeper/credentials/provider.h"
 #include "keeper/credentials/retired_secrets.h"
+#include "keeper/credentials/slots.h"
 #include "keeper/halts/halts.h"
 #include "keeper/replica/renewal_lock.h"
 #include "os/watch.h"
@@ -18,9 +20,6 @@
 #define RENEWAL_TAG 0x6c656173
 /* The cause of a renewal that the operator asked for, and not a request. */
 #define WHY_ORDERED "ordered"
-#define MOST_CHILDREN 32
-/* One provider or owner gets at most so many children, so a slow one leaves room for the rest. */
-#define MOST_CHILDREN_ALIKE (MOST_CHILDREN / 2)
 #define MOST_WAITERS 65536
 #define QUEUE_RETRY_MS 25
 #define SAVE_RETRY_MS SECOND_MS
@@ -43,6 +42,7 @@ struct renewal {
     char name[CREDENTIAL_NAME_SIZE], owner[OWNER_SIZE];
     struct credential_key key;
     char *provider; /* see provider_name in provider.h */
+    struct claim claim;
     enum renewal_state state;
     json_t *record;  /* what is in use; NULL once the credential was replaced or removed */
     json_t *unsaved; /* what takes its place once it is durable */
@@ -61,7 +61,7 @@ struct renewal {
 struct renewer {
     struct table by_key;      /* the renewals, by credential key */
     LIST_HEAD(, renewal) all; /* also those that have ended, and wait for their child */
-    struct renewal *running[MOST_CHILDREN]; /* those that have a child; the rest are NULL */
+    struct slots slots;       /* each renewal that has a child holds one */
     bool paused;
 };
 
@@ -132,8 +132,7 @@ static void put_in_use(struct renewal *renewal, json_t *record)
     char end[CLOCK_TEXT_SIZE] = "";
     json_decref(renewal->record);
     renewal->record = record;
-    forget_credential(renewal->keeper, renewal->name, renewal->owner,
-                      json_is_true(json_object_get(record, "shared")));
+    forget_credential(renewal->keeper, renewal->name, renewal->owner, lending_of(record));
     if (json_get_integer(record, "expires_at") != 0)
         clock_format(json_get_integer(record, "expires_at"), end);
     if (renewal->failure == NULL)
@@ -269,36 +268,11 @@ static void take_token(struct renewal *renewal, const json_t *token)
     advance(renewal, next);
 }
 
-/* Finds RENEWAL's slot, or a free one if RENEWAL is NULL. Returns NULL if there is none. */
-static struct renewal **find_slot(struct renewer *renewer, const struct renewal *renewal)
-{
-    for (size_t i = 0; i < COUNT_OF(renewer->running); i++) {
-        if (renewer->running[i] == renewal)
-            return &renewer->running[i];
-    }
-    return NULL;
-}
-
-static bool has_room(const struct renewal *renewal)
-{
-    struct renewer *renewer = renewal->keeper->renewer;
-    size_t of_provider = 0;
-    size_t of_owner = 0;
-    for (size_t i = 0; i < COUNT_OF(renewer->running); i++) {
-        const struct renewal *other = renewer->running[i];
-        of_provider += other != NULL && strcmp(other->provider, renewal->provider) == 0;
-        of_owner +=
-            other != NULL && renewal->owner[0] != '\0' && strcmp(other->owner, renewal->owner) == 0;
-    }
-    return find_slot(renewer, NULL) != NULL && of_provider < MOST_CHILDREN_ALIKE &&
-           of_owner < MOST_CHILDREN_ALIKE;
-}
-
 static void on_result(void *context, const json_t *token, const struct token_fault *fault)
 {
     struct renewal *renewal = tag_check(context, RENEWAL_TAG);
     renewal->child = NULL;
-    *find_slot(renewal->keeper->renewer, renewal) = NULL;
+    slots_release(&renewal->keeper->renewer->slots, &renewal->claim);
     if (renewal->record == NULL)
         renewal_free(renewal);
     else if (fault != NULL)
@@ -335,7 +309,7 @@ static void launch(struct renewal *renewal)
         waiters_wake(&renewal->waiters, false);
         return;
     }
-    if (!has_room(renewal) || renewer->paused) {
+    if (!slots_have_room(&renewer->slots, &renewal->claim) || renewer->paused) {
         set_state(renewal, RENEWAL_QUEUED, QUEUE_RETRY_MS);
         return;
     }
@@ -350,9 +324,21 @@ static void launch(struct renewal *renewal)
         fail_with(renewal, error.text);
         return;
     }
-    *find_slot(renewer, NULL) = renewal;
+    slots_take(&renewer->slots, &renewal->claim);
     if (kind_of(renewal->record) == KIND_PUSHED)
         record_event(renewal, "credential_webhook", AUDIT_TEXT("detail", ""));
+}
+
+/* Owners that start with the same name and a slash take turns as one, tenant or not. */
+static void make_claim(struct renewal *renewal)
+{
+    struct claim *claim = &renewal->claim;
+    *claim = (struct claim){.provider = renewal->provider, .owner = renewal->owner};
+    if (strchr(renewal->owner, '/') != NULL)
+        text_format(claim->tenant, sizeof claim->tenant, "%.*s",
+                    SLICE_ARG(owner_tenant(renewal->owner)));
+    else
+        tenant_declared_for(renewal->keeper, renewal->owner, claim->tenant);
 }
 
 /* Starts a renewal, unless one is under way. WHY is a constant. */
@@ -361,6 +347,7 @@ static void renewal_renew(struct renewal *renewal, const char *why)
     if (renewal->state != RENEWAL_IDLE || renewal->keeper->is_closing)
         return;
     renewal->why = why;
+    make_claim(renewal);
     launch(renewal);
 }
 

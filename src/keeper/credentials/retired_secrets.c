@@ -98,18 +98,35 @@ static void make_room(json_t *retired, int64_t now)
     }
 }
 
-static struct credential_key key_for(const char *name, const char *owner, const json_t *record)
+static struct credential_key key_for(const char *name, const char *owner, enum lending lending)
 {
     struct credential_key key = credential_key(name, owner);
-    if (json_is_true(json_object_get(record, "shared")))
+    if (lending == LENT_TO_ALL)
         text_format(key.text, sizeof key.text, "%s", name);
+    else if (lending == LENT_IN_TENANT)
+        text_format(key.text, sizeof key.text, "%s/*%.*s", name, SLICE_ARG(owner_tenant(owner)));
     return key;
+}
+
+struct retired_key retired_secrets_key_split(const char *key)
+{
+    struct retired_key parts = {.lending = LENT_TO_NOBODY};
+    parts.owner = credential_key_split(key, parts.name);
+    if (strchr(key, '/') == NULL) {
+        parts.lending = LENT_TO_ALL;
+        parts.owner = "";
+    } else if (parts.owner[0] == '*') {
+        parts.lending = LENT_IN_TENANT;
+        parts.owner = &parts.owner[1];
+    }
+    return parts;
 }
 
 /* Takes RETIRED, or NULL. Owners can have a shared key in common, and then the last change wins. */
 static void set_change(struct write_batch *batch, const char *key, json_t *retired)
 {
-    for (size_t i = 0; strchr(key, '/') == NULL && i < batch->count; i++) {
+    bool is_shared = retired_secrets_key_split(key).lending != LENT_TO_NOBODY;
+    for (size_t i = 0; is_shared && i < batch->count; i++) {
         struct vault_change *change = &batch->changes[i];
         if (change->kind == RECORD_RETIRED_SECRETS && strcmp(change->name, key) == 0) {
             json_decref((json_t *)change->record);
@@ -145,18 +162,17 @@ static json_t *with_record(const struct vault *vault, const char *key, const cha
 static void add_damaged(struct write_batch *batch, const struct vault *vault, const char *name,
                         const char *owner)
 {
-    struct credential_key own = credential_key(name, owner);
-    const char *key = credential_is_lent(vault, name, owner) ? name : own.text;
-    json_t *retired = load(vault, key);
+    struct credential_key key = key_for(name, owner, credential_lending(vault, name, owner));
+    json_t *retired = load(vault, key.text);
     json_put(retired, "owner", json_string(owner));
     json_put(retired, "lost_at", json_integer(clock_wall()));
-    set_change(batch, key, retired);
+    set_change(batch, key.text, retired);
 }
 
 void retired_secrets_add_replaced(struct write_batch *batch, const struct vault *vault,
                                   const char *name, const char *owner, const json_t *record)
 {
-    struct credential_key key = key_for(name, owner, record);
+    struct credential_key key = key_for(name, owner, lending_of(record));
     bool has_sessions = vault_next(vault, RECORD_SESSION, &(struct table_cursor){0}) != NULL;
     if (record != NULL && has_sessions)
         set_change(batch, key.text, with_record(vault, key.text, owner, record, clock_wall()));
@@ -169,7 +185,7 @@ void retired_secrets_add_replaced(struct write_batch *batch, const struct vault 
 void retired_secrets_add_source(struct write_batch *batch, const struct vault *vault,
                                 const char *name, const char *owner, const json_t *record)
 {
-    struct credential_key key = key_for(name, owner, record);
+    struct credential_key key = key_for(name, owner, lending_of(record));
     int64_t ends_at = json_get_integer(record, "expires_at");
     set_change(batch, key.text, with_record(vault, key.text, owner, record, ends_at));
 }
@@ -235,20 +251,25 @@ enum retired_secrets_state retired_secrets_render(const struct vault *vault, con
                                         .context = context};
     if (may_borrow == NULL)
         return RETIRED_SECRETS_NONE;
-    struct credential_key key = credential_key(name, selection.owner);
-    enum retired_secrets_state own = render_record(vault, key.text, &selection);
-    enum retired_secrets_state shared = render_record(vault, name, &selection);
-    return own == RETIRED_SECRETS_NONE || shared == RETIRED_SECRETS_LOST ? shared : own;
+    enum retired_secrets_state state = RETIRED_SECRETS_NONE;
+    for (enum lending lending = 0; lending < LENDING_COUNT; lending++) {
+        struct credential_key key = key_for(name, selection.owner, lending);
+        enum retired_secrets_state found = render_record(vault, key.text, &selection);
+        if (state == RETIRED_SECRETS_NONE || found == RETIRED_SECRETS_LOST)
+            state = found;
+    }
+    return state;
 }
 
 /* Returns the start of the oldest live family that reads the record KEY, or a time after NOW. */
 static int64_t find_start(const struct vault *vault, const char *key, int64_t now)
 {
-    char name[CREDENTIAL_NAME_SIZE];
-    const char *owner = credential_key_split(key, name);
-    bool is_shared = strchr(key, '/') == NULL;
-    struct index_walk walk = {RECORD_SESSION, is_shared ? GROUP_USERS : GROUP_OWNER,
-                              is_shared ? name : owner, .live_at = now - CLOCK_SKEW_MS};
+    static const char *const readers[LENDING_COUNT] = {GROUP_OWNER, GROUP_TENANT, GROUP_USERS};
+    struct retired_key parts = retired_secrets_key_split(key);
+    const char *name = parts.name;
+    struct index_walk walk = {RECORD_SESSION, readers[parts.lending],
+                              parts.lending == LENT_TO_ALL ? name : parts.owner,
+                              .live_at = now - CLOCK_SKEW_MS};
     int64_t start = now + 1;
     for (bool is_read = false; !is_read && index_walk_next(vault, &walk);) {
         json_t *session = NULL;

@@ -1,7 +1,8 @@
 /*
  * The secrets that a credential has had. An origin may still echo them, so the families of sessions
  * that could have sent them go on masking them. They are stored in the commit that replaces them,
- * under NAME/OWNER, or under NAME alone if the credential was shared:
+ * under NAME/OWNER, under NAME alone if the credential was shared with all, or under NAME, a slash,
+ * a star and the tenant if it was shared within that:
  *
  *   {"version": 1, "owner", "hosts", "lost_at"?,
  *    "values": [{"secret", "owner", "ended_at", "expires_at"}, the oldest first]}
@@ -14,8 +15,17 @@
  */
 #pragma once
 
+#include "vault/credential/lending.h"
 #include "vault/credential/render.h"
 #include "vault/vault.h"
+
+/* What a record's name says. */
+struct retired_key {
+    char name[CREDENTIAL_NAME_SIZE];
+    enum lending lending;
+    const char *owner; /* the tenant for LENT_IN_TENANT; it points into the record's name */
+};
+struct retired_key retired_secrets_key_split(const char *key);
 
 /* RECORD's secrets go out of use now. RECORD is NULL if it is missing or damaged. */
 void retired_secrets_add_replaced(struct write_batch *batch, const struct vault *vault,

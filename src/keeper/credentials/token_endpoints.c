@@ -3,7 +3,7 @@
 #include "keeper/core/groups.h"
 #include "keeper/core/workers.h"
 #include "policy/judge/token_endpoints.h"
-#include "vault/credential/credential.h"
+#include "vault/credential/lending.h"
 
 /* A long list of endpoints is split into notices of about this size. */
 #define FULL_NOTICE ((size_t)256 << 10)
@@ -19,12 +19,13 @@ static void send_list(struct keeper *keeper, struct buf *list)
     buf_free(list);
 }
 
-static void add_endpoint(struct buf *list, const char *name, const char *owner, bool is_shared,
-                         const char *url)
+static void add_endpoint(struct buf *list, const char *name, const char *owner,
+                         enum lending lending, const char *url)
 {
+    static const char *const words[LENDING_COUNT] = {"", "tenant", "shared"};
     ipc_list_add(list, slice_of(name));
     ipc_list_add(list, slice_of(owner));
-    ipc_list_add(list, slice_of(is_shared ? "shared" : ""));
+    ipc_list_add(list, slice_of(words[lending]));
     ipc_list_add(list, slice_head(slice_of(url), TOKEN_ENDPOINT_LONGEST_URL));
 }
 
@@ -36,7 +37,7 @@ void token_endpoints_announce(struct keeper *keeper)
         char name[CREDENTIAL_NAME_SIZE];
         const char *owner = credential_key_split(walk.name, name);
         const char *mark = &walk.position[strlen(walk.name) + 1];
-        add_endpoint(&list, name, owner, mark[0] == MARK_SHARED, &mark[1]);
+        add_endpoint(&list, name, owner, (enum lending)(mark[0] - MARK_LENDING), &mark[1]);
         if (buf_len(&list) >= FULL_NOTICE)
             send_list(keeper, &list);
     }
@@ -51,7 +52,7 @@ void token_endpoints_update(struct keeper *keeper, const char *name, const char 
     (void)credential_get(keeper->vault, name, owner, &record);
     const char *url = json_text(record, "token_url");
     if (url != NULL || json_text(old, "token_url") != NULL)
-        add_endpoint(&list, name, owner, json_is_true(json_object_get(record, "shared")), url);
+        add_endpoint(&list, name, owner, lending_of(record), url);
     json_decref(record);
     send_list(keeper, &list);
 }

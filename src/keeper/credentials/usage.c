@@ -3,6 +3,7 @@
 #include "base/deadline.h"
 #include "keeper/credentials/renewer.h"
 #include "keeper/sessions/session.h"
+#include "vault/credential/lending.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,7 @@
 #include "keeper/halts/halts.h"
 
 #include "ipc/halts.h"
+#include "vault/credential/lending.h"
 
 #include <stdlib.h>
 

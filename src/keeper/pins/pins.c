@@ -1,6 +1,7 @@
 #include "keeper/pins/pins.h"
 
 #include "keeper/core/groups.h"
+#include "keeper/core/quota.h"
 #include "keeper/pins/pin_record.h"
 #include "keeper/replica/replica.h"
 #include "keeper/sessions/session.h"
@@ -31,6 +32,7 @@ struct tool_listing {
     json_t *records;  /* by id: those to be stored */
     bool is_measured;
     size_t server_pins, server_bytes, owner_bytes, all_bytes;
+    size_t new_pins, new_bytes;
 };
 
 static size_t listing_size(const struct tool_listing *listing)
@@ -190,10 +192,25 @@ static bool take_room(const struct vault *vault, struct tool_listing *listing, s
                                                                      : ASSURED_BYTES_OF_AN_OWNER);
 }
 
+static bool take_quota(struct keeper *keeper, struct tool_listing *listing, size_t size)
+{
+    char tenant[OWNER_SIZE];
+    struct error error;
+    tenant_declared_for(keeper, listing->owner, tenant);
+    listing->new_bytes += size;
+    if (tenant_quota_check(keeper, tenant, QUOTA_PINS, ++listing->new_pins, listing->new_bytes,
+                           &error))
+        return true;
+    keeper_complain(keeper, "new tools of %s stay hidden, since %s", listing->server, error.text);
+    return false;
+}
+
 /* Returns NULL if there is no room for another pin. */
 static json_t *make_pin(struct keeper *keeper, struct tool_listing *listing, struct slice tool,
                         struct slice definition)
 {
+    if (!take_quota(keeper, listing, definition.len))
+        return NULL;
     if (!take_room(keeper->vault, listing, definition.len)) {
         keeper_complain(keeper,
                         "there is no room to pin more tools of %s, so they stay hidden: make some "

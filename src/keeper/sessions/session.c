@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/encode.h"
 #include "vault/credential/credential.h"
+#include "vault/credential/lending.h"
 
 #include <sodium.h>
 

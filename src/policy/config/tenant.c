@@ -11,13 +11,12 @@
 static const struct setting quota_settings[QUOTA_COUNT] = {
     QUOTA(QUOTA_CREDENTIALS, "credentials", read_count, "10000"),
     QUOTA(QUOTA_GUARDS, "guards", read_count, "10000"),
-    QUOTA(QUOTA_CLIENTS, "clients", read_count, "100"),
     QUOTA(QUOTA_SESSIONS, "sessions", read_count, "10000"),
     QUOTA(QUOTA_ENDED_SESSIONS, "ended_sessions", read_count, "100000"),
     QUOTA(QUOTA_PROFILES, "profiles", read_count, "100"),
     QUOTA(QUOTA_APPROVALS, "approvals", read_count, "1000"),
     QUOTA(QUOTA_PINS, "pins", read_count, "100000"),
-    QUOTA(QUOTA_HALTS, "halts", read_count, "1000"),
+    QUOTA(QUOTA_HALTS, "halts", read_count, "100"),
     QUOTA(QUOTA_BYTES, "bytes", read_size, "256MiB"),
 };
 const struct schema quota_schema = SCHEMA("'quota'", quota_settings);
@@ -62,6 +61,11 @@ void tenants_free(struct tenants *tenants)
 const char *quota_name(enum quota quota)
 {
     return quota_settings[quota].key;
+}
+
+struct slice tenant_of(struct slice owner)
+{
+    return slice_cut(&owner, '/');
 }
 
 const struct tenant *config_tenant(const struct config *config, struct slice name)

@@ -8,7 +8,6 @@
 enum quota {
     QUOTA_CREDENTIALS,
     QUOTA_GUARDS,
-    QUOTA_CLIENTS,
     QUOTA_SESSIONS, /* those that are live */
     QUOTA_ENDED_SESSIONS,
     QUOTA_PROFILES,
@@ -36,6 +35,9 @@ void tenants_free(struct tenants *tenants);
 
 /* The quota's key in the policy file. */
 const char *quota_name(enum quota quota);
+
+/* The text before OWNER's first slash. If that is empty, the owner is in no tenant. */
+struct slice tenant_of(struct slice owner);
 
 struct config;
 /* The tenant's own settings, or else those for all others, or else the defaults. Never NULL. */

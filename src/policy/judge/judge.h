@@ -145,6 +145,7 @@ bool verdict_passes_field(const struct verdict *verdict, struct slice name);
 bool verdict_passes_trailer(const struct verdict *verdict, struct slice name);
 
 enum budget_kind {
+    BUDGET_OF_TENANT,
     BUDGET_OF_OWNER,
     BUDGET_OF_SESSION,
     BUDGET_OF_RULE
@@ -154,10 +155,10 @@ struct budget_use {
     enum budget_kind kind;
     size_t ancestor;             /* whose: 0 is the session's own, 1 its parent's, and so on */
     size_t rule_number;          /* of BUDGET_OF_RULE: its index in its profile */
-    const struct budget *limits; /* an owner's belong to the config */
+    const struct budget *limits; /* a tenant's and an owner's belong to the config */
 };
 
-#define VERDICT_MOST_BUDGETS (1 + 3 * SCOPE_LONGEST_LINEAGE)
+#define VERDICT_MOST_BUDGETS (2 + 3 * SCOPE_LONGEST_LINEAGE)
 
 /* The budgets that an allowed request is charged to; returns how many. OWNER may be empty. */
 size_t verdict_budgets(const struct verdict *verdict, const struct config *config,

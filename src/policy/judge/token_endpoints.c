@@ -3,6 +3,7 @@
 #include "base/encode.h"
 #include "http/path.h"
 #include "policy/config/profile.h"
+#include "policy/config/tenant.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -13,12 +14,12 @@ struct token_endpoint {
     LIST_ENTRY(token_endpoint) link;
     struct place *place;
     uint16_t port;
-    bool plain, is_shared, is_lent, is_cut;
+    bool plain, is_shared, is_in_tenant, is_lent, is_cut;
     char *url, *credential;
     char *path; /* decoded, without a trailing slash */
 };
 
-/* The endpoints on one host: one owner's, or those that may concern any owner. Never empty. */
+/* The endpoints on one host: one owner's, one tenant's, or those for any owner. Never empty. */
 struct place {
     LIST_HEAD(, token_endpoint) token_endpoints;
     char *key;
@@ -28,6 +29,13 @@ struct place {
 static struct slice key_of(char key[KEY_SIZE], struct slice name, struct slice owner)
 {
     text_format(key, KEY_SIZE, "%.*s %.*s", SLICE_ARG(name), SLICE_ARG(owner));
+    return slice_of(key);
+}
+
+/* This stands in an owner's place. No owner's name has a star. */
+static struct slice tenant_key(char key[KEY_SIZE], struct slice owner)
+{
+    text_format(key, KEY_SIZE, "*%.*s", SLICE_ARG(tenant_of(owner)));
     return slice_of(key);
 }
 
@@ -97,13 +105,16 @@ static struct token_endpoint *endpoint_add(struct token_endpoints *token_endpoin
     percent_decode(&path, slice_cut(&target, '?'));
     /* Cutting the URL short may have left half an escape at its end. */
     size_t doubtful = is_cut ? size_min(strlen("%4"), buf_len(&path)) : 0;
+    char tenant[KEY_SIZE];
+    struct slice borrowers = source->is_in_tenant ? tenant_key(tenant, source->owner) : SLICE("");
     struct token_endpoint *entry = must_alloc(sizeof *entry);
     *entry = (struct token_endpoint){
         .place =
-            place_for(token_endpoints, &at.host, source->is_shared ? SLICE("") : source->owner),
+            place_for(token_endpoints, &at.host, source->is_shared ? borrowers : source->owner),
         .port = at.port,
         .plain = plain,
         .is_shared = source->is_shared,
+        .is_in_tenant = source->is_in_tenant,
         .is_lent = source->is_shared && source->owner.len > 0,
         .is_cut = is_cut,
         .url = copy_of(source->url),
@@ -122,7 +133,8 @@ bool token_endpoints_set(struct token_endpoints *token_endpoints,
     char text[KEY_SIZE];
     struct slice key = key_of(text, source->credential, source->owner);
     struct token_endpoint *old = table_get(&token_endpoints->by_credential, key);
-    if (old != NULL && slice_is(source->url, old->url) && old->is_shared == source->is_shared)
+    if (old != NULL && slice_is(source->url, old->url) && old->is_shared == source->is_shared &&
+        old->is_in_tenant == source->is_in_tenant)
         return false;
     bool had_one = old != NULL;
     if (had_one)
@@ -166,7 +178,7 @@ static bool concerns(const struct token_endpoint *entry, struct token_endpoint_v
 struct walk {
     struct token_endpoint_view view;
     const struct endpoint *to;
-    const struct token_endpoint *own, *common;
+    const struct token_endpoint *next[3]; /* for any owner, of the owner, and of its tenant */
 };
 
 static const struct token_endpoint *first_in(const struct token_endpoints *token_endpoints,
@@ -182,19 +194,24 @@ static const struct token_endpoint *first_in(const struct token_endpoints *token
 
 static struct walk walk_start(struct token_endpoint_view view, const struct endpoint *to)
 {
-    return (struct walk){view, to,
-                         view.owner.len > 0 ? first_in(view.token_endpoints, to, view.owner) : NULL,
-                         first_in(view.token_endpoints, to, SLICE(""))};
+    char tenant[KEY_SIZE];
+    struct walk walk = {view, to, {first_in(view.token_endpoints, to, SLICE(""))}};
+    if (view.owner.len > 0 && view.token_endpoints != NULL &&
+        view.token_endpoints->by_place.count > 0) {
+        walk.next[1] = first_in(view.token_endpoints, to, view.owner);
+        walk.next[2] = first_in(view.token_endpoints, to, tenant_key(tenant, view.owner));
+    }
+    return walk;
 }
 
 static const struct token_endpoint *walk_next(struct walk *walk)
 {
-    while (walk->own != NULL || walk->common != NULL) {
-        const struct token_endpoint **next = walk->own != NULL ? &walk->own : &walk->common;
-        const struct token_endpoint *entry = *next;
-        *next = LIST_NEXT(entry, link);
-        if (is_reachable(entry, walk->to) && concerns(entry, walk->view))
-            return entry;
+    for (size_t i = 0; i < COUNT_OF(walk->next); i++) {
+        for (const struct token_endpoint *entry; (entry = walk->next[i]) != NULL;) {
+            walk->next[i] = LIST_NEXT(entry, link);
+            if (is_reachable(entry, walk->to) && concerns(entry, walk->view))
+                return entry;
+        }
     }
     return NULL;
 }

@@ -17,7 +17,8 @@ struct token_endpoints {
 struct token_endpoint_source {
     struct slice credential, owner;
     bool is_shared;
-    struct slice url; /* anything but an http or https URL means that it has no endpoint */
+    struct slice url;  /* anything but an http or https URL means that it has no endpoint */
+    bool is_in_tenant; /* it is shared only within its owner's tenant */
 };
 
 /* Replaces the credential's endpoint. Returns whether that changed anything. */
@@ -27,7 +28,7 @@ void token_endpoints_free(struct token_endpoints *token_endpoints);
 
 /*
  * The endpoints that are closed to one session: those of its owner's credentials, of those with no
- * owner, and of the shared ones that its profile names.
+ * owner, and of those that are shared with it and that its profile names.
  */
 struct token_endpoint_view {
     const struct token_endpoints *token_endpoints; /* may be NULL */

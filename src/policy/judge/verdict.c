@@ -94,6 +94,10 @@ size_t verdict_budgets(const struct verdict *verdict, const struct config *confi
                        struct budget_use uses[VERDICT_MOST_BUDGETS])
 {
     size_t count = 0;
+    struct slice tenant = tenant_of(owner);
+    const struct budget *joint = tenant.len > 0 ? config_tenant(config, tenant)->budget : NULL;
+    if (joint != NULL && verdict->rule_count > 0)
+        uses[count++] = (struct budget_use){BUDGET_OF_TENANT, 0, 0, joint};
     const struct budget *limits = config_owner_budget(config, owner);
     if (limits != NULL && verdict->rule_count > 0)
         uses[count++] = (struct budget_use){BUDGET_OF_OWNER, 0, 0, limits};

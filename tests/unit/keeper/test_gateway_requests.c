@@ -6,6 +6,7 @@
 #include "keeper/sessions/session.h"
 #include "keeper/sweep.h"
 #include "vault/credential/credential.h"
+#include "vault/credential/lending.h"
 
 #include <event2/event.h>
 #include <setjmp.h>

@@ -183,7 +183,7 @@ function showRequests() {
 // Sessions
 
 function budgetBars(budget) {
-  const whose = { owner: 'owner\'s ', rule: `${plain(budget.rule)} ` }[budget.level] ?? '';
+  const whose = { tenant: 'tenant\'s ', owner: 'owner\'s ', rule: `${plain(budget.rule)} ` }[budget.level] ?? '';
   const bars = Object.entries(budget.limits ?? {}).map(([measure, limit]) => {
     const used = budget.used[measure];
     const format = measure === 'requests' ? number : size;

@@ -63,7 +63,8 @@ static void route_approval_list(struct call *call)
     if (!listing_end(&listing))
         return;
     if (call->watch)
-        approval_watchers_note(keeper, call->session, call->owner, call_tenant(call), on_watch_noted, call);
+        approval_watchers_note(keeper, call->session, call->owner, call_tenant(call),
+                               on_watch_noted, call);
     else
         call_finish(call);
 }
@@ -269,12 +270,13 @@ static void route_approval_deny(struct call *call)
 const struct route approval_routes[] = {
     {"GET", "/v1/approvals", TAKES_OWNER | TAKES_ALL | TAKES_WATCH | TAKES_PAGE | FOR_APPROVALS,
      .handle = route_approval_list, .tenancy = TENANCY_LISTING},
-    {"GET", "/v1/approvals/", FOR_APPROVALS, .handle = route_approval_show, .tenancy = TENANCY_APPROVAL},
+    {"GET", "/v1/approvals/", FOR_APPROVALS, .handle = route_approval_show,
+     .tenancy = TENANCY_APPROVAL},
     {"POST", "/v1/approvals/*/approve", MAY_TAKE_BODY | RECORDS | NEEDS_WRITE_LOCK | FOR_APPROVALS,
-     .handle = route_approval_approve, .tenancy = TENANCY_APPROVAL, .state_size = sizeof(struct decision),
-     .free_state = decision_free},
+     .handle = route_approval_approve, .tenancy = TENANCY_APPROVAL,
+     .state_size = sizeof(struct decision), .free_state = decision_free},
     {"POST", "/v1/approvals/*/deny", MAY_TAKE_BODY | RECORDS | NEEDS_WRITE_LOCK | FOR_APPROVALS,
-     .handle = route_approval_deny, .tenancy = TENANCY_APPROVAL, .state_size = sizeof(struct decision),
-     .free_state = decision_free},
+     .handle = route_approval_deny, .tenancy = TENANCY_APPROVAL,
+     .state_size = sizeof(struct decision), .free_state = decision_free},
     {0},
 };

@@ -178,7 +178,8 @@ static void route_authority_cancel(struct call *call)
 
 const struct route authority_routes[] = {
     {"GET", "/v1/ca", 0, .handle = route_authority_show},
-    {"GET", "/v1/ca/pem", FOR_SESSIONS, .handle = route_authority_export, .tenancy = TENANCY_PUBLIC},
+    {"GET", "/v1/ca/pem", FOR_SESSIONS, .handle = route_authority_export,
+     .tenancy = TENANCY_PUBLIC},
     {"PUT", "/v1/ca/next", TAKES_BODY | RECORDS | NEEDS_WRITE_LOCK,
      .handle = route_authority_rotate},
     {"DELETE", "/v1/ca/next", RECORDS | NEEDS_WRITE_LOCK, .handle = route_authority_cancel},

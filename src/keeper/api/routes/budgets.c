@@ -21,15 +21,13 @@ static json_t *name_rule(const struct vault *vault, const struct account_name *n
 static json_t *describe_account(const struct keeper *keeper, const char *key,
                                 const struct account_name *name)
 {
-    static const char *const levels[] = {
-        [ACCOUNT_OF_OWNER] = "owner", [ACCOUNT_OF_SESSION] = "profile", [ACCOUNT_OF_RULE] = "rule"};
+    const struct account_level_info *level = &account_levels[name->level];
     json_t *record = NULL;
     json_t *view = json_object();
     bool is_found = ledger_get(keeper->ledger, key, &record) == RECORD_FOUND;
-    json_put(view, "level", json_string(levels[name->level]));
+    json_put(view, "level", json_string(level->word));
     json_put(view, "session",
-             name->level != ACCOUNT_OF_OWNER ? json_stringn(name->holder.ptr, name->holder.len)
-                                             : json_null());
+             level->is_of_session ? json_stringn(name->holder.ptr, name->holder.len) : json_null());
     json_put(view, "rule",
              name->level == ACCOUNT_OF_RULE ? name_rule(keeper->vault, name) : json_null());
     json_put(view, "state", json_string(is_found ? "ok" : "damaged"));
@@ -52,10 +50,11 @@ json_t *describe_budgets(const struct keeper *keeper, const char *session)
 {
     json_t *views = json_array();
     struct payer payer;
-    char key[ACCOUNT_KEY_SIZE];
     (void)payer_load(keeper->vault, slice_of(session), &payer);
-    text_format(key, sizeof key, OWNER_ACCOUNT_PREFIX "%s", payer.owner);
-    add_account(views, keeper, &payer, key);
+    struct account_key tenant = account_key(ACCOUNT_OF_TENANT, owner_tenant(payer.owner));
+    struct account_key owner = account_key(ACCOUNT_OF_OWNER, slice_of(payer.owner));
+    add_account(views, keeper, &payer, tenant.text);
+    add_account(views, keeper, &payer, owner.text);
     for (size_t i = 0; i < payer.member_count; i++) {
         struct index_walk walk = {RECORD_ACCOUNT, GROUP_SESSION, .detail = payer.members[i].id};
         while (index_walk_next(keeper->vault, &walk))
@@ -70,20 +69,42 @@ static void record_reset(struct call *call)
     recorder_event(call->keeper->recorder, "budget_reset", &AUDIT_TEXT("owner", call->owner), 1);
 }
 
+static void record_tenant_reset(struct call *call)
+{
+    recorder_event(call->keeper->recorder, "budget_reset", &AUDIT_TEXT("tenant", call->item), 1);
+}
+
+static void reset(struct call *call, enum account_level level, const char *holder,
+                  call_step *record)
+{
+    struct account_key key = account_key(level, slice_of(holder));
+    call_set_reply(call, 200, json_object());
+    json_put(call->reply, account_levels[level].word, json_label(holder));
+    json_put(call->reply, "was_used",
+             json_boolean(vault_has(call->keeper->vault, RECORD_ACCOUNT, slice_of(key.text))));
+    if (call_begin_change(call, record, NULL))
+        ledger_reset(call->keeper->ledger, key.text, call_on_committed, call);
+}
+
 static void route_budget_reset(struct call *call)
 {
-    char key[ACCOUNT_KEY_SIZE];
-    text_format(key, sizeof key, OWNER_ACCOUNT_PREFIX "%s", call->owner);
-    call_set_reply(call, 200, json_object());
-    json_put(call->reply, "owner", json_label(call->owner));
-    json_put(call->reply, "was_used",
-             json_boolean(vault_has(call->keeper->vault, RECORD_ACCOUNT, slice_of(key))));
-    if (call_begin_change(call, record_reset, NULL))
-        ledger_reset(call->keeper->ledger, key, call_on_committed, call);
+    reset(call, ACCOUNT_OF_OWNER, call->owner, record_reset);
+}
+
+static void route_tenant_budget_reset(struct call *call)
+{
+    struct error error;
+    if (control_token_check_tenant(call->item, &error))
+        reset(call, ACCOUNT_OF_TENANT, call->item, record_tenant_reset);
+    else
+        call_refuse(call, 400, "bad_request", error.text);
 }
 
 const struct route budget_routes[] = {
     {"DELETE", "/v1/budget", TAKES_OWNER | RECORDS | NEEDS_WRITE_LOCK | FOR_PROVISIONING,
      .handle = route_budget_reset, .tenancy = TENANCY_OWNER},
+    /* A tenant's token may not reset the budget that binds it, so this has no tenancy. */
+    {"DELETE", "/v1/tenants/*/budget", RECORDS | NEEDS_WRITE_LOCK | FOR_PROVISIONING,
+     .handle = route_tenant_budget_reset},
     {0},
 };

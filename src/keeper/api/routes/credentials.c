@@ -149,6 +149,9 @@ static json_t *make_record(struct call *call, struct error *error)
     const char *client = json_text(call->body, "client");
     if (client != NULL && tenancy_shows_record(call, RECORD_CLIENT, client))
         (void)vault_get(call->keeper->vault, RECORD_CLIENT, slice_of(client), &registration);
+    /* A tenant's token lends only within its tenant. */
+    if (call_has_tenant(call) && lending_of(call->body) == LENT_TO_ALL)
+        json_put(call->body, "tenant", json_string(call_tenant(call)));
     json_t *record = provision_credential(call->body, registration, call_secret_size(call), error);
     json_decref(registration);
     return record;
@@ -158,8 +161,9 @@ static json_t *make_record(struct call *call, struct error *error)
 static bool check_sole_lender(const struct call *call, const json_t *record, struct error *error)
 {
     char lender[OWNER_SIZE];
-    if (!json_is_true(json_object_get(record, "shared")) ||
-        !credential_lender(call->keeper->vault, call->item, lender) ||
+    if (lending_of(record) == LENT_TO_NOBODY ||
+        !credential_lender(call->keeper->vault, lending_of(record), call->item, call->owner,
+                           lender) ||
         strcmp(lender, call->owner) == 0)
         return true;
     return FAIL(error,
@@ -224,7 +228,7 @@ static void route_credential_put(struct call *call)
 {
     struct error error;
     json_t *record = make_record(call, &error);
-    if (record == NULL)
+    if (record == NULL || !lending_check_owner(record, call->owner, &error))
         call_refuse(call, 400, "bad_request", error.text);
     else if (guard_exists(call->keeper->vault, call->item, call->owner))
         call_refuse(call, 409, "name_taken",
@@ -471,10 +475,12 @@ const struct route credential_routes[] = {
      .handle = route_credential_list, .tenancy = TENANCY_LISTING},
     {"PUT", "/v1/credentials/",
      TAKES_BODY | TAKES_OWNER | RECORDS | NEEDS_WRITE_LOCK | FOR_PROVISIONING,
-     .handle = route_credential_put, .tenancy = TENANCY_OWNER, .remote_may = may_put_credential, WITH_CREDENTIAL_STATE},
+     .handle = route_credential_put, .tenancy = TENANCY_OWNER, .remote_may = may_put_credential,
+     WITH_CREDENTIAL_STATE},
     {"DELETE", "/v1/credentials/",
      TAKES_OWNER | TAKES_REVOKE | RECORDS | NEEDS_WRITE_LOCK | FOR_PROVISIONING,
-     .handle = route_credential_remove, .tenancy = TENANCY_OWNER, .remote_may = may_remove_credential, WITH_CREDENTIAL_STATE},
+     .handle = route_credential_remove, .tenancy = TENANCY_OWNER,
+     .remote_may = may_remove_credential, WITH_CREDENTIAL_STATE},
     {"POST", "/v1/refresh/", TAKES_OWNER | RECORDS | FOR_PROVISIONING,
      .handle = route_credential_refresh, .tenancy = TENANCY_OWNER, .remote_may = may_refresh},
     {0},

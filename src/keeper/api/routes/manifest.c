@@ -74,11 +74,13 @@ static void add_dependents(struct manifest_commit *commit, const char *key, cons
     const char *owner = credential_key_split(key, name);
     const json_t *old = call_keep_replaced(commit->call, name, owner);
     retired_secrets_add_replaced(&commit->batch, keeper->vault, name, owner, old);
-    if (json_is_true(json_object_get(record, "shared")))
-        json_put(commit->lenders, name, json_pack("{ss}", "owner", owner));
-    else if (credential_is_lent(keeper->vault, name, owner) &&
-             json_object_get(commit->lenders, name) == NULL)
-        json_put(commit->lenders, name, json_null());
+    enum lending before = credential_lending(keeper->vault, name, owner);
+    struct credential_key was = lending_key(before, name, owner);
+    struct credential_key is = lending_key(lending_of(record), name, owner);
+    if (before != LENT_TO_NOBODY && json_object_get(commit->lenders, was.text) == NULL)
+        json_put(commit->lenders, was.text, json_null());
+    if (lending_of(record) != LENT_TO_NOBODY)
+        json_put(commit->lenders, is.text, json_pack("{ss}", "owner", owner));
     if (record == NULL)
         write_batch_add(&commit->batch, RECORD_USAGE, key, NULL);
 }

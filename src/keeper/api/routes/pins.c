@@ -92,7 +92,8 @@ static void route_pin_forget(struct call *call)
 }
 
 const struct route pin_routes[] = {
-    {"GET", "/v1/mcp/pins", TAKES_PAGE | FOR_APPROVALS, .handle = route_pin_list, .tenancy = TENANCY_LISTING},
+    {"GET", "/v1/mcp/pins", TAKES_PAGE | FOR_APPROVALS, .handle = route_pin_list,
+     .tenancy = TENANCY_LISTING},
     {"GET", "/v1/mcp/pins/", FOR_APPROVALS, .handle = route_pin_show, .tenancy = TENANCY_PIN},
     {"DELETE", "/v1/mcp/pins/", RECORDS | NEEDS_WRITE_LOCK | FOR_APPROVALS,
      .handle = route_pin_forget, .tenancy = TENANCY_PIN},

@@ -171,6 +171,9 @@ static void make_session(struct call *call, struct session_request *request)
     text_format(call->item, sizeof call->item, "%s", secret.id);
     if (family == NULL) {
         call_refuse(call, 400, "bad_request", error.text);
+    } else if (!call_check_quota(call, &(struct vault_change){RECORD_SESSION, secret.id, session},
+                                 1)) {
+        /* The call has been refused. */
     } else if (request->listens && !open_listener(call, request, session, &error)) {
         call_refuse(call, 409, "cannot_listen", error.text);
     } else {
@@ -251,8 +254,8 @@ static void route_session_create(struct call *call)
     struct error error;
     /* A revoked token's name may be given to another tenant's. No name has a colon. */
     char caller[OWNER_SIZE + CREDENTIAL_NAME_SIZE];
-    text_format(caller, sizeof caller, "%s%s%s", call_tenant(call), call_has_tenant(call) ? ":" : "",
-                call->control_token.name);
+    text_format(caller, sizeof caller, "%s%s%s", call_tenant(call),
+                call_has_tenant(call) ? ":" : "", call->control_token.name);
     if (keeper_config(call->keeper, &error) == NULL)
         call_refuse(call, 503, "not_ready", error.text);
     else if (!idempotency_read(&request.idempotency, call->body, caller, &error))
@@ -435,10 +438,12 @@ static bool may_create_session(const struct call *call, struct error *error)
 const struct route session_routes[] = {
     {"POST", "/v1/sessions",
      TAKES_BODY | RECORDS | NEEDS_WRITE_LOCK | NEEDS_POLICY | TAKES_KEY | FOR_SESSIONS,
-     .handle = route_session_create, .tenancy = TENANCY_NEW_SESSION, .remote_may = may_create_session},
+     .handle = route_session_create, .tenancy = TENANCY_NEW_SESSION,
+     .remote_may = may_create_session},
     {"GET", "/v1/sessions", TAKES_OWNER | TAKES_ALL | TAKES_PAGE | FOR_SESSIONS,
      .handle = route_session_list, .tenancy = TENANCY_LISTING},
-    {"GET", "/v1/sessions/", FOR_SESSIONS, .handle = route_session_show, .tenancy = TENANCY_SESSION},
+    {"GET", "/v1/sessions/", FOR_SESSIONS, .handle = route_session_show,
+     .tenancy = TENANCY_SESSION},
     {"DELETE", "/v1/sessions/", RECORDS | NEEDS_WRITE_LOCK | FOR_SESSIONS,
      .handle = route_session_revoke, .tenancy = TENANCY_SESSION},
     {"POST", "/v1/sessions/*/renew", MAY_TAKE_BODY | RECORDS | NEEDS_WRITE_LOCK | FOR_SESSIONS,
