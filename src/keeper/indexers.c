@@ -197,12 +197,6 @@ static void file_token(const struct filing *filing)
     quota_file(filing, json_text(filing->record, "tenant"), FOREVER);
 }
 
-/* A halt's name starts with its owner's or its tenant's. */
-static void file_halt(const struct filing *filing)
-{
-    quota_file(filing, filing->name, FOREVER);
-}
-
 static void file_retired_secrets(const struct filing *filing)
 {
     file_by_name(filing);
@@ -218,7 +212,6 @@ const struct indexer indexers[RECORD_KIND_COUNT] = {
     [RECORD_ACCOUNT] = {file_account, .needs_only_names = true},
     [RECORD_CLIENT] = {file_client},
     [RECORD_TOKEN] = {file_token},
-    [RECORD_HALT] = {file_halt, .needs_only_names = true},
     [RECORD_PROFILE] = {file_by_name, .needs_only_names = true},
     [RECORD_FAMILY] = {file_by_name, .needs_only_names = true},
     [RECORD_IDEMPOTENCY] = {file_by_name, .needs_only_names = true},

@@ -347,9 +347,10 @@ static void on_revoked(void *context, const json_t *token, const struct token_fa
         AUDIT_TEXT("detail", fault == NULL ? "" : fault->error.text),
         AUDIT_TEXT("actor", call->control_token.name),
         AUDIT_TEXT("actor_address", call->control_token.address),
+        AUDIT_TEXT("actor_tenant", call_tenant(call)),
     };
-    recorder_event(call->keeper->recorder, "credential_revoke", fields,
-                   COUNT_OF(fields) - (control_token_is_remote(&call->control_token) ? 0 : 2));
+    size_t unknown = control_token_is_remote(&call->control_token) ? !call_has_tenant(call) : 3;
+    recorder_event(call->keeper->recorder, "credential_revoke", fields, COUNT_OF(fields) - unknown);
     if (fault != NULL)
         refuse_revocation(call, fault->error.text);
     else
