@@ -4,6 +4,7 @@
 #include "base/encode.h"
 #include "keeper/sessions/stored_profiles.h"
 #include "vault/credential/credential.h"
+#include "vault/credential/lending.h"
 
 #include <sodium.h>
 

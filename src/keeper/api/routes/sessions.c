@@ -171,6 +171,9 @@ static void make_session(struct call *call, struct session_request *request)
     text_format(call->item, sizeof call->item, "%s", secret.id);
     if (family == NULL) {
         call_refuse(call, 400, "bad_request", error.text);
+    } else if (!call_check_quota(call, &(struct vault_change){RECORD_SESSION, secret.id, session},
+                                 1)) {
+        /* The call has been refused. */
     } else if (request->listens && !open_listener(call, request, session, &error)) {
         call_refuse(call, 409, "cannot_listen", error.text);
     } else {
