@@ -587,12 +587,14 @@ paths:
           description: It is new.
           content: {application/json: {schema: {$ref: "#/components/schemas/StoredProfile"}}}
         "409":
-          description: The name would mean two profiles for some owner.
+          description: >-
+            The name would mean two profiles for some owner (name_taken), or the tenant has no room
+            (quota_exceeded).
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/Error"
-                properties: {error: {enum: [name_taken]}}
+                properties: {error: {enum: [name_taken, quota_exceeded]}}
         default: {$ref: "#/components/responses/Failure"}
     delete:
       operationId: removeProfile

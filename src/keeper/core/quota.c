@@ -18,6 +18,7 @@ static const struct counted {
     {RECORD_SESSION, QUOTA_SESSIONS, "live sessions", .remedy = "revoke some"},
     {RECORD_SESSION, QUOTA_ENDED_SESSIONS, "ended sessions", "wait, as each is kept for a day",
      .has_ended = true},
+    {RECORD_STORED_PROFILE, QUOTA_PROFILES, "stored profiles", .remedy = "remove some"},
     {RECORD_APPROVAL, QUOTA_APPROVALS, "pending approvals", .remedy = "decide some"},
     {RECORD_PIN, QUOTA_PINS, "pins", .remedy = "forget some"},
     {RECORD_HALT, QUOTA_HALTS, "halts", .remedy = "lift some"},

@@ -4,6 +4,7 @@
 #include "policy/config/login_profile.h"
 #include "vault/credential/credential.h"
 #include "vault/credential/kind.h"
+#include "vault/credential/lending.h"
 
 #define VERSION 1
 

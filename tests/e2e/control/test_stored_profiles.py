@@ -61,6 +61,7 @@ def test_each_is_checked_alone_and_belongs_to_its_tenant(proxy, authority):
     made = beta.call("POST", "/v1/sessions", {"profile": "own"}).json()
     assert made["profile_digest"] == stored["digest"]
     assert [each["tenant"] for each in beta.call("GET", "/v1/profiles").json()] == ["beta"]
+    assert refusal(beta.call("PUT", "/v1/profiles/more", {"rules": []})) == (409, "quota_exceeded")
     assert proxy.audit("profile_put", tenant="beta")[0]["actor"] == "beta"
 
     rule = "rules:\n  - host: a.test\n"

@@ -49,6 +49,12 @@ CASES = {
     "POST /v1/mcp/pins/{id}/accept": lambda it: [f"/v1/mcp/pins/{it.pins[0]}/accept"],
     "POST /v1/mcp/pins/{id}/reject": lambda it: [f"/v1/mcp/pins/{it.pins[1]}/reject"],
     "DELETE /v1/mcp/pins/{id}": lambda it: [f"/v1/mcp/pins/{it.pins[0]}"],
+    "GET /v1/profiles": lambda it: ["/v1/profiles", f"/v1/profiles?tenant={tenant_name(it)}"],
+    "GET /v1/profiles/{name}": lambda it: [f"/v1/profiles/{it.client}",
+                                           f"/v1/profiles/{it.client}?tenant={tenant_name(it)}"],
+    "PUT /v1/profiles/{name}": lambda it: [
+        (f"/v1/profiles/{it.client}?tenant={tenant_name(it)}", {"rules": []})],
+    "DELETE /v1/profiles/{name}": lambda it: [f"/v1/profiles/{it.client}"],
     "GET /v1/halts": lambda it: ["/v1/halts"],
     "POST /v1/halt": lambda it: [("/v1/halt", {"owner": it.owner})],
     "POST /v1/resume": lambda it: [("/v1/resume", {"owner": it.owner}),
@@ -61,7 +67,7 @@ CASES = {
 }
 LISTINGS = ["/v1/credentials?local=false", "/v1/credentials?local=true", "/v1/sessions?all=true",
             "/v1/sessions?all=false", "/v1/approvals?all=true", "/v1/approvals?all=false",
-            "/v1/mcp/pins?", "/v1/clients?", "/v1/halts?"]
+            "/v1/mcp/pins?", "/v1/clients?", "/v1/halts?", "/v1/profiles?"]
 NOTHING = types.SimpleNamespace(owner="nobody/x", session=types.SimpleNamespace(id="s-" + "0" * 16),
                                 approval="a-" + "0" * 16, pins=["0" * 28] * 2, client="none")
 
@@ -70,6 +76,10 @@ def tenant_of(proxy, authority, tenant, name=None):
     made = proxy.control("POST", f"/v1/tokens/{name or tenant}",
                          {"scopes": SCOPES, "tenant": tenant})
     return Orchestrator(proxy, authority, made.json()["token"])
+
+
+def tenant_name(it):
+    return it.owner.partition("/")[0]
 
 
 def must(reply):
@@ -89,6 +99,7 @@ def populate(proxy, caller, owner, client, api, provider):
     must(caller.call("PUT", f"/v1/credentials/renewed{query}",
                      {"kind": "client-credentials", "hosts": ["api.test"], **registration}))
     must(caller.call("PUT", f"/v1/guards/guard{query}", {"value": make_secret()}))
+    must(caller.call("PUT", f"/v1/profiles/{client}", {"rules": []}))
     session = caller.session(owner=owner, idempotency_key="same")
     caller.session(parent=session.id)
     server = McpServer(api)
