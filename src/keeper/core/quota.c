@@ -7,6 +7,7 @@
 /* Sealing adds less than this to a record. */
 #define SEALING_SIZE 64
 
+/* A halt may hold without being stored, so its route counts those itself. */
 static const struct counted {
     enum record_kind kind;
     enum quota quota; /* QUOTA_BYTES if only their size counts */
@@ -20,7 +21,6 @@ static const struct counted {
      .has_ended = true},
     {RECORD_APPROVAL, QUOTA_APPROVALS, "pending approvals", .remedy = "decide some"},
     {RECORD_PIN, QUOTA_PINS, "pins", .remedy = "forget some"},
-    {RECORD_HALT, QUOTA_HALTS, "halts", .remedy = "lift some"},
     {RECORD_RETIRED_SECRETS, .quota = QUOTA_BYTES},
     {RECORD_ACCOUNT, .quota = QUOTA_BYTES},
 };

@@ -16,7 +16,7 @@ static const struct setting quota_settings[QUOTA_COUNT] = {
     QUOTA(QUOTA_PROFILES, "profiles", read_count, "100"),
     QUOTA(QUOTA_APPROVALS, "approvals", read_count, "1000"),
     QUOTA(QUOTA_PINS, "pins", read_count, "100000"),
-    QUOTA(QUOTA_HALTS, "halts", read_count, "100"),
+    QUOTA(QUOTA_HALTS, "halts", read_count, "256"),
     QUOTA(QUOTA_BYTES, "bytes", read_size, "256MiB"),
 };
 const struct schema quota_schema = SCHEMA("'quota'", quota_settings);
