@@ -232,6 +232,19 @@ paths:
           description: It starts again.
           content: {application/json: {schema: {$ref: "#/components/schemas/BudgetReset"}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/tenants/{tenant}/budget:
+    parameters:
+      - {name: tenant, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: resetTenantBudget
+      summary: Let a tenant's budget start again
+      description: No token that is confined to a tenant may do this.
+      security: [{token: [provisioning]}]
+      responses:
+        "200":
+          description: It starts again.
+          content: {application/json: {schema: {$ref: "#/components/schemas/TenantBudgetReset"}}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/sessions:
     get:
       operationId: listSessions
@@ -835,13 +848,13 @@ components:
     NameConflict:
       description: >-
         A credential and a guard of one owner, or two tokens, would have one name (name_taken);
-        another owner shares a credential of this name (already_shared); or the owner has 512 guards
-        (too_many_guards).
+        another owner shares a credential of this name (already_shared); the owner has 512 guards
+        (too_many_guards); or the quota of the token's tenant is full (quota_exceeded).
       content:
         application/json:
           schema:
             $ref: "#/components/schemas/Error"
-            properties: {error: {enum: [name_taken, already_shared, too_many_guards]}}
+            properties: {error: {enum: [name_taken, already_shared, too_many_guards, quota_exceeded]}}
     CredentialCannot:
       description: The credential has no way to do that.
       content:
@@ -866,12 +879,13 @@ components:
     SessionConflict:
       description: >-
         The idempotency key was used with another body; the session to renew, or the one that the
-        key made, has ended; or the address in listen is taken or cannot be bound.
+        key made, has ended; the address in listen is taken or cannot be bound; or the quota of the
+        token's tenant is full.
       content:
         application/json:
           schema:
             $ref: "#/components/schemas/Error"
-            properties: {error: {enum: [idempotency_conflict, session_ended, cannot_listen]}}
+            properties: {error: {enum: [idempotency_conflict, session_ended, cannot_listen, quota_exceeded]}}
     ApprovalConflict:
       description: It is decided already, or cannot be remembered.
       content:
@@ -992,6 +1006,9 @@ components:
                  pushed, aws, aws-web-identity, file, command, client-cert]
         hosts: {$ref: "#/components/schemas/Words"}
         shared: {type: boolean}
+        tenant:
+          type: string
+          description: With shared, it is lent only within this tenant. A tenant's token implies its own.
         headers: {$ref: "#/components/schemas/TextMap"}
         secret_headers: {$ref: "#/components/schemas/TextMap"}
         expires_in: {type: integer, minimum: 1}
@@ -1052,6 +1069,7 @@ components:
         kind: {type: string}
         hosts: {$ref: "#/components/schemas/Words"}
         shared: {type: boolean}
+        tenant: {type: string, description: Only if it is shared within a tenant.}
         headers: {$ref: "#/components/schemas/TextMap"}
         secret_headers: {$ref: "#/components/schemas/Words"}
         repositories: {$ref: "#/components/schemas/Words"}
@@ -1190,6 +1208,12 @@ components:
         credentials: {type: array, items: {$ref: "#/components/schemas/RemovedCredential"}}
         guards: {type: array, items: {$ref: "#/components/schemas/Credential"}}
         sessions: {type: array, items: {$ref: "#/components/schemas/Session"}}
+    TenantBudgetReset:
+      type: object
+      required: [tenant, was_used]
+      properties:
+        tenant: {type: string}
+        was_used: {type: boolean}
     BudgetReset:
       type: object
       required: [owner, was_used]
@@ -1330,10 +1354,10 @@ components:
       description: A damaged one has no figures, and refuses its requests.
       required: [level, session, rule, state]
       properties:
-        level: {enum: [owner, profile, rule]}
+        level: {enum: [tenant, owner, profile, rule]}
         session:
           $ref: "#/components/schemas/Text"
-          description: The session or ancestor whose budget it is; null for the owner's.
+          description: The session or ancestor whose budget it is; null for a tenant's or an owner's.
         rule: {$ref: "#/components/schemas/Text"}
         state: {enum: [ok, damaged]}
         used: {$ref: "#/components/schemas/Amounts"}

@@ -49,7 +49,9 @@ static void move_warnings_to_log(json_t *reply)
 
 static int call(const struct args *args, const struct api_command *api_command, const json_t *body)
 {
-    const char *item = slice_ends(slice_of(api_command->path), "/") ? args_operand(args, 0) : NULL;
+    const char *item = api_command->item;
+    if (item == NULL && slice_ends(slice_of(api_command->path), "/"))
+        item = args_operand(args, 0);
     if (item != NULL && item[0] == '\0')
         return args_misuse(args, "the argument is empty");
     struct buf target = {0};

@@ -1,6 +1,7 @@
 #include "vault/vaultctl/put_common.h"
 
 #include "src/base/secret_text.h"
+#include "vault/credential/lending.h"
 #include "vault/credential/credential.h"
 #include "vault/credential/guard.h"
 #include "vault/credential/kind.h"
@@ -149,7 +150,7 @@ static bool rehearse(const struct args *args, const struct put_options *put_opti
 {
     const char *owner = args_value(args, "owner");
     if (!credential_check_name(args_operand(args, 0), error) ||
-        (owner != NULL && !owner_check(owner, error)))
+        (owner != NULL && !owner_check(owner, error)) || !lending_check_owner(body, owner, error))
         return false;
     json_t *trial = json_deep_copy(body);
     if (takes_secrets(args, put_options))

@@ -256,15 +256,35 @@ static void show_reset(const json_t *reply)
                  owner != NULL ? owner : "sessions with no owner");
 }
 
+static void show_tenant_reset(const json_t *reply)
+{
+    (void)printf(json_is_true(json_object_get(reply, "was_used"))
+                     ? "reset the budget of tenant %s\n"
+                     : "nothing has been charged to a budget of tenant %s\n",
+                 json_text(reply, "tenant"));
+}
+
+static int run_budget_reset(const struct args *args)
+{
+    const struct api_command of_owner = {"DELETE", "/v1/budget", .owner_in_query = true,
+                                         .show = show_reset};
+    const struct api_command of_tenant = {"DELETE", "/v1/tenants/", "/budget",
+                                          args_value(args, "tenant"), .show = show_tenant_reset};
+    if (args_has(args, "tenant") && args_has(args, "owner"))
+        return args_misuse(args, "give only one of --owner and --tenant");
+    return api_command_run(args, args_has(args, "tenant") ? &of_tenant : &of_owner);
+}
+
 const struct command budget_reset_command = {
     .name = "budget reset",
-    .summary = "Let an owner's budget start again from nothing used.",
+    .summary = "Let an owner's or a tenant's budget start again from nothing used.",
     .options =
         (const struct command_option[]){
             {.name = "owner", .value = "OWNER", .help = "whose it is"},
+            {.name = "tenant", .value = "TENANT", .help = "the one over all this tenant's owners"},
             JSON_OPTION,
             {0},
         },
-    CALLS("DELETE", "/v1/budget", .owner_in_query = true, .show = show_reset),
+    .run = run_budget_reset,
     .works_remotely = true,
 };

@@ -41,6 +41,7 @@ struct api_command {
     const char *method;
     const char *path;   /* the first operand follows a last '/' */
     const char *suffix; /* follows the operand, unless it is NULL */
+    const char *item;   /* takes the place of the operand, unless it is NULL */
     bool owner_in_query, stdin_is_taken;
     bool lists;                /* the route takes pages */
     body_reader *read_options; /* its failure is wrong usage */

@@ -134,23 +134,23 @@ static bool answer_for_host(struct keeper *keeper, struct asker asker, const jso
     return true;
 }
 
-static bool check_quota(struct keeper *keeper, const json_t *draft, struct error *error)
+static bool has_quota(struct keeper *keeper, const json_t *draft)
 {
     char tenant[OWNER_SIZE];
+    struct error error;
     tenant_declared_for(keeper, json_text(draft, "owner"), tenant);
-    return tenant[0] == '\0' || tenant_quota_check(keeper, tenant, QUOTA_APPROVALS,
-                                                   approvals_count_new(keeper, tenant) + 1,
-                                                   json_dumpb(draft, NULL, 0, JSON_COMPACT), error);
+    if (tenant_quota_check(keeper, tenant, QUOTA_APPROVALS, approvals_count_new(keeper, tenant) + 1,
+                           json_dumpb(draft, NULL, 0, JSON_COMPACT), &error))
+        return true;
+    keeper_complain(keeper, "a request was not put to a person, since %s", error.text);
+    return false;
 }
 
 static void ask_person(const struct question *question, size_t pending)
 {
     struct keeper *keeper = question->keeper;
-    struct error error;
-    if (pending >= keeper->config->approvals.pending)
+    if (pending >= keeper->config->approvals.pending || !has_quota(keeper, question->draft))
         approvals_answer(keeper, question->asker, NULL, REASON_TOO_MANY_APPROVALS, false);
-    else if (!check_quota(keeper, question->draft, &error))
-        workers_refuse(keeper->workers, question->asker, REASON_TOO_MANY_APPROVALS, error.text);
     else
         approvals_wait(keeper, approvals_add(keeper, json_incref(question->draft)),
                        question->asker);

@@ -180,8 +180,8 @@ static const struct reason_info reasons[REASON_COUNT] = {
                                 "of what is left. Try again when the operator has made room."},
     [REASON_TOO_MANY_APPROVALS] =
         {"too_many_approvals", 429, true, DENIED,
-         "As many of this session's requests as approvals.pending allows are waiting for a person. "
-         "Try again when one has been decided."},
+         "As many of this session's requests as approvals.pending allows are waiting for a person, "
+         "or its tenant's quota is full. Try again when one has been decided."},
     [REASON_TOO_MUCH_HELD] = {"too_much_held", 429, true, DENIED,
                               "The bodies and decoders that the proxy holds pass "
                               "limits.held_session, limits.decoder_memory or limits.held_total. "

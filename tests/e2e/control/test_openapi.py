@@ -243,6 +243,7 @@ def exercise_session(call, proxy, api):
     shown = call("GET", f"/v1/sessions/{session.id}", 200)
     assert shown["budgets"] and len(shown["label_sources"]) == 2
     call("DELETE", "/v1/budget", 200)
+    call("DELETE", "/v1/tenants/acme/budget", 200)
     assert call("DELETE", f"/v1/sessions/{session.id}", 200)["descendants"]
     call("POST", f"/v1/sessions/{session.id}/renew", 409)
     return session

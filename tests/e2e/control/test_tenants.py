@@ -59,6 +59,8 @@ CASES = {
     "DELETE /v1/sessions/{id}": lambda it: [f"/v1/sessions/{it.session.id}"],
     "DELETE /v1/owners/{owner}": lambda it: ["/v1/owners/" + it.owner.replace("/", "%2F")],
 }
+# Only a token without a tenant opens these.
+CLOSED = {"DELETE /v1/tenants/{tenant}/budget"}
 LISTINGS = ["/v1/credentials?local=false", "/v1/credentials?local=true", "/v1/sessions?all=true",
             "/v1/sessions?all=false", "/v1/approvals?all=true", "/v1/approvals?all=false",
             "/v1/mcp/pins?", "/v1/clients?", "/v1/halts?"]
@@ -133,7 +135,7 @@ def state(proxy, *others):
 
 def test_no_route_shows_or_changes_what_is_another_s(proxy, authority, api, provider):
     local = {route for route, operation in OPERATIONS.items() if not operation["security"]}
-    assert set(OPERATIONS) - local <= set(CASES) <= set(OPERATIONS), "a route has no case"
+    assert set(OPERATIONS) - local <= set(CASES) | CLOSED <= set(OPERATIONS), "a route has no case"
     proxy.start(control=control_settings(authority, private_providers=[provider.origin.dest]),
                 approvals=AT_ONCE, profiles={"default": {"budget": {"requests": 100}, "rules": [
                     api.rule(paths=["/ask"], action="ask"),
@@ -154,6 +156,10 @@ def test_no_route_shows_or_changes_what_is_another_s(proxy, authority, api, prov
         method, path = route.split()
         assert refusal(acme.call(method, path.replace("{", "").replace("}", ""), {})) == (
             403, "local_only"), route
+    for route in CLOSED:
+        method, path = route.split()
+        for tenant in "acme", "acme2":
+            assert refusal(acme.call(method, path.format(tenant=tenant))) == (403, "wrong_tenant")
     for route in CASES:
         expected = answers(acme, route, NOTHING)
         for other in others:

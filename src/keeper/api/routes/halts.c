@@ -6,10 +6,10 @@
 #include "audit/writes.h"
 #include "keeper/api/routes/routes.h"
 #include "keeper/approvals/approval_store.h"
+#include "vault/credential/lending.h"
 #include "vault/sharing.h"
 
 #define MOST_HALTS 4096
-#define MOST_HALTS_OF_A_TENANT 256
 
 struct halt_state {
     uint64_t unknown_before; /* how many writes had an unknown outcome before this halt */
@@ -26,14 +26,14 @@ static const char *credential_of(const struct call *call)
 }
 
 /* Whose halt the call is about; NULL for the operator's. */
-static const char *tenant_of(const struct call *call)
+static const char *halting_tenant(const struct call *call)
 {
     return call_has_tenant(call) ? call_tenant(call) : json_text(call->body, "tenant");
 }
 
 static struct halt_name name_of(const struct call *call)
 {
-    return halt_name(tenant_of(call), owner_of(call), credential_of(call));
+    return halt_name(halting_tenant(call), owner_of(call), credential_of(call));
 }
 
 static json_t *find_halt(const struct call *call)
@@ -43,7 +43,7 @@ static json_t *find_halt(const struct call *call)
 
 static bool check_tenant(const struct call *call, struct error *error)
 {
-    const char *tenant = tenant_of(call);
+    const char *tenant = halting_tenant(call);
     return tenant == NULL || (control_token_check_tenant(tenant, error) &&
                               (owner_of(call) == NULL || owner_in_tenant(owner_of(call), tenant) ||
                                FAIL(error, "that owner is not of the tenant '%s'", tenant)));
@@ -76,8 +76,8 @@ static void record_change(struct call *call, const char *event, const struct aud
     size_t count = 3;
     if (more != NULL)
         fields[count++] = *more;
-    if (tenant_of(call) != NULL)
-        fields[count++] = AUDIT_TEXT("tenant", tenant_of(call));
+    if (halting_tenant(call) != NULL)
+        fields[count++] = AUDIT_TEXT("tenant", halting_tenant(call));
     recorder_event(call->keeper->recorder, event, fields, count);
 }
 
@@ -200,7 +200,10 @@ static bool has_room(const struct call *call)
     size_t count = 0;
     for (void *at = json_object_iter(records); at != NULL; at = json_object_iter_next(records, at))
         count += slice_is(halt_parts(json_object_iter_key(at)).tenant, call_tenant(call));
-    return count < (call_has_tenant(call) ? MOST_HALTS_OF_A_TENANT : MOST_HALTS);
+    const struct config *config = call->keeper->config;
+    if (!call_has_tenant(call) || config == NULL)
+        return count < MOST_HALTS;
+    return count < config_tenant(config, slice_of(call_tenant(call)))->quota[QUOTA_HALTS];
 }
 
 /*
@@ -214,7 +217,11 @@ static void route_halt(struct call *call)
     json_t *halt = find_halt(call);
     bool is_narrow = owner_of(call) != NULL || credential_of(call) != NULL;
     if (halt == NULL && is_narrow && !has_room(call)) {
-        call_refuse(call, 409, "too_many_halts", "too much is halted by name: halt everything");
+        call_refuse(
+            call, 409, "too_many_halts",
+            call_has_tenant(call)
+                ? "the tenant's quota.halts allows no more by name: lift some, or halt everything"
+                : "too much is halted by name: halt everything");
     } else if (call->status == 0 || halt == NULL) {
         put_in_force(call);
     } else if (call_lock_writes(call)) {
