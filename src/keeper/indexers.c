@@ -124,11 +124,7 @@ static void file_credential(const struct filing *filing)
         filing_add(filing, GROUP_LENDERS, lent.text, position.text, FOREVER);
     file_by_endpoint(filing, lending);
     file_by_manifest(filing);
-    bool is_local = json_object_get(record, "command") != NULL;
-    size_t cursor = 0;
-    for (const char *member; (member = kind_next_member(MEMBER_PATH, &cursor)) != NULL;)
-        is_local |= json_object_get(record, member) != NULL;
-    if (!is_local)
+    if (!credential_is_local(record))
         return;
     filing_add(filing, GROUP_LOCAL, NULL, position.text, FOREVER);
     file_by_tenant(filing, GROUP_LOCAL, credential_key_split(filing->name, name), position.text,
@@ -203,6 +199,13 @@ static void file_retired_secrets(const struct filing *filing)
     quota_file(filing, retired_secrets_key_split(filing->name).owner, FOREVER);
 }
 
+static void file_stored_profile(const struct filing *filing)
+{
+    char name[CREDENTIAL_NAME_SIZE];
+    struct position_text position = file_by_owner(filing, 'p', name);
+    filing_add(filing, GROUP_NAME, name, position.text, FOREVER);
+}
+
 const struct indexer indexers[RECORD_KIND_COUNT] = {
     [RECORD_SESSION] = {file_session},
     [RECORD_CREDENTIAL] = {file_credential},
@@ -210,6 +213,7 @@ const struct indexer indexers[RECORD_KIND_COUNT] = {
     [RECORD_PIN] = {file_pin},
     [RECORD_GUARD] = {file_guard},
     [RECORD_ACCOUNT] = {file_account, .needs_only_names = true},
+    [RECORD_STORED_PROFILE] = {file_stored_profile, .needs_only_names = true},
     [RECORD_CLIENT] = {file_client},
     [RECORD_TOKEN] = {file_token},
     [RECORD_PROFILE] = {file_by_name, .needs_only_names = true},
