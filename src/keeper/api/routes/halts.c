@@ -6,6 +6,7 @@
 #include "audit/writes.h"
 #include "keeper/api/routes/routes.h"
 #include "keeper/approvals/approval_store.h"
+#include "vault/credential/lending.h"
 #include "vault/sharing.h"
 
 #define MOST_HALTS 4096
