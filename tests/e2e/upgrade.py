@@ -189,3 +189,20 @@ def test_a_static_session_keeps_its_labels(case, request, api):
 
     assert session.get(api.url()).verdict == (403, "flow_not_allowed")
     assert api.targets == ["/private"]
+
+
+@pytest.mark.parametrize("case", LATER, ids=name_of)
+def test_an_earlier_release_does_not_widen_what_is_a_tenant_s(case, request, api, authority):
+    proxy = initialised(request, build_directory(), case[1])
+    proxy.start([api.rule()], control=control_settings(authority))
+    made = proxy.control("POST", "/v1/tokens/ci", {"scopes": ["sessions"], "tenant": "acme"})
+    acme = Orchestrator(proxy, authority, made.json()["token"])
+    for scope in {}, {"owner": "acme/ann"}, {"credential": "api"}:
+        assert acme.call("POST", "/v1/halt", scope).status == 200
+    proxy.stop()
+    proxy.build = case[0]
+    proxy.start()
+
+    assert refusal(acme.call("GET", "/v1/sessions")) == (401, "token_required")
+    assert proxy.session(owner="other").get(api.url()).status == 200
+    assert "everything" not in proxy.vaultctl("halts").stdout

@@ -1,5 +1,6 @@
 """A tenant's token can neither see nor change what is not the tenant's, through any route."""
 
+import hashlib
 import json
 import types
 
@@ -143,8 +144,8 @@ def test_no_route_shows_or_changes_what_is_another_s(proxy, authority, api, prov
     alone = listings(acme)
 
     # The other tenant's name starts with this one's, and the operator's objects have no owner.
-    others = [populate(proxy, tenant_of(proxy, authority, "acme2"), "acme2/bob", "other-app", api,
-                       provider),
+    other_tenant = tenant_of(proxy, authority, "acme2")
+    others = [populate(proxy, other_tenant, "acme2/bob", "other-app", api, provider),
               populate(proxy, Orchestrator(proxy, authority, make_token(proxy, "all", *SCOPES)),
                        None, "own-app", api, provider)]
     before = state(proxy, *others)
@@ -160,6 +161,11 @@ def test_no_route_shows_or_changes_what_is_another_s(proxy, authority, api, prov
             assert answers(acme, route, other) == expected, route
     assert listings(acme) == alone
     assert state(proxy, *others) == before
+
+    # That another tenant shares a name is no conflict.
+    for caller in other_tenant, acme:
+        assert caller.call("PUT", "/v1/credentials/lent", {**SECRET, "shared": True}).status == 201
+    before = state(proxy, *others)
 
     # Without an owner, a call is about the tenant's own name and never the operator's objects.
     assert refusal(acme.call("DELETE", "/v1/credentials/key")) == (404, "no_such_credential")
@@ -238,9 +244,11 @@ def test_names_watches_and_warnings_stay_within_a_tenant(proxy, authority, origi
     dns.set("new.test", "127.0.0.1")
     proxy.start(control=control_settings(authority), approvals=AT_ONCE,
                 upstream={"private": {"new.test": ["127.0.0.0/8"]}},
-                profiles={"default": {"unlisted": "ask", "rules": [api.rule()]}})
+                profiles={"default": {"unlisted": "ask", "rules": [
+                    api.rule(paths=["/mcp"], mcp={"tools": TOOLS}), api.rule()]}},
+                tenants={"acme": {"quota": {"halts": 2}}})
     token = proxy.vaultctl("token", "create", "ci", "--tenant", "acme", "--scope", "sessions",
-                           "--scope", "approvals").stdout.strip()
+                           "--scope", "approvals", "--scope", "provisioning").stdout.strip()
     acme, other = Orchestrator(proxy, authority, token), tenant_of(proxy, authority, "other")
     assert proxy.vaultctl("token", "list").stdout.splitlines()[1].split()[-1] == "acme"
     for tenant in "", "acme/ann", "*", "a b":
@@ -262,13 +270,32 @@ def test_names_watches_and_warnings_stay_within_a_tenant(proxy, authority, origi
     for name in "theirs", "nothing":
         assert must(acme.call("POST", "/v1/halt", {"credential": name}))["warnings"] == [
             f"no credential is named '{name}': check the spelling"]
+    assert refusal(acme.call("POST", "/v1/halt", {"credential": "third"})) == (
+        409, "too_many_halts")
+    must(other.call("POST", "/v1/halt", {"credential": "third"}))
+
+    # A guard neither binds another tenant nor tells what that one sends.
+    value = make_secret()
+    must(acme.call("PUT", "/v1/guards/guard?owner=acme/ann", {"value": value}))
+    assert [each.request("POST", api.url(), (), value).status for each in (ours, theirs)] == [
+        403, 200]
+
+    # Two owners whose pins would have the same ids each get their own.
+    server, twins = McpServer(api), {acme: "acme/59298", other: "other/4829"}
+    assert len({hashlib.sha256(f"{each}\n".encode()).digest()[:4] for each in twins.values()}) == 1
+    sessions = [caller.session(owner=owner) for caller, owner in twins.items()]
+    assert [server.listed(each) for each in sessions] == [["search", "create"]] * 2
+    for pin in must(acme.call("GET", "/v1/mcp/pins")):
+        must(acme.call("DELETE", f"/v1/mcp/pins/{pin['id']}"))
+    server.tools[1]["description"] = "changed"
+    assert server.listed(sessions[1]) == ["search"]
 
     # A halt lists the writes that it has cut, which are the tenant's alone.
     api.handler = lambda exchange: exchange.hold()
     with ours.tunnel(api) as first, theirs.tunnel(api) as second:
         for client in first, second:
             client.send_request("POST", "/pay", body=b"x")
-        wait_for(lambda: sum(seen.complete for seen in api.requests) == 2)
+        wait_for(lambda: sum(seen.complete and seen.target == "/pay" for seen in api.requests) == 2)
         halt = json.loads(acme.vaultctl("halt", "--json").stdout)
     assert [write["session"] for write in halt["unknown"]] == [ours.id]
     assert "resumed everything for tenant acme" in acme.vaultctl("resume").stdout

@@ -10,7 +10,6 @@
 #include "vault/sharing.h"
 
 #define MOST_HALTS 4096
-#define MOST_HALTS_OF_A_TENANT 256
 
 struct halt_state {
     uint64_t unknown_before; /* how many writes had an unknown outcome before this halt */
@@ -27,14 +26,14 @@ static const char *credential_of(const struct call *call)
 }
 
 /* Whose halt the call is about; NULL for the operator's. */
-static const char *tenant_of(const struct call *call)
+static const char *halting_tenant(const struct call *call)
 {
     return call_has_tenant(call) ? call_tenant(call) : json_text(call->body, "tenant");
 }
 
 static struct halt_name name_of(const struct call *call)
 {
-    return halt_name(tenant_of(call), owner_of(call), credential_of(call));
+    return halt_name(halting_tenant(call), owner_of(call), credential_of(call));
 }
 
 static json_t *find_halt(const struct call *call)
@@ -44,7 +43,7 @@ static json_t *find_halt(const struct call *call)
 
 static bool check_tenant(const struct call *call, struct error *error)
 {
-    const char *tenant = tenant_of(call);
+    const char *tenant = halting_tenant(call);
     return tenant == NULL || (control_token_check_tenant(tenant, error) &&
                               (owner_of(call) == NULL || owner_in_tenant(owner_of(call), tenant) ||
                                FAIL(error, "that owner is not of the tenant '%s'", tenant)));
@@ -77,8 +76,8 @@ static void record_change(struct call *call, const char *event, const struct aud
     size_t count = 3;
     if (more != NULL)
         fields[count++] = *more;
-    if (tenant_of(call) != NULL)
-        fields[count++] = AUDIT_TEXT("tenant", tenant_of(call));
+    if (halting_tenant(call) != NULL)
+        fields[count++] = AUDIT_TEXT("tenant", halting_tenant(call));
     recorder_event(call->keeper->recorder, event, fields, count);
 }
 
@@ -201,7 +200,10 @@ static bool has_room(const struct call *call)
     size_t count = 0;
     for (void *at = json_object_iter(records); at != NULL; at = json_object_iter_next(records, at))
         count += slice_is(halt_parts(json_object_iter_key(at)).tenant, call_tenant(call));
-    return count < (call_has_tenant(call) ? MOST_HALTS_OF_A_TENANT : MOST_HALTS);
+    if (!call_has_tenant(call))
+        return count < MOST_HALTS;
+    return count <
+           config_tenant(call->keeper->config, slice_of(call_tenant(call)))->quota[QUOTA_HALTS];
 }
 
 /*
