@@ -6,6 +6,7 @@
 #include "keeper/core/quota.h"
 #include "keeper/credentials/manifest_plan.h"
 #include "keeper/credentials/retired_secrets.h"
+#include "keeper/halts/halts.h"
 #include "keeper/pins/pin_record.h"
 #include "vault/credential/kind.h"
 
@@ -177,18 +178,17 @@ static void file_approval(const struct filing *filing)
 
 static void file_pin(const struct filing *filing)
 {
-    char owner[PIN_OWNER_DIGITS + 1];
+    const char *owner = json_text(filing->record, "owner");
     struct position_text position;
-    text_format(owner, sizeof owner, "%.*s", PIN_OWNER_DIGITS, filing->name);
     text_format(position.text, sizeof position.text, "%.*s\t%.*s\t%s",
                 SLICE_ARG(slice_head(slice_of(json_text(filing->record, "server")), 400)),
                 SLICE_ARG(slice_head(slice_of(json_text(filing->record, "tool")), 400)),
                 filing->name);
     filing_add(filing, GROUP_ALL, NULL, position.text, FOREVER);
-    filing_add(filing, GROUP_OWNER, owner, filing->name, FOREVER);
-    file_by_tenant(filing, GROUP_TENANT, json_text(filing->record, "owner"), position.text,
-                   FOREVER);
-    quota_file(filing, json_text(filing->record, "owner"), FOREVER);
+    if (owner != NULL)
+        filing_add(filing, GROUP_OWNER, owner, position.text, FOREVER);
+    file_by_tenant(filing, GROUP_TENANT, owner, position.text, FOREVER);
+    quota_file(filing, owner, FOREVER);
 }
 
 static void file_token(const struct filing *filing)
@@ -197,10 +197,12 @@ static void file_token(const struct filing *filing)
     quota_file(filing, json_text(filing->record, "tenant"), FOREVER);
 }
 
-/* A halt's name starts with its owner's or its tenant's. */
+/* The operator's halts take up no tenant's room. */
 static void file_halt(const struct filing *filing)
 {
-    quota_file(filing, filing->name, FOREVER);
+    char tenant[OWNER_SIZE];
+    if (slice_to_text(halt_parts(filing->name).tenant, tenant, sizeof tenant))
+        quota_file(filing, tenant, FOREVER);
 }
 
 static void file_retired_secrets(const struct filing *filing)

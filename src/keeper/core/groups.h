@@ -9,7 +9,7 @@
  * and owner.
  */
 #define GROUP_ALL "*"
-/* An owner follows. Pins have the digits of their id that stand for the owner. */
+/* An owner follows. */
 #define GROUP_OWNER "o:"
 /* A tenant follows. It has its owners' records, in GROUP_ALL's order, and its registrations. */
 #define GROUP_TENANT "T:"

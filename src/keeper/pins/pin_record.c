@@ -24,6 +24,13 @@ void pin_id(const char *owner, struct slice server, struct slice tool, char id[P
     write_digest(server, tool, &id[start + server_digits], PIN_ID_SIZE - 1 - PIN_SERVER_DIGITS);
 }
 
+void pin_spare_id(const char *owner, struct slice server, struct slice tool, char id[PIN_ID_SIZE])
+{
+    pin_id(owner, server, tool, id);
+    write_digest(slice_of(owner), tool, &id[PIN_SERVER_DIGITS],
+                 PIN_ID_SIZE - 1 - PIN_SERVER_DIGITS);
+}
+
 bool pin_holds(const json_t *pin)
 {
     return pin != NULL && json_object_get(pin, "change") == NULL;

@@ -23,6 +23,8 @@
 
 /* Makes the record's name. OWNER is NULL for a shared pin, whose name lacks the owner's digits. */
 void pin_id(const char *owner, struct slice server, struct slice tool, char id[PIN_ID_SIZE]);
+/* Makes the name that an owner's pin takes if another owner's has the usual one. */
+void pin_spare_id(const char *owner, struct slice server, struct slice tool, char id[PIN_ID_SIZE]);
 
 /* Whether the tool is unchanged since it was pinned. Here and below, a damaged PIN is NULL. */
 bool pin_holds(const json_t *pin);

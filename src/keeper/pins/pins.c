@@ -50,12 +50,40 @@ static void listing_free(void *context)
     free(listing);
 }
 
+static bool is_another_owners(const struct vault *vault, const char *id, const char *owner)
+{
+    json_t *pin = NULL;
+    bool is = vault_get(vault, RECORD_PIN, slice_of(id), &pin) == RECORD_FOUND &&
+              !slice_is(slice_of(json_text(pin, "owner")), owner);
+    json_decref(pin);
+    return is;
+}
+
+/*
+ * A tenant chooses its owners' names, and could find one whose digits are another owner's. A pin
+ * that has had to take its spare id keeps it, even once the usual one is free.
+ */
+static void choose_id(const struct vault *vault, const char *owner, struct slice server,
+                      struct slice tool, char id[PIN_ID_SIZE])
+{
+    if (owner == NULL) {
+        pin_id(NULL, server, tool, id);
+        return;
+    }
+    pin_spare_id(owner, server, tool, id);
+    if (vault_has(vault, RECORD_PIN, slice_of(id)) && !is_another_owners(vault, id, owner))
+        return;
+    pin_id(owner, server, tool, id);
+    if (is_another_owners(vault, id, owner))
+        pin_spare_id(owner, server, tool, id);
+}
+
 /* An id is short, so another tool's pin may have it; that counts as damage. */
 static enum record_state get_pin(const struct vault *vault, const char *owner, struct slice server,
                                  struct slice tool, json_t **pin)
 {
     char id[PIN_ID_SIZE];
-    pin_id(owner, server, tool, id);
+    choose_id(vault, owner, server, tool, id);
     enum record_state state = vault_get(vault, RECORD_PIN, slice_of(id), pin);
     if (state != RECORD_FOUND ||
         (slice_equal(slice_of(owner), slice_of(json_text(*pin, "owner"))) &&
@@ -163,11 +191,9 @@ static void on_stored(void *context, const struct error *error)
 static void measure(const struct vault *vault, struct tool_listing *listing)
 {
     char own[PIN_ID_SIZE];
-    char owner[PIN_OWNER_DIGITS + 1];
     pin_id(listing->owner, slice_of(listing->server), SLICE(""), own);
-    text_format(owner, sizeof owner, "%.*s", PIN_OWNER_DIGITS, own);
     listing->all_bytes += vault_bytes(vault, RECORD_PIN);
-    for (struct index_walk walk = {RECORD_PIN, GROUP_OWNER, .detail = owner};
+    for (struct index_walk walk = {RECORD_PIN, GROUP_OWNER, .detail = listing->owner};
          index_walk_next(vault, &walk);) {
         size_t size = vault_sealed(vault, RECORD_PIN, slice_of(walk.name)).len;
         bool is_servers = strncmp(walk.name, own, PIN_SERVER_DIGITS) == 0;
@@ -232,7 +258,7 @@ static void note_tool(struct keeper *keeper, struct tool_listing *listing, struc
 {
     char id[PIN_ID_SIZE];
     struct slice server = slice_of(listing->server);
-    pin_id(listing->owner, server, tool, id);
+    choose_id(keeper->vault, listing->owner, server, tool, id);
     json_t *pin = json_incref(json_object_get(listing->records, id));
     bool must_store = false;
     if (pin == NULL &&

@@ -199,7 +199,8 @@ function budgetBars(budget) {
 
 function sessionCard(session) {
   const isHalted = state.halts.some((halt) =>
-    !halt.credential && [null, session.owner].includes(halt.owner));
+    !halt.credential && [null, session.owner].includes(halt.owner) &&
+    [undefined, session.owner?.split('/')[0]].includes(halt.tenant));
   return el('article', 'panel session',
     el('div', 'line',
       el('strong', '', [session.owner, session.profile].filter(Boolean).join(' · ')),
@@ -305,15 +306,17 @@ async function pollApprovals() {
 
 // Halts
 
-function scopeName({ owner, credential }) {
-  return [credential && `Credential ${credential}`,
+function scopeName({ owner, credential, tenant }) {
+  const name = [credential && `Credential ${credential}`,
     owner && `${credential ? 'of owner' : 'Owner'} ${owner}`].filter(Boolean).join(' ') ||
     'Everything';
+  return tenant ? `${name} of tenant ${tenant}` : name;
 }
 
 function haltBanner(halt) {
   const command = ['vaultctl resume', halt.owner && `--owner '${halt.owner}'`,
-    halt.credential && `--credential ${halt.credential}`].filter(Boolean).join(' ');
+    halt.credential && `--credential ${halt.credential}`,
+    halt.tenant && `--tenant '${halt.tenant}'`].filter(Boolean).join(' ');
   const count = halt.unknown_count;
   return el('div', 'halt',
     el('p', '', el('strong', '', `${scopeName(halt)} is halted`),
