@@ -173,21 +173,20 @@ static void file_approval(const struct filing *filing)
 
 static void file_pin(const struct filing *filing)
 {
-    char owner[PIN_OWNER_DIGITS + 1];
+    const char *owner = json_text(filing->record, "owner");
     struct position_text position;
-    text_format(owner, sizeof owner, "%.*s", PIN_OWNER_DIGITS, filing->name);
     text_format(position.text, sizeof position.text, "%.*s\t%.*s\t%s",
                 SLICE_ARG(slice_head(slice_of(json_text(filing->record, "server")), 400)),
                 SLICE_ARG(slice_head(slice_of(json_text(filing->record, "tool")), 400)),
                 filing->name);
     filing_add(filing, GROUP_ALL, NULL, position.text, FOREVER);
-    filing_add(filing, GROUP_OWNER, owner, filing->name, FOREVER);
-    file_by_tenant(filing, GROUP_TENANT, json_text(filing->record, "owner"), position.text,
-                   FOREVER);
-    quota_file(filing, json_text(filing->record, "owner"), FOREVER);
+    if (owner != NULL)
+        filing_add(filing, GROUP_OWNER, owner, position.text, FOREVER);
+    file_by_tenant(filing, GROUP_TENANT, owner, position.text, FOREVER);
+    quota_file(filing, owner, FOREVER);
 }
 
-static void file_token(const struct filing *filing)
+static void file_with_tenant(const struct filing *filing)
 {
     file_by_name(filing);
     quota_file(filing, json_text(filing->record, "tenant"), FOREVER);
@@ -215,8 +214,8 @@ const struct indexer indexers[RECORD_KIND_COUNT] = {
     [RECORD_ACCOUNT] = {file_account, .needs_only_names = true},
     [RECORD_STORED_PROFILE] = {file_stored_profile, .needs_only_names = true},
     [RECORD_CLIENT] = {file_client},
-    [RECORD_TOKEN] = {file_token},
-    [RECORD_PROFILE] = {file_by_name, .needs_only_names = true},
+    [RECORD_TOKEN] = {file_with_tenant},
+    [RECORD_PROFILE] = {file_with_tenant},
     [RECORD_FAMILY] = {file_by_name, .needs_only_names = true},
     [RECORD_IDEMPOTENCY] = {file_by_name, .needs_only_names = true},
     [RECORD_RETIRED_SECRETS] = {file_retired_secrets, .needs_only_names = true},

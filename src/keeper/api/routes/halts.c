@@ -200,10 +200,10 @@ static bool has_room(const struct call *call)
     size_t count = 0;
     for (void *at = json_object_iter(records); at != NULL; at = json_object_iter_next(records, at))
         count += slice_is(halt_parts(json_object_iter_key(at)).tenant, call_tenant(call));
-    const struct config *config = call->keeper->config;
-    if (!call_has_tenant(call) || config == NULL)
+    if (!call_has_tenant(call))
         return count < MOST_HALTS;
-    return count < config_tenant(config, slice_of(call_tenant(call)))->quota[QUOTA_HALTS];
+    return count <
+           config_tenant(call->keeper->config, slice_of(call_tenant(call)))->quota[QUOTA_HALTS];
 }
 
 /*
