@@ -206,3 +206,21 @@ def test_an_earlier_release_does_not_widen_what_is_a_tenant_s(case, request, api
     assert refusal(acme.call("GET", "/v1/sessions")) == (401, "token_required")
     assert proxy.session(owner="other").get(api.url()).status == 200
     assert "everything" not in proxy.vaultctl("halts").stdout
+
+
+@pytest.mark.parametrize("case", LATER, ids=name_of)
+def test_an_earlier_release_refuses_the_sessions_of_a_stored_profile(case, request, api):
+    proxy = initialised(request, build_directory(), case[1])
+    proxy.start([api.rule()])
+    assert proxy.control("PUT", "/v1/profiles/own?tenant=acme",
+                         {"rules": [api.rule()]}).status == 201
+    stored = proxy.session("own", owner="acme")
+    child = proxy.session(parent=stored.id)
+    proxy.stop()
+    proxy.build = case[0]
+    proxy.start()
+
+    for session in stored, child:
+        assert session.get(api.url()).error == "internal_error"
+    assert api.connections == []
+    assert proxy.session().get(api.url()).status == 200

@@ -122,6 +122,10 @@ def test_the_commands_work_with_no_proxy_and_a_bad_one_harms_only_itself(proxy, 
         assert "must be put again" in create(proxy, profile=name, owner="acme").text
         assert proxy.control("DELETE", f"/v1/profiles/{name}?tenant=acme").status == 200
     assert create(proxy, profile="own", owner="acme").status == 201
+    proxy.vaultctl("backup", tmp_path / "backup")
+    proxy.vaultctl("profile", "rm", "own", "--tenant", "acme")
+    proxy.stop()
+    proxy.vaultctl("restore", tmp_path / "backup", "--force")
     assert proxy.vaultctl("profile", "show", "own", "--tenant", "acme").stdout == (
         file.read_text() + "\n")
 
