@@ -191,14 +191,30 @@ static bool entry_matches(const struct entry *entry, const struct query *query)
     return entry->paths == NULL;
 }
 
-static bool query_admits(const struct query *query, const struct rule *rule)
+/*
+ * A rule has an entry for each host and path, and many may match. So that a stored profile cannot
+ * have one `match` tried thousands of times, a search notes its failures, for as many rules as such
+ * a profile can have.
+ */
+struct failures {
+    bool of_rule[256];
+};
+
+static bool query_admits(const struct query *query, const struct rule *rule,
+                         struct failures *failures)
 {
-    return rule->match == NULL || query->admits == NULL || query->admits(rule, query->context);
+    if (rule->match == NULL || query->admits == NULL)
+        return true;
+    if (rule->number >= COUNT_OF(failures->of_rule))
+        return query->admits(rule, query->context);
+    bool *has_failed = &failures->of_rule[rule->number];
+    *has_failed = *has_failed || !query->admits(rule, query->context);
+    return !*has_failed;
 }
 
 /* The site's first match above BEST, or else BEST. */
 static const struct rule *site_first(const struct site *site, const struct query *query,
-                                     const struct rule *best)
+                                     const struct rule *best, struct failures *failures)
 {
     struct stems stems = {.rest = query->path};
     do {
@@ -206,7 +222,7 @@ static const struct rule *site_first(const struct site *site, const struct query
         if (bucket == NULL)
             break;
         for (const struct entry *e = bucket->first; e != NULL && e->rule < best; e = e->next) {
-            if (entry_matches(e, query) && query_admits(query, e->rule))
+            if (entry_matches(e, query) && query_admits(query, e->rule, failures))
                 best = e->rule;
         }
     } while (stems_advance(&stems));
@@ -219,10 +235,11 @@ const struct rule *ruleset_first(const struct ruleset *set, const struct query *
         return NULL;
     const struct rule *end = query->before != NULL ? query->before : &set->rules[set->count];
     const struct rule *best = end;
+    struct failures failures = {0};
     struct hostmap_cursor cursor = hostmap_find(&set->sites, &query->to->host);
     for (const struct site *site; (site = hostmap_next(&cursor)) != NULL;) {
         if (site_applies(set, site, query->to))
-            best = site_first(site, query, best);
+            best = site_first(site, query, best, &failures);
     }
     return best != end ? best : NULL;
 }
