@@ -9,7 +9,8 @@ import os
 import secrets
 import sys
 
-from harness import Session, build_directory, clean_environment, make_secret, release_directory, run
+from harness import (Session, build_directory, clean_environment, make_secret, release_directory,
+                     respond, run)
 from harness.orchestrator import Orchestrator, control_settings, refusal
 from harness.store import damage_row
 
@@ -178,9 +179,11 @@ def test_requests_in_a_sealed_network(tmp_path):
 
 
 class Sealed:
-    def test_the_policy_binds_each_request(self, proxy, origin, authority, tmp_path):
+    def test_the_policy_binds_each_request(self, proxy, origin, api, authority, tmp_path):
         assert "VAULTPROXY_TEST_SEALED" in os.environ, "only the test above may run this"
         site = origin("site.test", address=PUBLIC)
+        mover = origin("mover.test", respond(status=302, headers={"Location": api.url("/moved")}),
+                       address=PUBLIC)
 
         def policy(**tenant):
             return {"tenants": {"acme": tenant}, "control": control_settings(authority),
@@ -220,6 +223,14 @@ class Sealed:
         assert session_of(proxy, profile).get(site.url("/shared")).status == 200
         assert [request.headers.get("Authorization") for request in site.requests] == [
             f"Bearer {own}", f"Bearer {lent}", None, None, f"Bearer {shared}"]
+
+        proxy.reload([site.rule()], **policy())
+        follower = session_of(proxy, {"rules": [mover.rule(redirects=[api.dest])]})
+        assert follower.get(mover.url()).status == 302
+        assert follower.get(api.url("/moved")).error == "address_not_allowed"
+        assert session_of(proxy, {"rules": [{"host": f"*.test:{api.port}"}]}).get(
+            api.url()).error == "address_not_allowed"
+        assert api.connections == []
 
         costly = session_of(proxy, {"rules": [site.rule(paths=["/in/" + "**a" * 300] * 30)]})
         assert costly.get(site.url("/in/" + "a" * 4000)).error == "url_not_allowed"
