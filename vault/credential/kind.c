@@ -60,6 +60,7 @@ static const struct member {
     {"subscription", MEMBER_TEXT, 0, STATIC | REFRESH},
     {"account", MEMBER_MAP, 0, STATIC | REFRESH},
     {"shared", MEMBER_FLAG, 0, ANY},
+    {"tenant", MEMBER_TEXT, 0, ANY},
     {"expires_in", MEMBER_SECONDS, 0, REFRESH | PUSHED},
     {"expires_at", MEMBER_TEXT, 0, REFRESH | PUSHED},
     {"refresh_token", MEMBER_SECRET, 0, REFRESH},
@@ -424,4 +425,13 @@ const char *kind_drop_registration(json_t *record)
             dropped = member->name;
     }
     return dropped;
+}
+
+bool credential_is_local(const json_t *record)
+{
+    bool is_local = json_object_get(record, "command") != NULL;
+    size_t cursor = 0;
+    for (const char *member; (member = kind_next_member(MEMBER_PATH, &cursor)) != NULL;)
+        is_local |= json_object_get(record, member) != NULL;
+    return is_local;
 }

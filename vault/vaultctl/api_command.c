@@ -35,6 +35,11 @@ static void write_target(const struct args *args, const struct api_command *api_
         percent_encode(out, slice_of(args_value(args, "owner")));
         separator = '&';
     }
+    if (api_command->tenant_in_query && args_has(args, "tenant")) {
+        buf_printf(out, "%ctenant=", separator);
+        percent_encode(out, slice_of(args_value(args, "tenant")));
+        separator = '&';
+    }
     if (args_has(args, "all") || args_has(args, "revoke"))
         buf_printf(out, "%c%s=true", separator, args_has(args, "all") ? "all" : "revoke");
 }
@@ -49,7 +54,9 @@ static void move_warnings_to_log(json_t *reply)
 
 static int call(const struct args *args, const struct api_command *api_command, const json_t *body)
 {
-    const char *item = slice_ends(slice_of(api_command->path), "/") ? args_operand(args, 0) : NULL;
+    const char *item = api_command->item;
+    if (item == NULL && slice_ends(slice_of(api_command->path), "/"))
+        item = args_operand(args, 0);
     if (item != NULL && item[0] == '\0')
         return args_misuse(args, "the argument is empty");
     struct buf target = {0};

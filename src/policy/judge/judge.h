@@ -82,7 +82,8 @@ struct verdict {
     bool drop_client_auth;
     /* Some scope lets it go only by `mode: learn`, so it may reach none but a public address. */
     bool learned;
-    bool followed; /* some scope lets it go only by a rule's `redirects` */
+    bool public_only; /* so it is with `learned`, and if some scope has a stored profile */
+    bool followed;    /* some scope lets it go only by a rule's `redirects` */
     /*
      * The most bytes of body that may go, or SEND_NO_LIMIT. Only a
      * declared length has been checked: past the cap, refuse with REASON_BODY_NOT_ALLOWED.
@@ -145,6 +146,7 @@ bool verdict_passes_field(const struct verdict *verdict, struct slice name);
 bool verdict_passes_trailer(const struct verdict *verdict, struct slice name);
 
 enum budget_kind {
+    BUDGET_OF_TENANT,
     BUDGET_OF_OWNER,
     BUDGET_OF_SESSION,
     BUDGET_OF_RULE
@@ -154,10 +156,10 @@ struct budget_use {
     enum budget_kind kind;
     size_t ancestor;             /* whose: 0 is the session's own, 1 its parent's, and so on */
     size_t rule_number;          /* of BUDGET_OF_RULE: its index in its profile */
-    const struct budget *limits; /* an owner's belong to the config */
+    const struct budget *limits; /* a tenant's and an owner's belong to the config */
 };
 
-#define VERDICT_MOST_BUDGETS (1 + 3 * SCOPE_LONGEST_LINEAGE)
+#define VERDICT_MOST_BUDGETS (2 + 3 * SCOPE_LONGEST_LINEAGE)
 
 /* The budgets that an allowed request is charged to; returns how many. OWNER may be empty. */
 size_t verdict_budgets(const struct verdict *verdict, const struct config *config,
