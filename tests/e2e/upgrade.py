@@ -206,3 +206,17 @@ def test_an_earlier_release_does_not_widen_what_is_a_tenant_s(case, request, api
     assert refusal(acme.call("GET", "/v1/sessions")) == (401, "token_required")
     assert proxy.session(owner="other").get(api.url()).status == 200
     assert "everything" not in proxy.vaultctl("halts").stdout
+
+
+@pytest.mark.parametrize("case", [case for case in LATER if case[1] == "postgres"], ids=name_of)
+def test_an_earlier_replica_lends_a_tenants_credential_to_nobody(case, request, api, database,
+                                                                 make_replica):
+    old = initialised(request, *case).start([api.rule(credential="api")])
+    new = make_replica().join(database)
+    new.write_policy([api.rule(credential="api")])
+    secret = new.launch("--init").put("api", api, owner="acme", shared=True, tenant="acme")
+
+    assert bearer(new.session(owner="acme/ann"), api) == secret
+    assert bearer(old.session(owner="acme"), api) == secret
+    for owner in "acme/ann", "beta":
+        assert bearer(old.session(owner=owner), api) == "credential_missing"

@@ -1,10 +1,10 @@
 #include "vault/vaultctl/put_common.h"
 
 #include "src/base/secret_text.h"
-#include "vault/credential/lending.h"
 #include "vault/credential/credential.h"
 #include "vault/credential/guard.h"
 #include "vault/credential/kind.h"
+#include "vault/credential/lending.h"
 #include "vault/keys/prompt.h"
 
 #include <stdlib.h>

@@ -43,7 +43,8 @@ static bool read_options(const struct args *args, json_t *body, struct error *er
         json_put(body, "subscription", json_string(subscription.name));
     json_put(body, "shared", json_boolean(args_has(args, "shared")));
     arena_free(&arena);
-    return ok && copy_member_options(args, body, error) && lending_check_owner(body, args_value(args, "owner"), error);
+    return ok && copy_member_options(args, body, error) &&
+           lending_check_owner(body, args_value(args, "owner"), error);
 }
 
 static bool is_used(const struct config *config, const char *name)

@@ -4,8 +4,8 @@
 #include "keeper/core/groups.h"
 
 #define TIME_FORMAT "%016jx"
-/* Sealing adds less than this to a record. */
-#define SEALING_SIZE 64
+/* Sealing adds a header, a nonce and a tag to a record. */
+#define SEALING_SIZE (5 + 24 + 16)
 
 /* A halt may hold without being stored, so its route counts those itself. */
 static const struct counted {
@@ -23,6 +23,7 @@ static const struct counted {
     {RECORD_APPROVAL, QUOTA_APPROVALS, "pending approvals", .remedy = "decide some"},
     {RECORD_PIN, QUOTA_PINS, "pins", .remedy = "forget some"},
     {RECORD_RETIRED_SECRETS, .quota = QUOTA_BYTES},
+    {RECORD_PROFILE, .quota = QUOTA_BYTES},
     {RECORD_ACCOUNT, .quota = QUOTA_BYTES},
 };
 
@@ -93,7 +94,7 @@ static uint64_t growth_of(const struct vault *vault, const struct vault_change *
     struct slice name = slice_of(change->name);
     size_t old =
         vault_has(vault, change->kind, name) ? vault_sealed(vault, change->kind, name).len : 0;
-    size_t new = json_dumpb(change->record, NULL, 0, JSON_COMPACT) + (old == 0 ? SEALING_SIZE : 0);
+    size_t new = json_dumpb(change->record, NULL, 0, JSON_COMPACT) + SEALING_SIZE;
     return new > old ? new - old : 0;
 }
 

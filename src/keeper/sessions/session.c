@@ -126,6 +126,8 @@ void session_commit(struct vault *vault, const char *id, const json_t *session,
     if (!is_stored) {
         stored = json_object();
         json_put(stored, "text", json_bytes(profile->text));
+        if (profile->tenant != NULL)
+            json_put(stored, "tenant", json_string(profile->tenant));
     }
     struct write_batch batch = {0};
     write_batch_add(&batch, RECORD_SESSION, id, session);

@@ -6,7 +6,7 @@
  *              "token_hash", "created_at", "expires_at", "revoked_at"?, "listen"?, "replica"?,
  *              "lease"?, "renewable_until"?, "sources"?: [RANGE], "receipt"?,
  *              "damaged"?: {CREDENTIAL: true}, "project"?}
- *   profile:  {"text"}, under the text's digest
+ *   profile:  {"text", "tenant"?}, under the text's digest; it counts against that tenant's quota
  *
  * `may_borrow` names each credential of the profile, and whether the owner had none at the start.
  * `damaged` names those whose records did not open at the start.

@@ -167,7 +167,7 @@ def test_a_quota_refuses_what_would_pass_it(proxy, authority, api):
     server = McpServer(api)
     proxy.start([api.rule(paths=["/ask/*"], action="ask"), api.rule(mcp={"tools": TOOLS})],
                 control=control_settings(authority), approvals=AT_ONCE,
-                tenants={"acme": {"quota": quota}})
+                tenants={"acme": {"quota": quota}, "gamma": {"quota": {"bytes": "8KiB"}}})
     acme, beta = (token_of(proxy, authority, name) for name in ("acme", "beta"))
 
     def put(call, owner, size=40):
@@ -210,6 +210,16 @@ def test_a_quota_refuses_what_would_pass_it(proxy, authority, api):
 
     # A replaced secret is kept for masking, so replacing one again and again takes up room.
     assert 409 in [put(acme.call, "acme/1", size=4000).status for _ in range(5)]
+
+    # So does each version of a stored profile that a session still has.
+    gamma = token_of(proxy, authority, "gamma")
+
+    def start_with(version):
+        rules = [{"host": "api.test", "paths": [f"/{version}/" + "x" * 200] * 10}]
+        assert proxy.control("PUT", "/v1/profiles/own?tenant=gamma", {"rules": rules}).status < 300
+        return gamma.call("POST", "/v1/sessions", {"profile": "own"}).status
+
+    assert [start_with(version) for version in range(4)][::3] == [201, 409]
 
 
 def test_hung_providers_do_not_hold_up_another_tenants_renewal(proxy, origin, api):
