@@ -55,8 +55,8 @@ static void make_world(void)
     struct error error;
     world.config = fuzz_config(policy);
     world.secrets = secrets_new(NULL, 0);
-    const struct token_endpoint_source source = {SLICE("c"), SLICE(""), false,
-                                                 SLICE("https://a.test/oauth/token")};
+    const struct token_endpoint_source source = {SLICE("c"), SLICE(""),
+                                                 .url = SLICE("https://a.test/oauth/token")};
     ENSURE(token_endpoints_set(&world.token_endpoints, &source));
     for (size_t i = 0; i < COUNT_OF(names); i++)
         ENSURE(scope_bind(&world.scopes[i], config_find_profile(world.config, slice_of(names[i])),
