@@ -344,7 +344,7 @@ static struct account *find_account(struct ledger *ledger, struct slice key)
         keeper_complain(ledger->keeper,
                         "the record of the budget %.*s is damaged, so its requests are refused: "
                         "create a new session, or for an owner's or a tenant's run "
-                        " `vaultctl budget reset`",
+                        "`vaultctl budget reset`",
                         SLICE_ARG(key));
         return NULL;
     }
