@@ -7,7 +7,10 @@
 #include "vault/credential/credential.h"
 
 #define CALL_TAG 0x63616c6c
+#define DOCUMENT_MEMBER "yaml"
 #define ROUTE_SCOPE_SHIFT 16
+/* No record has this name. */
+#define NAME_OF_NOTHING "?"
 
 struct call;
 typedef void call_step(struct call *call);
@@ -25,11 +28,33 @@ enum route_flag {
     TAKES_WATCH = 1 << 9,      /* the parameters `watch` and `session` in the query */
     TAKES_PAGE = 1 << 10,      /* the parameters `limit` and `after` in the query */
     TAKES_LOCAL = 1 << 11,     /* the parameter `local` in the query */
+    TENANTS_ONLY = 1 << 12,    /* the scope opens it only to a tenant's token */
+    TAKES_TENANT = 1 << 14,    /* the parameter `tenant` in the query, which is put in `owner` */
+    TAKES_DOCUMENT = 1 << 15,  /* YAML or JSON, whose text is put in the body's DOCUMENT_MEMBER */
 
     /* The scope that opens the route to a token. With none, it is only for the local socket. */
     FOR_PROVISIONING = CONTROL_TOKEN_PROVISIONING << ROUTE_SCOPE_SHIFT,
     FOR_SESSIONS = CONTROL_TOKEN_SESSIONS << ROUTE_SCOPE_SHIFT,
     FOR_APPROVALS = CONTROL_TOKEN_APPROVALS << ROUTE_SCOPE_SHIFT,
+    FOR_PROFILES = CONTROL_TOKEN_PROFILES << ROUTE_SCOPE_SHIFT,
+};
+
+/*
+ * What a route means for a tenant's token. On every route, an `owner` in the query or the body must
+ * be the tenant's, and another's `session` in the query does not exist.
+ */
+enum tenancy {
+    TENANCY_CLOSED,        /* a route that says nothing is refused */
+    TENANCY_PUBLIC,        /* it changes nothing, and says nothing of any owner */
+    TENANCY_LISTING,       /* it lists by tenancy_walk; an item with another's "owner" is dropped */
+    TENANCY_OWNER,         /* it acts on the query's owner, which by default is the tenant's name */
+    TENANCY_NAMED_OWNER,   /* the same with no default, since no owner would mean all of them */
+    TENANCY_OWNER_IN_PATH, /* it acts on the owner that the path names */
+    TENANCY_NEW_SESSION,   /* the body has `parent`, or `owner` with the default above */
+    TENANCY_SESSION,       /* for these three the path has an id, and another's does not exist */
+    TENANCY_APPROVAL,
+    TENANCY_PIN,
+    TENANCY_BY_HANDLER, /* its objects are not an owner's: the handler keys them by call_tenant */
 };
 
 struct route {
@@ -37,6 +62,7 @@ struct route {
     const char *path; /* a name or an id follows a last '/', or takes the place of '*' */
     unsigned flags;
     call_step *handle;
+    enum tenancy tenancy;
 
     /*
      * The rest are optional. A scope may open a route and still not cover a call: one that reaches
@@ -82,6 +108,17 @@ static inline bool call_is_serving(const struct call *call)
     return call->keeper->workers != NULL;
 }
 
+/* This is "" unless the caller's token is confined to a tenant. */
+static inline const char *call_tenant(const struct call *call)
+{
+    return call->control_token.tenant;
+}
+
+static inline bool call_has_tenant(const struct call *call)
+{
+    return call_tenant(call)[0] != '\0';
+}
+
 /* Takes BODY, and keeps it for a later call_finish. */
 void call_set_reply(struct call *call, unsigned status, json_t *body);
 /* Each of these ends the call. call_reply takes BODY; call_finish sends `status` and `reply`. */
@@ -91,6 +128,8 @@ void call_refuse(struct call *call, unsigned status, const char *code, const cha
 /* Runs ANNOUNCE, and finishes the call once its notices bind every worker. It may be NULL. */
 void call_finish_after(struct call *call, call_step *announce);
 
+/* Refuses a tenant's token if its quota has no room for the changes. call_commit asks this. */
+MUST_USE bool call_check_quota(struct call *call, const struct vault_change *changes, size_t count);
 /*
  * Commits the changes, and then ends the call with a refusal or by call_finish_after. RECORD,
  * unless it is NULL, writes the audit line. A serving keeper runs it after the commit, since it can
@@ -125,5 +164,5 @@ void call_warn(struct call *call, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Gets the record that the path names, or NULL if it is damaged. Answers 404 if there is none. */
 MUST_USE bool call_find_record(struct call *call, enum record_kind kind, json_t **record,
                                const char *code, const char *message);
-/* Sorts objects by the strings under FIRST and then SECOND. */
+/* Sorts objects by the strings under FIRST, then SECOND, and then "tenant". */
 void sort_listing(json_t *array, const char *first, const char *second);

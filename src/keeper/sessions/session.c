@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "base/encode.h"
+#include "keeper/sessions/stored_profiles.h"
 #include "vault/credential/credential.h"
+#include "vault/credential/lending.h"
 
 #include <sodium.h>
 
@@ -124,6 +126,8 @@ void session_commit(struct vault *vault, const char *id, const json_t *session,
     if (!is_stored) {
         stored = json_object();
         json_put(stored, "text", json_bytes(profile->text));
+        if (profile->tenant != NULL)
+            json_put(stored, "tenant", json_string(profile->tenant));
     }
     struct write_batch batch = {0};
     write_batch_add(&batch, RECORD_SESSION, id, session);
@@ -200,8 +204,13 @@ enum record_state session_credential(const struct vault *vault, const json_t *se
     *credential = NULL;
     if (may_borrow == NULL)
         return RECORD_MISSING;
-    return credential_resolve(vault, name, json_text(session, "owner"), json_is_true(may_borrow),
-                              credential);
+    enum record_state state = credential_resolve(vault, name, json_text(session, "owner"),
+                                                 json_is_true(may_borrow), credential);
+    if (state != RECORD_FOUND || !stored_profile_withholds(vault, session, name, *credential))
+        return state;
+    json_decref(*credential);
+    *credential = NULL;
+    return RECORD_MISSING;
 }
 
 bool session_profile(const struct vault *vault, const json_t *session, struct buf *out)

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "keeper/api/listing.h"
+#include "keeper/api/tenancy.h"
 
 /* Each file has an array that ends with a zeroed row. The table lists them, and ends with NULL. */
 extern const struct route status_routes[], credential_routes[], guard_routes[], budget_routes[],
     manifest_routes[], client_routes[], owner_routes[], session_routes[], approval_routes[],
     halt_routes[], console_routes[], pin_routes[], authority_routes[], upkeep_routes[],
-    token_routes[];
+    token_routes[], profile_routes[];
 extern const struct route *const route_table[];
 
 /* The state of a call that replaces or removes credentials. Either object may be NULL. */
