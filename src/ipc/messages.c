@@ -43,6 +43,8 @@ static const struct part record[] = {
 
 static const struct part *const layouts[IPC_TYPE_COUNT] = {
     [IPC_ASK_SESSION] = PARTS(PART(ask_session.id), PART(ask_session.token)),
+    [IPC_ASK_POD] = PARTS(PART(ask_pod.source), PART(ask_pod.token), PART(ask_pod.profile)),
+    [IPC_POD] = PARTS(PART(pod.page)),
     [IPC_ASK_PROFILE] = ask,
     [IPC_ASK_CREDENTIAL] = ask,
     [IPC_ASK_TOKEN] =

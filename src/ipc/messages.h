@@ -44,6 +44,7 @@ enum intercept_socket {
 enum ipc_type {
     /* Questions from a worker. */
     IPC_ASK_SESSION,    /* ask_session; answered by IPC_SESSION */
+    IPC_ASK_POD,        /* ask_pod; IPC_POD, once the API server has vouched for the token */
     IPC_ASK_PROFILE,    /* ask, naming the digest of its profile or an ancestor's; IPC_PROFILE */
     IPC_ASK_CREDENTIAL, /* ask, naming a credential of the session's family; IPC_CREDENTIAL */
     IPC_ASK_TOKEN,      /* ask_token; a usable IPC_CREDENTIAL, once there is one */
@@ -98,6 +99,7 @@ enum ipc_type {
     IPC_OVERDRAWN,
     IPC_APPROVAL,
     IPC_LOG_CREDIT,
+    IPC_POD,
 
     IPC_TYPE_COUNT
 };
@@ -109,6 +111,16 @@ _Static_assert(IPC_TYPE_COUNT <= 64, "a set of types must fit in 64 bits");
 
 struct ipc_ask_session {
     struct slice id, token;
+};
+
+struct ipc_ask_pod {
+    struct slice source;  /* the caller's address, which takes the place of a session in queues */
+    struct slice token;   /* a service account's, which only the helper and the API server read */
+    struct slice profile; /* the one that the pod asks for; may be empty */
+};
+
+struct ipc_pod {
+    struct slice page; /* JSON for `vaultproxy attach`; see keeper/pods/admission.h */
 };
 
 struct ipc_ask {
@@ -366,6 +378,8 @@ struct ipc_message {
     union {
         struct ipc_ask_session ask_session;
         struct ipc_ask ask;
+        struct ipc_ask_pod ask_pod;
+        struct ipc_pod pod;
         struct ipc_ask_token ask_token;
         struct ipc_add_labels add_labels;
         struct ipc_spend spend;

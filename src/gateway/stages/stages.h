@@ -20,6 +20,7 @@ enum step stage_judge(struct exchange *exchange);
 enum step stage_take_labels(struct exchange *exchange);
 
 /* self_service.c */
+enum step stage_attach_pod(struct exchange *exchange);
 enum step stage_self_service(struct exchange *exchange);
 
 /* inspect.c */

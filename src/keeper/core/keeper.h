@@ -55,6 +55,7 @@ struct keeper {
     struct monitor *monitor;
     struct remote *remote;
     struct static_sessions *static_sessions;
+    struct reviews *reviews; /* NULL until a pod calls */
     struct manifest_watch *manifest_watch;
     struct table session_listeners; /* the session listeners, by session id */
     uint64_t session_listeners_opened;

@@ -248,6 +248,7 @@ static const struct setting config_settings[] = {
     {"audit", read_section, WHOLE, .schema = &audit_schema},
     {"console", read_console, WHOLE},
     {"control", read_control, FIELD(config, control)},
+    {"kubernetes", read_kubernetes, FIELD(config, kubernetes)},
     {"monitor", read_listen_address, FIELD(config, monitor)},
     {"limits", read_limits, FIELD(config, limits), .schema = &limits_schema},
     {"upstream", read_section, FIELD(config, upstream), .schema = &upstream_schema},
@@ -263,6 +264,7 @@ static const struct setting config_settings[] = {
 const struct schema config_schema = SCHEMA("the policy", config_settings);
 
 const struct schema *const all_schemas[] = {
+    &kubernetes_schema,  &pod_entry_schema,
     &declaration_schema, &transparency_schema, &parent_schema,
     &listen_tls_schema,  &config_schema,       &listen_schema,
     &confinement_schema, &audit_schema,        &console_schema,

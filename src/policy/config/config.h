@@ -6,6 +6,7 @@
 #include "http/dest.h"
 #include "http/message.h"
 #include "policy/config/approvals.h"
+#include "policy/config/kubernetes.h"
 #include "policy/config/profile.h"
 #include "policy/config/static_session.h"
 #include "policy/config/store.h"
@@ -94,6 +95,7 @@ struct config {
     bool waive_seccomp;
     struct address console; /* the zero address if it is off */
     struct control_settings control;
+    struct kubernetes kubernetes;
     struct address monitor; /* likewise */
     bool audit_to_stdout;
     struct store_settings store;

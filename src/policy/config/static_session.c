@@ -66,7 +66,7 @@ static bool read_transparency(struct reader *reader, struct node *node, void *fi
     return schema_read(&transparency_schema, reader, node, transparency);
 }
 
-static bool read_owner(struct reader *reader, struct node *node, void *field)
+bool read_owner_name(struct reader *reader, struct node *node, void *field)
 {
     return read_text(reader, node, field) &&
            ((text_is_word(node->text, "_.-@+:/|=") && node->text.len <= LONGEST_OWNER) ||
@@ -77,7 +77,7 @@ static bool read_owner(struct reader *reader, struct node *node, void *field)
 static const struct setting declaration_settings[] = {
     {"name", read_name, FIELD(declaration, name), .fallback = "default"},
     {"profile", read_name, FIELD(declaration, profile), .required = true},
-    {"owner", read_owner, FIELD(declaration, owner)},
+    {"owner", read_owner_name, FIELD(declaration, owner)},
     {"params", read_values, FIELD(declaration, params)},
     {"labels", read_labels, FIELD(declaration, labels)},
     {"transparent", read_transparency, FIELD(declaration, transparent)},

@@ -32,6 +32,8 @@ extern const struct schema declaration_schema, transparency_schema;
 
 /* Reads into a struct listen whose other settings have been read. */
 read_function read_declaration;
+/* Reads into a `const char *`. */
+read_function read_owner_name;
 
 struct config;
 /* Checks the listeners' sessions against each other and the profiles. Errors start with FILE. */

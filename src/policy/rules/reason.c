@@ -22,6 +22,13 @@ static const struct reason_info reasons[REASON_COUNT] = {
                                 "The session was revoked. Ask for a new one."},
     [REASON_WRONG_SOURCE] = {"wrong_source", 407, true, DENIED,
                              "The session is bound to other addresses than this one."},
+    [REASON_POD_REFUSED] = {"pod_refused", 403, true, DENIED,
+                            "The gateway gives this pod no session."},
+    [REASON_POD_UNVERIFIED] = {"pod_unverified", 503, false, OURS,
+                               "The gateway could not check this pod's identity. Try again."},
+    [REASON_POD_WAITING] = {"pod_waiting", 403, true, DENIED,
+                            "This pod has not been given a session yet. Its orchestrator gives it "
+                            "one with `vaultctl session create --pod`."},
 
     [REASON_BAD_REQUEST] = {"bad_request", 400, true, MALFORMED,
                             "The request is not well-formed HTTP."},
