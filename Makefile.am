@@ -87,6 +87,7 @@ include src/keeper/listeners/local.am
 include src/keeper/local.am
 include src/keeper/outbound/local.am
 include src/keeper/pins/local.am
+include src/keeper/pods/local.am
 include src/keeper/replica/local.am
 include src/keeper/sessions/local.am
 include src/net/local.am
@@ -104,6 +105,7 @@ include src/protocol/grpc/local.am
 include src/protocol/local.am
 include src/protocol/mcp/local.am
 include src/protocol/websocket/local.am
+include src/sandbox/attach/local.am
 include src/sandbox/git/local.am
 include src/sandbox/home/local.am
 include src/sandbox/host/local.am

@@ -125,6 +125,8 @@ void audit_record_write(struct buf *members, const struct ipc_record *record, bo
     add_bounded(&writer, "request_id", record->request_id, LONGEST_NAME);
     add_bounded(&writer, "session", record->session, LONGEST_NAME);
     add_bounded(&writer, "owner", record->owner, LONGEST_NAME);
+    if (record->pod.len > 0)
+        add_bounded(&writer, "pod", record->pod, LONGEST_NAME);
     add_bounded(&writer, "profile", record->profile, LONGEST_NAME);
     add_bounded(&writer, "method", record->method, LONGEST_NAME);
     add_bounded(&writer, "scheme", record->scheme, LONGEST_NAME);

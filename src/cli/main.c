@@ -9,9 +9,8 @@
 #include <sys/prctl.h>
 
 static const struct command *const commands[] = {
-    &run_command,     &serve_command,      &check_command,
-    &explain_command, &suggest_command,    &replay_command,
-    &doctor_command,  &completion_command, NULL,
+    &run_command,    &serve_command,  &check_command,  &explain_command,    &suggest_command,
+    &replay_command, &doctor_command, &attach_command, &completion_command, NULL,
 };
 
 static const struct program vaultproxy = {

@@ -51,6 +51,9 @@ static bool read_token(const char *file, struct buf *token, struct error *error)
 bool control_target_read(struct control_target *target, const char *url, const char *ca_file,
                          const char *token_file, struct error *error)
 {
+    target->url_name = "the control URL";
+    target->ca_name = "--control-ca";
+    target->reply_patience = REPLY_PATIENCE_MS;
     return read_url(url, &target->at, error) && read_token(token_file, &target->token, error) &&
            (ca_file != NULL ? file_read(ca_file, &target->trust, error)
                             : ca_bundle_for_upstream(NULL, &target->trust, error));
@@ -116,14 +119,18 @@ bool control_target_exchange(const struct control_target *target, struct slice r
     (void)signal(SIGPIPE, SIG_IGN);
     int fd = dial(&target->at, &why);
     if (fd < 0)
-        return FAIL(error, "cannot reach %s: %s; check the control URL", name, why);
+        return FAIL(error, "cannot reach %s: %s; check %s", name, why, target->url_name);
     SSL_CTX *context = tls_client_context(buf_slice(&target->trust));
     SSL *ssl = tls_connect(context, target->at.host.name, target->at.host.is_address, false);
     ENSURE(ssl != NULL && SSL_set_fd(ssl, fd) == 1);
-    bool ok = SSL_do_handshake(ssl) == 1 ||
-              FAIL(error, "no verified TLS with %s: %s; check the control URL and --control-ca",
-                   name, tls_error(ssl));
-    set_patience(fd, REPLY_PATIENCE_MS);
+    bool ok =
+        SSL_do_handshake(ssl) == 1 || FAIL(error, "no verified TLS with %s: %s; check %s and %s",
+                                           name, tls_error(ssl), target->url_name, target->ca_name);
+    set_patience(fd, target->reply_patience);
+    struct sockaddr_storage peer = {0};
+    if (ok && target->reached != NULL &&
+        getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0)
+        *target->reached = address_from_socket((struct sockaddr *)&peer);
     if (ok)
         converse(ssl, request, reply);
     SSL_free(ssl);

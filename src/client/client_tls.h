@@ -1,6 +1,7 @@
 /* A client's connection to a control listener. It blocks, and obeys no proxy variable. */
 #pragma once
 
+#include "base/address.h"
 #include "base/buf.h"
 #include "http/endpoint.h"
 
@@ -8,6 +9,9 @@ struct control_target {
     struct endpoint at;
     struct buf trust; /* PEM */
     struct buf token;
+    const char *url_name, *ca_name; /* what errors call the two settings */
+    int64_t reply_patience;
+    struct address *reached; /* unless NULL, it gets the address that proved its name */
 };
 
 /* TARGET starts as zero; free it either way. Without a CA_FILE, the system's roots are trusted. */

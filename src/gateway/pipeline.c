@@ -9,6 +9,7 @@ typedef enum step stage_function(struct exchange *exchange);
 
 /* The order of everything that happens to a request. record_finish follows, however it ends. */
 static stage_function *const stages[] = {
+    stage_attach_pod,          /* give a pod its session, in return for its token */
     stage_identify,            /* find the session */
     stage_await_log_credit,    /* keep a session's lines from outrunning the keeper */
     stage_load_session,        /* check that it is live; get its scope and credentials */

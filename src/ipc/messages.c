@@ -23,22 +23,17 @@ static const struct part nothing[] = {{PART_END, 0}};
 static const struct part ask[] = {PART(ask.session), PART(ask.name), {PART_END, 0}};
 static const struct part refusal[] = {PART(refusal.reason), PART(refusal.detail), {PART_END, 0}};
 static const struct part record[] = {
-    PART(record.request_id), PART(record.session),
-    PART(record.owner),      PART(record.profile),
-    PART(record.method),     PART(record.scheme),
-    PART(record.host),       PART(record.path),
-    PART(record.rule),       PART(record.credential),
-    PART(record.parameter),  PART(record.port),
-    PART(record.websocket),  PART(record.allowed),
-    PART(record.learned),    PART(record.reason),
-    PART(record.status),     PART(record.bytes_up),
-    PART(record.bytes_down), PART(record.duration_ms),
-    PART(record.outcome),    PART(record.labels),
-    PART(record.detector),   PART(record.place),
-    PART(record.redacted),   PART(record.redactions),
-    PART(record.dropped),    PART(record.operation),
-    PART(record.name),       PART(record.denied_requests),
-    PART(record.approval),   {PART_END, 0},
+    PART(record.request_id), PART(record.session),     PART(record.owner),
+    PART(record.profile),    PART(record.method),      PART(record.scheme),
+    PART(record.host),       PART(record.path),        PART(record.rule),
+    PART(record.credential), PART(record.parameter),   PART(record.port),
+    PART(record.websocket),  PART(record.allowed),     PART(record.learned),
+    PART(record.reason),     PART(record.status),      PART(record.bytes_up),
+    PART(record.bytes_down), PART(record.duration_ms), PART(record.outcome),
+    PART(record.labels),     PART(record.detector),    PART(record.place),
+    PART(record.redacted),   PART(record.redactions),  PART(record.dropped),
+    PART(record.operation),  PART(record.name),        PART(record.denied_requests),
+    PART(record.approval),   PART(record.pod),         {PART_END, 0},
 };
 
 static const struct part *const layouts[IPC_TYPE_COUNT] = {
@@ -105,7 +100,8 @@ static const struct part *const layouts[IPC_TYPE_COUNT] = {
     [IPC_REFUSED] = refusal,
     [IPC_SESSION] = PARTS(PART(session.id), PART(session.owner), PART(session.profile_digest),
                           PART(session.params), PART(session.expires_at), PART(session.family),
-                          PART(session.labels), PART(session.ancestors), PART(session.sources)),
+                          PART(session.labels), PART(session.ancestors), PART(session.sources),
+                          PART(session.pod)),
     [IPC_PROFILE] = PARTS(PART(profile.text)),
     [IPC_CREDENTIAL] =
         PARTS(PART(credential.destinations), PART(credential.fields), PART(credential.query),

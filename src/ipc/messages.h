@@ -213,6 +213,7 @@ enum ipc_outcome {
 /* An empty slice, and a port or status of 0, mean that there was none. */
 struct ipc_record {
     struct slice request_id, session, owner, profile;
+    struct slice pod;                        /* the session's, if it is a pod's */
     struct slice method, scheme, host, path; /* the path has no query, and secrets are masked */
     struct slice rule, credential;
     struct slice labels;          /* list: those that the session holds */
@@ -296,6 +297,7 @@ struct ipc_session {
     struct slice labels;    /* list: a label, words that say what brought it, a label, words... */
     struct slice ancestors; /* list, from the parent up: id, profile digest, params, id... */
     struct slice sources;   /* list: the ranges that may use it; if empty, any address may */
+    struct slice pod;       /* for the audit log; may be empty */
 };
 
 struct ipc_profile {

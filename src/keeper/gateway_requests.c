@@ -13,6 +13,7 @@
 #include "keeper/listeners/session_listener.h"
 #include "keeper/listeners/static_session.h"
 #include "keeper/pins/pins.h"
+#include "keeper/pods/admission.h"
 #include "keeper/sessions/labels.h"
 #include "keeper/sessions/session.h"
 #include "vault/credential/client_cert.h"
@@ -91,6 +92,7 @@ static enum reason answer_session(struct answer *answer, const struct ipc_ask_se
         .labels = buf_slice(&answer->parts[1]),
         .ancestors = buf_slice(&answer->parts[2]),
         .sources = buf_slice(&answer->parts[3]),
+        .pod = slice_of(json_text(answer->session.json, "pod")),
     };
     return standing;
 }
@@ -520,6 +522,9 @@ bool keeper_answer(struct keeper *keeper, struct asker asker, const struct ipc_m
     case IPC_ASK_CREDENTIAL:
     case IPC_ASK_TOKEN:
         return ask_credential(keeper, asker, question);
+    case IPC_ASK_POD:
+        pods_answer(keeper, asker, &question->ask_pod);
+        return true;
     case IPC_ADD_LABELS:
         return labels_add(keeper, asker, &question->add_labels);
     case IPC_PIN_TOOLS:

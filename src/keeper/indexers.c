@@ -5,6 +5,7 @@
 #include "keeper/core/groups.h"
 #include "keeper/credentials/manifest_plan.h"
 #include "keeper/pins/pin_record.h"
+#include "keeper/sessions/pod.h"
 #include "vault/credential/kind.h"
 
 #include <stdlib.h>
@@ -51,6 +52,13 @@ static void file_needs(const struct filing *filing, const char *age, int64_t end
     json_t *names = json_object_get(session, "may_borrow");
     for (void *at = json_object_iter(names); at != NULL; at = json_object_iter_next(names, at))
         filing_add(filing, GROUP_USERS, json_object_iter_key(at), age, end);
+}
+
+static void file_pod(const struct filing *filing)
+{
+    int64_t seen_at = json_get_integer(filing->record, "seen_at");
+    if (slice_starts(slice_of(filing->name), META_POD) && seen_at != 0)
+        filing_add(filing, GROUP_BY_END, NULL, by_time(seen_at, filing->name).text, seen_at);
 }
 
 static void file_session(const struct filing *filing)
@@ -181,6 +189,7 @@ static void file_pin(const struct filing *filing)
 }
 
 const struct indexer indexers[RECORD_KIND_COUNT] = {
+    [RECORD_META] = {file_pod},
     [RECORD_SESSION] = {file_session},
     [RECORD_CREDENTIAL] = {file_credential},
     [RECORD_APPROVAL] = {file_approval},

@@ -11,6 +11,7 @@
 #include "keeper/indexers.h"
 #include "keeper/manifest_watch.h"
 #include "keeper/monitor.h"
+#include "keeper/pods/reviews.h"
 #include "keeper/replica/renewal_lock.h"
 #include "keeper/replica/replica.h"
 #include "keeper/replica_apply.h"
@@ -76,10 +77,10 @@ struct keeper *keeper_open(const struct paths *paths, int lock, struct vault_opt
 /* This does not wait for the vault itself, which the audit log's checkpoints can keep busy. */
 static void run_until_idle(struct keeper *keeper)
 {
-    while (approval_hooks_dismiss(keeper) || !approvals_are_idle(keeper) ||
-           !manifest_watch_is_idle(keeper) || !renewer_is_idle(keeper->renewer) ||
-           !ledger_is_idle(keeper->ledger) || !writes_are_idle(keeper->writes) ||
-           !replica_is_idle(keeper))
+    while (reviews_dismiss(keeper) || approval_hooks_dismiss(keeper) ||
+           !approvals_are_idle(keeper) || !manifest_watch_is_idle(keeper) ||
+           !renewer_is_idle(keeper->renewer) || !ledger_is_idle(keeper->ledger) ||
+           !writes_are_idle(keeper->writes) || !replica_is_idle(keeper))
         ENSURE(event_base_loop(keeper->base, EVLOOP_ONCE) == 0);
 }
 

@@ -5,6 +5,7 @@
 #include "keeper/budgets/payer.h"
 #include "keeper/core/groups.h"
 #include "keeper/credentials/retired_secrets.h"
+#include "keeper/sessions/pod.h"
 
 #include <stdlib.h>
 
@@ -13,9 +14,9 @@
 #define RECORDS_PER_STEP 256
 
 /* Sessions come first, since the rest are needed as long as some session is stored. */
-static const enum record_kind swept_kinds[] = {RECORD_SESSION,     RECORD_PROFILE,
-                                               RECORD_FAMILY,      RECORD_ACCOUNT,
-                                               RECORD_IDEMPOTENCY, RECORD_RETIRED_SECRETS};
+static const enum record_kind swept_kinds[] = {
+    RECORD_SESSION,     RECORD_PROFILE,         RECORD_FAMILY, RECORD_ACCOUNT,
+    RECORD_IDEMPOTENCY, RECORD_RETIRED_SECRETS, RECORD_META};
 
 struct sweep {
     uint32_t tag;
@@ -67,14 +68,18 @@ static bool advance_stage(struct sweep *sweep, size_t *room, struct write_batch 
 {
     const struct vault *vault = sweep->keeper->vault;
     enum record_kind kind = swept_kinds[sweep->stage];
-    struct index_walk walk = {kind, kind == RECORD_SESSION ? GROUP_BY_END : GROUP_ALL,
-                              .position = sweep->position};
+    /* Of the meta records, only those of pods are filed. */
+    struct index_walk walk = {
+        kind, kind == RECORD_SESSION || kind == RECORD_META ? GROUP_BY_END : GROUP_ALL,
+        .position = sweep->position};
     for (; *room > 0 && index_walk_next(vault, &walk); --*room) {
         if (kind == RECORD_SESSION && sweep->now - walk.until <= RETENTION_MS)
             break;
+        if (kind == RECORD_META && sweep->now - walk.until <= POD_RETENTION_MS)
+            break;
         if (kind == RECORD_RETIRED_SECRETS)
             retired_secrets_prune(batch, vault, walk.name, sweep->now);
-        else if (!is_needed(sweep, kind, walk.name))
+        else if (kind == RECORD_META || !is_needed(sweep, kind, walk.name))
             write_batch_add(batch, kind, walk.name, NULL);
     }
     char *position = *room == 0 ? must_strdup(walk.position) : NULL;

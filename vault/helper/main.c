@@ -5,6 +5,8 @@
  *   job     {"v": 1, "route"?, "action": "renew" or "revoke", "credential"}
  *           {"v": 1, "route", "action": "post" or "consult", "url", "fields": ["Name: value"...],
  *            "body"}
+ *           {"v": 1, "route", "action": "review", "url", "token", "audience",
+ *            "credential": {"token_file"}}, whose result review.h describes
  *   result  {"token"?: see token.h}; for "consult", {"decision": a word}; or
  *           {"error": a sentence, "code": see token.h,
  *           "refresh_token"?: one that came with an access token of no use}
@@ -13,6 +15,7 @@
 #include "os/confine.h"
 #include "vault/fetch/fetch.h"
 #include "vault/helper/grant.h"
+#include "vault/helper/review.h"
 
 #include <openssl/crypto.h>
 #include <signal.h>
@@ -64,6 +67,8 @@ static bool obey(const json_t *job, json_t *result, struct token_fault *fault)
         return post(job, NULL, &fault->error);
     if (slice_is(action, "consult"))
         return post(job, result, &fault->error);
+    if (slice_is(action, "review"))
+        return review_token(job, result, &fault->error);
     if (slice_is(action, "revoke"))
         return grant_revoke(route, credential, &fault->error);
     json_t *rotated = NULL;

@@ -24,7 +24,12 @@ static void show_created(const json_t *reply)
     json_t *env = json_object_get(reply, "env");
     for (void *at = json_object_iter(env); at != NULL; at = json_object_iter_next(env, at))
         print_export(json_object_iter_key(at), json_string_value(json_object_iter_value(at)));
-    diag_log("session %s expires at %s", json_text(reply, "id"), json_text(reply, "expires_at"));
+    if (json_text(reply, "pod") != NULL)
+        diag_log("session %s is for pod %s, until %s at the latest", json_text(reply, "id"),
+                 json_text(reply, "pod"), json_text(reply, "renewable_until"));
+    else
+        diag_log("session %s expires at %s", json_text(reply, "id"),
+                 json_text(reply, "expires_at"));
     if (json_text(reply, "listen") != NULL)
         diag_log("its own listener is %s", json_text(reply, "listen"));
 }
@@ -65,7 +70,7 @@ static bool read_request(const struct args *args, json_t *body, struct error *er
     json_put(body, "params", params);
     bool ok = copy_option(args, "profile", body, error) &&
               copy_option(args, "owner", body, error) && copy_option(args, "ttl", body, error) &&
-              copy_option(args, "parent", body, error) &&
+              copy_option(args, "parent", body, error) && copy_option(args, "pod", body, error) &&
               copy_option(args, "project", body, error) &&
               copy_list(args, "label", body, "labels", error) && copy_listen(args, body, error) &&
               copy_list(args, "source", body, "sources", error) && copy_key(args, body, error);
@@ -98,6 +103,9 @@ const struct command session_create_command = {
              .value = "RANGE",
              .help = "accept it only from this address or range",
              .repeats = true},
+            {.name = "pod",
+             .value = "POD",
+             .help = "give it to a pod that waits: NAMESPACE/SERVICE_ACCOUNT/UID"},
             {.name = "idempotency-key",
              .value = "KEY",
              .help = "with the same KEY again, print the same session"},

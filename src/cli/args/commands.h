@@ -3,6 +3,7 @@
 
 #include "cli/args/command.h"
 
+extern const struct command attach_command;
 extern const struct command run_command;
 extern const struct command serve_command;
 extern const struct command check_command;

@@ -44,6 +44,7 @@ static void describe_session(struct ipc_record *record, const struct session *se
         return;
     record->session = slice_of(session->id);
     record->owner = slice_of(session->owner);
+    record->pod = slice_of(session->pod);
     if (session->scope.profile != NULL)
         record->profile = slice_of(session->scope.profile->name);
 }

@@ -195,6 +195,7 @@ static struct session *session_new(struct worker *worker, const struct ipc_sessi
     session->references = 1; /* the table's */
     session->id = arena_must_text(&session->arena, known->id);
     session->owner = arena_must_text(&session->arena, known->owner);
+    session->pod = arena_must_text(&session->arena, known->pod);
     session->family = arena_must_text(&session->arena, known->family);
     session->ended = REASON_NONE;
     session->share = share_new(worker->base);

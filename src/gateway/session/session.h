@@ -44,7 +44,7 @@ struct session {
     size_t references;
     struct arena arena;
 
-    const char *id, *owner, *family;
+    const char *id, *owner, *family, *pod;
     struct ancestor *lineage; /* from itself up */
     size_t lineage_length;
     struct held_labels held;

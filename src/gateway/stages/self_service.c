@@ -1,4 +1,7 @@
-/* Serves http://vaultproxy.invalid/, where a session reads the CA certificate and its own scope. */
+/*
+ * Serves http://vaultproxy.invalid/, where a session reads the CA certificate and its own scope,
+ * and a pod gets its session.
+ */
 #include "base/json.h"
 #include "gateway/stages/stages.h"
 
@@ -177,4 +180,50 @@ enum step stage_self_service(struct exchange *exchange)
     if (!exchange->sent && answer_with_page(exchange) == STEP_DONE)
         return STEP_DONE;
     return leg->holding || !leg->ops->has_room(leg) ? STEP_WAIT : STEP_DONE;
+}
+
+static bool on_pod(struct exchange *exchange, const struct ipc_message *answer)
+{
+    enum reason reason = answer_reason(answer, IPC_POD);
+    struct error detail = {""};
+    struct message page = {.body.secret = true};
+    if (answer->type == IPC_REFUSED)
+        error_format(&detail, "%.*s", SLICE_ARG(answer->refusal.detail));
+    if (reason == REASON_NONE)
+        buf_add(&page.body, answer->pod.page);
+    if (reason == REASON_NONE && !send_page(exchange, &page, "application/json"))
+        reason = REASON_OVERLOADED;
+    message_free(&page);
+    if (reason != REASON_NONE)
+        (void)exchange_refuse(exchange, reason, detail.text);
+    return reason == REASON_NONE;
+}
+
+/* Nothing from inside a pod's own session gets here, so its workload cannot ask in its name. */
+static bool is_from_attach(const struct exchange *exchange)
+{
+    const struct head *request = exchange_request(exchange);
+    return exchange->session == NULL && slice_is(request->authority, SELF_SERVICE_HOST) &&
+           slice_is(request->target, "/pod") && slice_is(request->method, "GET") &&
+           buf_len(&exchange->client->listener_credentials) == 0 &&
+           head_count(request, "proxy-authorization") == 1 &&
+           slice_starts_nocase(head_value(request, "proxy-authorization"), "bearer ");
+}
+
+enum step stage_attach_pod(struct exchange *exchange)
+{
+    if (!is_from_attach(exchange))
+        return STEP_NEXT;
+    if (exchange->login.call != CALL_UNSENT)
+        return exchange->login.call == CALL_WAITING ? STEP_WAIT : STEP_DONE;
+    if (stream_tls(exchange->client->stream) == NULL)
+        return exchange_refuse(exchange, REASON_POD_REFUSED, "its token must come over TLS");
+    const struct head *request = exchange_request(exchange);
+    struct slice token = head_value(request, "proxy-authorization");
+    char source[ADDRESS_TEXT_SIZE];
+    address_format(&exchange->client->peer, source);
+    struct ipc_ask_pod ask = {slice_of(source), slice_trim(slice_skip(token, strlen("bearer "))),
+                              head_value(request, "vaultproxy-profile")};
+    return exchange_ask(exchange, &exchange->login.call,
+                        (struct ipc_message){.type = IPC_ASK_POD, .ask_pod = ask}, on_pod);
 }

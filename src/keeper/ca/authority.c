@@ -112,8 +112,8 @@ static bool is_published(const struct paths *paths, const char *name, const stru
 }
 
 /* Replacing a file needlessly would detach it from a container that has it mounted. */
-static bool publish(const struct paths *paths, const char *name, struct slice text,
-                    struct error *error)
+bool authority_publish_file(const struct paths *paths, const char *name, struct slice text,
+                            struct error *error)
 {
     char *path = paths_in_home(paths, name);
     bool ok = is_published(paths, name, &text) || file_replace(path, text, 0644, error);
@@ -128,8 +128,8 @@ static bool publish_bundle(const struct paths *paths, struct slice bundle, struc
         return true;
     struct buf store = {0};
     bool ok = ca_trust_store(bundle, &store, error) &&
-              publish(paths, HOME_TRUST_STORE, buf_slice(&store), error) &&
-              publish(paths, HOME_BUNDLE, bundle, error);
+              authority_publish_file(paths, HOME_TRUST_STORE, buf_slice(&store), error) &&
+              authority_publish_file(paths, HOME_BUNDLE, bundle, error);
     buf_free(&store);
     return ok;
 }
@@ -139,23 +139,29 @@ static bool publish_tool_settings(const struct paths *paths, struct error *error
 {
     char *apt = must_format("Acquire::https::CAInfo \"%s/" HOME_BUNDLE "\";\n", paths->home);
     char *wget = must_format("ca_certificate = %s/" HOME_BUNDLE "\n", paths->home);
-    bool ok = publish(paths, HOME_APT_CONFIG, slice_of(apt), error) &&
-              publish(paths, HOME_WGETRC, slice_of(wget), error);
+    bool ok = authority_publish_file(paths, HOME_APT_CONFIG, slice_of(apt), error) &&
+              authority_publish_file(paths, HOME_WGETRC, slice_of(wget), error);
     free(apt);
     free(wget);
+    return ok;
+}
+
+bool authority_publish_roots(const struct paths *paths, struct slice roots, struct error *error)
+{
+    struct buf bundle = {0};
+    bool ok = authority_publish_file(paths, HOME_CA, roots, error) &&
+              ca_bundle_for_sandbox(roots, &bundle, error) &&
+              publish_bundle(paths, buf_slice(&bundle), error) &&
+              publish_tool_settings(paths, error);
+    buf_free(&bundle);
     return ok;
 }
 
 static bool publish_all(const struct vault *vault, const struct paths *paths, struct error *error)
 {
     struct buf roots = {0};
-    struct buf bundle = {0};
     bool ok = authority_certificate(vault, &roots, error) &&
-              publish(paths, HOME_CA, buf_slice(&roots), error) &&
-              ca_bundle_for_sandbox(buf_slice(&roots), &bundle, error) &&
-              publish_bundle(paths, buf_slice(&bundle), error) &&
-              publish_tool_settings(paths, error);
-    buf_free(&bundle);
+              authority_publish_roots(paths, buf_slice(&roots), error);
     buf_free(&roots);
     return ok;
 }

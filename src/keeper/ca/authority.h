@@ -34,3 +34,8 @@ struct ca *authority_parse(const json_t *record, struct error *error);
  */
 MUST_USE bool authority_publish(const struct vault *vault, const struct paths *paths,
                                 struct error *error);
+/* These do the same in the home of PATHS alone: for the PEM ROOTS, and for one file. */
+MUST_USE bool authority_publish_roots(const struct paths *paths, struct slice roots,
+                                      struct error *error);
+MUST_USE bool authority_publish_file(const struct paths *paths, const char *name, struct slice text,
+                                     struct error *error);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "keeper/core/groups.h"
+#include "keeper/sessions/pod.h"
 #include "keeper/sessions/session.h"
 #include "vault/credential/credential.h"
 #include "vault/sharing.h"
@@ -247,13 +248,16 @@ static int64_t find_start(const struct vault *vault, const char *key, int64_t no
     char name[CREDENTIAL_NAME_SIZE];
     const char *owner = credential_key_split(key, name);
     bool is_shared = strchr(key, '/') == NULL;
+    int64_t then = now - CLOCK_SKEW_MS;
+    /* A pod may get its session back, and what it could have sent must then still be masked. */
     struct index_walk walk = {RECORD_SESSION, is_shared ? GROUP_USERS : GROUP_OWNER,
-                              is_shared ? name : owner, .live_at = now - CLOCK_SKEW_MS};
+                              is_shared ? name : owner, .live_at = then - POD_GRACE_MS};
     int64_t start = now + 1;
     for (bool is_read = false; !is_read && index_walk_next(vault, &walk);) {
         json_t *session = NULL;
         (void)vault_get(vault, RECORD_SESSION, slice_of(walk.name), &session);
-        is_read = session_standing(session, walk.live_at) == REASON_NONE &&
+        is_read = (session_standing(session, then) == REASON_NONE ||
+                   pod_session_is_lapsed(session, then)) &&
                   json_object_get(json_object_get(session, "may_borrow"), name) != NULL;
         if (is_read)
             start = family_start(vault, session);

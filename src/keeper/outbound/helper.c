@@ -117,7 +117,8 @@ struct child *helper_start(struct keeper *keeper, json_t *job, const char *url, 
                                   .input = buf_slice(&input),
                                   .patience = HELPER_PATIENCE_MS,
                                   .keeps_stderr = true};
-        bool consults = slice_is(slice_of(json_text(job, "action")), "consult");
+        bool consults = slice_is(slice_of(json_text(job, "action")), "consult") ||
+                        slice_is(slice_of(json_text(job, "action")), "review");
         struct run run = {RUN_TAG, consults ? read_outcome : read_result, HELPER_PROGRAM, done,
                           context};
         child = start(keeper, plan, run);

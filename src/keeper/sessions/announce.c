@@ -16,8 +16,11 @@ void record_session(struct keeper *keeper, const json_t *view, const char *event
         AUDIT_TEXT("parent", json_text(view, "parent")),
         AUDIT_SLICE("labels", buf_slice(&labels)),
         AUDIT_SLICE("sources", buf_slice(&sources)),
+        AUDIT_TEXT("pod", json_text(view, "pod")),
+        AUDIT_TEXT("pod_name", json_text(view, "pod_name")),
     };
-    recorder_event(keeper->recorder, event, fields, COUNT_OF(fields));
+    size_t unused = json_text(view, "pod") != NULL ? 0 : 2;
+    recorder_event(keeper->recorder, event, fields, COUNT_OF(fields) - unused);
     buf_free(&labels);
     buf_free(&sources);
 }

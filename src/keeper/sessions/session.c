@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/encode.h"
+#include "keeper/sessions/pod.h"
 #include "vault/credential/credential.h"
 
 #include <sodium.h>
@@ -132,6 +133,8 @@ void session_commit(struct vault *vault, const char *id, const json_t *session,
         write_batch_add(&batch, RECORD_PROFILE, profile->digest, stored);
     if (idempotency != NULL)
         write_batch_add(&batch, RECORD_IDEMPOTENCY, json_text(session, "receipt"), idempotency);
+    if (json_text(session, "pod") != NULL)
+        pod_record_add(&batch, json_text(session, "pod"), id);
     (void)write_batch_commit(&batch, vault, done, context);
     json_decref(stored);
 }
@@ -253,6 +256,10 @@ json_t *session_describe(const char *id, const json_t *session, int64_t now)
         view, "parent",
         json_label(json_string_value(json_array_get(json_object_get(session, "ancestors"), 0))));
     json_put(view, "project", json_label(json_text(session, "project")));
+    if (json_text(session, "pod") != NULL) {
+        json_put(view, "pod", json_label(json_text(session, "pod")));
+        json_put(view, "pod_name", json_label(json_text(session, "pod_name")));
+    }
     json_put(view, "family", json_label(json_text(session, "family")));
     json_t *listen = json_object_get(session, "listen");
     json_put(view, "listen", listen != NULL ? json_incref(listen) : json_null());

@@ -16,6 +16,7 @@ static const struct json_member members[] = {
     {"params", JSON_OBJECT, false},  {"listen", JSON_STRING, false},
     {"parent", JSON_STRING, false},  {"labels", JSON_ARRAY, false},
     {"sources", JSON_ARRAY, false},  {IDEMPOTENCY_KEY_FIELD, JSON_STRING, false},
+    {"pod", JSON_STRING, false},
 };
 
 static bool read_parent(struct session_request *request, const struct vault *vault,
@@ -168,6 +169,7 @@ bool session_request_read(struct session_request *request, const struct keeper *
     const char *listen = json_text(body, "listen");
     request->listens = listen != NULL;
     request->parent_id = json_text(body, "parent");
+    request->pod = json_text(body, "pod");
     request->labels = json_object_get(body, "labels");
     if (!json_check(body, members, COUNT_OF(members), error) ||
         (request->parent_id != NULL && !read_parent(request, keeper->vault, error)))

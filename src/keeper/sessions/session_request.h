@@ -10,6 +10,7 @@ struct session_request {
     struct arena arena;
     const char *owner;
     const char *project; /* may be NULL */
+    const char *pod;     /* likewise; pod_check_request checks it */
     struct scope scope;
     int64_t ttl;
     bool asked_for_ttl;

@@ -2,6 +2,7 @@
 
 #include "base/deadline.h"
 #include "net/stream.h"
+#include "net/tls.h"
 #include "sandbox/net/route.h"
 #include "sandbox/net/sniff.h"
 
@@ -219,6 +220,15 @@ static bool choose_server(struct sandbox_conn *sandbox_conn)
     return !sandbox_conn->awaits_answer && refuse(sandbox_conn, slice_of(no_server_answer));
 }
 
+/* The line goes before the empty one that ends HEAD. */
+static void add_with_login(struct buf *out, struct slice head, struct slice login)
+{
+    size_t end = head.len - (slice_ends(head, "\r\n") ? 2 : 1);
+    buf_add(out, slice_head(head, end));
+    buf_add(out, login);
+    buf_add(out, slice_skip(head, end));
+}
+
 static bool pass_head(struct sandbox_conn *sandbox_conn, struct slice head)
 {
     const struct route *route = &sandbox_conn->route;
@@ -226,7 +236,9 @@ static bool pass_head(struct sandbox_conn *sandbox_conn, struct slice head)
         return false;
     if (sandbox_conn->phase == SANDBOX_CONN_REFUSING)
         return true;
-    if (sandbox_conn->own_server.port == 0)
+    if (sandbox_conn->all->remote != NULL)
+        add_with_login(stream_output(sandbox_conn->server), head, sandbox_conn->all->remote->login);
+    else if (sandbox_conn->own_server.port == 0)
         buf_add(stream_output(sandbox_conn->server), head);
     else if (route->is_connect)
         buf_add_text(stream_output(sandbox_conn->client), "HTTP/1.1 200 OK\r\n\r\n");
@@ -329,6 +341,18 @@ static uint16_t original_port(int fd)
     return port != ours.port ? port : 0;
 }
 
+static bool begin_remote(struct sandbox_conn *sandbox_conn, const struct remote_proxy *remote)
+{
+    if (remote->refusal.len > 0)
+        return refuse(sandbox_conn, remote->refusal);
+    if (!attach(sandbox_conn, &sandbox_conn->server, dial_proxy(sandbox_conn->all), WINDOW))
+        return false;
+    stream_start_tls(sandbox_conn->server,
+                     tls_connect(remote->tls, remote->host->name, remote->host->is_address, false));
+    sandbox_conn->phase = SANDBOX_CONN_ROUTING;
+    return true;
+}
+
 static bool begin(struct sandbox_conn *sandbox_conn, int fd, enum sandbox_conn_kind kind)
 {
     const struct sandbox_conns *all = sandbox_conn->all;
@@ -337,6 +361,8 @@ static bool begin(struct sandbox_conn *sandbox_conn, int fd, enum sandbox_conn_k
     if (!attach(sandbox_conn, &sandbox_conn->client, fd, window) ||
         !deadline_init(&sandbox_conn->deadline, all->base, sandbox_conn_free, sandbox_conn))
         return false;
+    if (all->remote != NULL)
+        return begin_remote(sandbox_conn, all->remote);
     if (kind == SANDBOX_CONN_REDIRECTED)
         sandbox_conn->port = original_port(fd);
     if (kind != SANDBOX_CONN_PROXY && kind != SANDBOX_CONN_PUBLISHED) {

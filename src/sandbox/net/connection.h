@@ -16,6 +16,14 @@ enum sandbox_conn_kind {
     SANDBOX_CONN_PUBLISHED,   /* from the host, to a server on the sandbox's loopback */
 };
 
+/* A proxy on another machine, which is reached by TLS and wants a token with each request. */
+struct remote_proxy {
+    SSL_CTX *tls;
+    const struct host *host;
+    struct slice login;   /* a header line */
+    struct slice refusal; /* unless it is empty, the answer to every connection */
+};
+
 /* What all of the relay's connections share. */
 struct sandbox_conns {
     struct event_base *base;
@@ -26,7 +34,8 @@ struct sandbox_conns {
         struct sockaddr_storage any;
         struct sockaddr_un local;
     } proxy;
-    socklen_t proxy_size; /* 0: there is none to reach */
+    socklen_t proxy_size;              /* 0: there is none to reach */
+    const struct remote_proxy *remote; /* NULL for a local one */
     size_t count;
 };
 

@@ -26,7 +26,8 @@ static void choose(struct route *route, const struct stub *stub)
     uint16_t port = 0;
     route->is_connect = slice_is(head->method, "CONNECT");
     route->is_last = route->is_connect || head_find(head, "upgrade") != NULL;
-    route->is_own = (route->is_connect || slice_is_nocase(head->scheme, "http")) &&
+    route->is_own = stub->names != NULL &&
+                    (route->is_connect || slice_is_nocase(head->scheme, "http")) &&
                     authority_split(head->authority, &host, &port) &&
                     (loopback_parse(host, stub->names->own_name, &route->address) ||
                      is_stand_in(stub, &route->address));

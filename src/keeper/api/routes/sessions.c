@@ -7,6 +7,7 @@
 #include "keeper/listeners/session_listener.h"
 #include "keeper/sessions/announce.h"
 #include "keeper/sessions/labels.h"
+#include "keeper/sessions/pod.h"
 #include "keeper/sessions/session.h"
 #include "keeper/sessions/session_request.h"
 #include "policy/presets/subscription.h"
@@ -113,6 +114,11 @@ static void on_created(void *context, const struct error *error)
 static void add_environment(struct call *call, const struct session_request *request,
                             const struct session_secret *secret)
 {
+    /* A pod has its variables and trust files already, and only it is told the token. */
+    if (json_text(call->reply, "pod") != NULL) {
+        json_put(call->reply, "env", json_object());
+        return;
+    }
     struct proxy_access proxy = {request->proxy, secret->id, secret->token};
     struct buf url = {.secret = true};
     proxy_access_url(&proxy, &url);
@@ -168,6 +174,9 @@ static void make_session(struct call *call, struct session_request *request)
     json_t *idempotency = request->idempotency.key != NULL
                               ? idempotency_issue(&request->idempotency, session, &secret)
                               : NULL;
+    if (request->pod != NULL)
+        pod_bind_session(session, request->pod, secret.token,
+                         call->keeper->config->kubernetes.lease);
     text_format(call->item, sizeof call->item, "%s", secret.id);
     if (family == NULL) {
         call_refuse(call, 400, "bad_request", error.text);
@@ -187,11 +196,23 @@ static void make_session(struct call *call, struct session_request *request)
     json_decref(session);
 }
 
+static bool is_pod_taken(const struct vault *vault, const char *pod)
+{
+    json_t *record = NULL;
+    bool is_taken = pod != NULL && pod_record_get(vault, pod, &record) != RECORD_MISSING;
+    json_decref(record);
+    return is_taken;
+}
+
 static void create(struct call *call, struct session_request *request)
 {
     struct error error;
-    if (!session_request_read(request, call->keeper, call->body, &error))
+    if (!session_request_read(request, call->keeper, call->body, &error) ||
+        (request->pod != NULL &&
+         !pod_check_request(request, call->keeper->config, call_tenant(call), &error)))
         call_refuse(call, 400, "bad_request", error.text);
+    else if (is_pod_taken(call->keeper->vault, request->pod))
+        call_refuse(call, 409, "pod_taken", "that pod has had its one session: take another pod");
     else if (!locate_proxy(call->keeper, request, &error))
         call_refuse(call, 503, "not_ready", error.text);
     else
@@ -317,11 +338,13 @@ json_t *call_revoke_sessions(const struct call *call, const char *group, int64_t
 {
     const struct vault *vault = call->keeper->vault;
     json_t *views = json_array();
-    for (struct index_walk walk = {RECORD_SESSION, group, call->item, .live_at = now};
+    for (struct index_walk walk = {RECORD_SESSION, group, call->item,
+                                   .live_at = now - POD_GRACE_MS};
          index_walk_next(vault, &walk);) {
         json_t *session = NULL;
         if (vault_get(vault, RECORD_SESSION, slice_of(walk.name), &session) == RECORD_FOUND &&
-            session_standing(session, now) == REASON_NONE) {
+            (session_standing(session, now) == REASON_NONE ||
+             pod_session_is_lapsed(session, now))) {
             json_put(session, "revoked_at", json_integer(now));
             write_batch_add(batch, RECORD_SESSION, walk.name, session);
             json_push(views, family_describe_session(vault, walk.name, session, now));
@@ -415,6 +438,8 @@ static void route_session_renew(struct call *call)
     else if (!json_check(call->body, members, COUNT_OF(members), &error) ||
              !session_read_ttl(json_text(call->body, "ttl"), &ttl, &error))
         call_refuse(call, 400, "bad_request", error.text);
+    else if (json_text(session.json, "pod") != NULL)
+        call_refuse(call, 400, "bad_request", "a pod's session is renewed only by the pod's token");
     else if (standing != REASON_NONE)
         call_refuse(call, 409, "session_ended",
                     "the session has ended, and cannot come back: create another");

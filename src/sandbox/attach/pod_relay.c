@@ -1,0 +1,94 @@
+#include "sandbox/attach/pod_relay.h"
+
+#include "net/tls.h"
+#include "os/acceptor.h"
+#include "os/confine.h"
+#include "sandbox/net/connection.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define RELAY_TAG 0x706f6472
+#define MOST_HELD 64
+/* The gateway has the real limits, and says which one was passed. These only bound our memory. */
+#define OUR_LIMITS                                                                                 \
+    "limits: {head_size: 1MiB, head_fields: 10000, target_size: 1MiB, session_connections: "       \
+    "4096}"
+
+struct pod_relay {
+    uint32_t tag;
+    int channel;
+    struct sandbox_conns conns;
+    struct remote_proxy remote;
+    struct pod_state state;
+    struct acceptor acceptor;
+    int held[MOST_HELD];
+    size_t held_count;
+};
+
+static bool has_room(const void *owner)
+{
+    return ((const struct pod_relay *)owner)->held_count < MOST_HELD;
+}
+
+/* The pod may have been given its session a moment ago, so the gateway is asked before we refuse.
+ */
+static void on_connection(void *owner, int fd, struct address peer)
+{
+    (void)peer;
+    struct pod_relay *relay = tag_check(owner, RELAY_TAG);
+    if (relay->state.has_session) {
+        sandbox_conn_start(&relay->conns, fd, SANDBOX_CONN_PROXY, 0);
+        return;
+    }
+    ENSURE(has_room(relay));
+    relay->held[relay->held_count++] = fd;
+    if (relay->held_count == 1)
+        (void)send(relay->channel, "?", 1, MSG_NOSIGNAL);
+}
+
+static void on_state(evutil_socket_t fd, short what, void *argument)
+{
+    (void)what;
+    struct pod_relay *relay = tag_check(argument, RELAY_TAG);
+    struct pod_state *state = &relay->state;
+    if (recv(fd, state, sizeof *state, 0) != sizeof *state)
+        _exit(EXIT_SUCCESS);
+    relay->conns.proxy_size = address_to_socket(&state->gateway, &relay->conns.proxy.any);
+    relay->remote.login = state->has_session ? slice_of(state->text) : SLICE("");
+    relay->remote.refusal = state->has_session ? SLICE("") : slice_of(state->text);
+    if (!state->has_session && !state->was_asked_for)
+        return;
+    for (size_t i = 0; i < relay->held_count; i++)
+        sandbox_conn_start(&relay->conns, relay->held[i], SANDBOX_CONN_PROXY, 0);
+    relay->held_count = 0;
+}
+
+_Noreturn void pod_relay_run(int listener, int channel, const struct host *gateway,
+                             struct slice trust)
+{
+    static struct pod_relay relay = {.tag = RELAY_TAG};
+    struct error error;
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        (void)setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    const struct config *config = config_parse(SLICE(OUR_LIMITS), "the relay's limits", &error);
+    struct event_base *base = event_base_new();
+    ENSURE(config != NULL && base != NULL && evutil_make_socket_nonblocking(listener) == 0);
+    relay.channel = channel;
+    relay.remote = (struct remote_proxy){.tls = tls_client_context(trust), .host = gateway};
+    relay.conns =
+        (struct sandbox_conns){.base = base, .limits = &config->limits, .remote = &relay.remote};
+    relay.acceptor =
+        (struct acceptor){.on_connection = on_connection, .has_room = has_room, .owner = &relay};
+    acceptor_start(&relay.acceptor, base, listener);
+    struct event *states = event_new(base, channel, EV_READ | EV_PERSIST, on_state, &relay);
+    ENSURE(states != NULL && event_add(states, NULL) == 0);
+    if (confine_thread(&error))
+        (void)event_base_dispatch(base);
+    else
+        diag_log("%s", error.text);
+    _exit(EXIT_FAILURE);
+}
