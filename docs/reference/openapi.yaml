@@ -871,7 +871,7 @@ components:
         application/json:
           schema:
             $ref: "#/components/schemas/Error"
-            properties: {error: {enum: [idempotency_conflict, session_ended, cannot_listen]}}
+            properties: {error: {enum: [idempotency_conflict, session_ended, cannot_listen, pod_taken]}}
     ApprovalConflict:
       description: It is decided already, or cannot be remembered.
       content:
@@ -1204,6 +1204,11 @@ components:
       properties:
         profile: {type: string}
         parent: {type: string, description: A live session's id. See CHILD SESSIONS in vaultctl(1).}
+        pod:
+          type: string
+          description: >-
+            NAMESPACE/SERVICE_ACCOUNT/UID of a pod that waits for its session. It excludes parent
+            and listen.
         owner: {type: string, description: Whose credentials it uses.}
         project:
           type: string
@@ -1265,6 +1270,8 @@ components:
         renewable_until: {$ref: "#/components/schemas/Time"}
         revoked_at: {$ref: "#/components/schemas/MaybeTime"}
         listen: {$ref: "#/components/schemas/Text", description: With the port that was bound.}
+        pod: {type: string, description: Only a pod's session has this and pod_name.}
+        pod_name: {$ref: "#/components/schemas/Text", description: Null until the pod has called.}
         sources: {type: [array, "null"], items: {type: string}}
         parent: {$ref: "#/components/schemas/Text"}
         family:
@@ -1288,7 +1295,9 @@ components:
         path: {$ref: "#/components/schemas/Text"}
     CreatedSession:
       allOf: [{$ref: "#/components/schemas/Session"}]
-      required: [proxy_url, ca_bundle, trust_store, env, warnings]
+      required: [env, warnings]
+      if: {not: {required: [pod]}}
+      then: {required: [proxy_url, ca_bundle, trust_store]}
       properties:
         proxy_url:
           type: string

@@ -199,7 +199,7 @@ static bool on_pod(struct exchange *exchange, const struct ipc_message *answer)
     return reason == REASON_NONE;
 }
 
-/* Nothing from inside a pod's own session gets here, so its workload cannot ask in its name. */
+/* The relay adds a second Proxy-Authorization to a workload's own, so a workload cannot ask. */
 static bool is_from_attach(const struct exchange *exchange)
 {
     const struct head *request = exchange_request(exchange);

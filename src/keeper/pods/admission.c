@@ -222,8 +222,6 @@ static void on_stored(void *context, const struct error *error)
         return;
     }
     if (admission->reason != REASON_NONE) {
-        keeper_complain(keeper, "pod %s (%s) is refused: %s", admission->identity.name,
-                        admission->identity.pod, admission->detail.text);
         refuse(admission, admission->reason, admission->detail.text);
         return;
     }

@@ -3,6 +3,7 @@
 import json
 import secrets
 import socket
+import ssl
 import subprocess
 import uuid
 
@@ -52,7 +53,7 @@ def present(proxy, authority, token, profile=None, source=None, address=None):
         headers["Vaultproxy-Profile"] = profile
     with Client(address or proxy.address, source) as client:
         if authority:
-            client.start_tls(tls_context(authority.path), "127.0.0.1")
+            client.start_tls(ssl.create_default_context(cafile=authority.path), "127.0.0.1")
         client.send(request_bytes("GET", "http://vaultproxy.invalid/pod", "vaultproxy.invalid",
                                   headers))
         return client.read_response()
