@@ -199,7 +199,6 @@ static bool on_pod(struct exchange *exchange, const struct ipc_message *answer)
     return reason == REASON_NONE;
 }
 
-/* The relay adds a second Proxy-Authorization to a workload's own, so a workload cannot ask. */
 static bool is_from_attach(const struct exchange *exchange)
 {
     const struct head *request = exchange_request(exchange);

@@ -26,11 +26,20 @@ struct pod_relay {
     struct acceptor acceptor;
     int held[MOST_HELD];
     size_t held_count;
+    size_t asked_count; /* those that came before the gateway was asked, which are the first */
 };
 
 static bool has_room(const void *owner)
 {
     return ((const struct pod_relay *)owner)->held_count < MOST_HELD;
+}
+
+static void ask_for_held(struct pod_relay *relay)
+{
+    if (relay->asked_count > 0 || relay->held_count == 0)
+        return;
+    relay->asked_count = relay->held_count;
+    (void)send(relay->channel, "?", 1, MSG_NOSIGNAL);
 }
 
 /* The pod may have been given its session a moment ago, so the gateway is asked before we refuse.
@@ -45,8 +54,7 @@ static void on_connection(void *owner, int fd, struct address peer)
     }
     ENSURE(has_room(relay));
     relay->held[relay->held_count++] = fd;
-    if (relay->held_count == 1)
-        (void)send(relay->channel, "?", 1, MSG_NOSIGNAL);
+    ask_for_held(relay);
 }
 
 static void on_state(evutil_socket_t fd, short what, void *argument)
@@ -61,9 +69,13 @@ static void on_state(evutil_socket_t fd, short what, void *argument)
     relay->remote.refusal = state->has_session ? SLICE("") : slice_of(state->text);
     if (!state->has_session && !state->was_asked_for)
         return;
-    for (size_t i = 0; i < relay->held_count; i++)
+    size_t count = state->has_session ? relay->held_count : relay->asked_count;
+    for (size_t i = 0; i < count; i++)
         sandbox_conn_start(&relay->conns, relay->held[i], SANDBOX_CONN_PROXY, 0);
-    relay->held_count = 0;
+    relay->held_count -= count;
+    relay->asked_count = 0;
+    memmove(relay->held, &relay->held[count], relay->held_count * sizeof *relay->held);
+    ask_for_held(relay);
 }
 
 _Noreturn void pod_relay_run(int listener, int channel, const struct host *gateway,

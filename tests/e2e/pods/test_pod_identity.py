@@ -59,7 +59,7 @@ def test_a_pod_has_one_session_for_as_long_as_its_token_passes(proxy, authority,
         made, = proxy.audit("session_create", pod=name, pod_name="agent-0", owner="acme/ci")
         proxy.wait_audit(count=3, pod=name, session=made["session"], decision="allow")
 
-        # The workload cannot present a token of its own finding through the relay.
+        # The relay adds the session's token to a workload's own, and the gateway takes neither.
         assert present(proxy, None, token, address=pod.address).status == 407
 
         # The lease runs out while no token passes, and a rotated one brings back the same budget.
@@ -203,7 +203,8 @@ def test_with_a_real_api_server(proxy, authority, api, tmp_path):
             assert pod.get(api).text == "ok"
             uid = kubectl("get", "pod", "job", "-o", "jsonpath={.metadata.uid}")
             made, = proxy.audit("session_create", pod=f"agents/agent/{uid}", pod_name="job")
-            for words, cause in (bound, "does not accept"), (["--audience=vaultproxy"], "not bound"):
+            unbound = ["--audience=vaultproxy"]
+            for words, cause in (bound, "does not accept"), (unbound, "not bound"):
                 token = kubectl("create", "token", "agent", *words)
                 assert cause in present(proxy, authority, token).text
             kubectl("delete", "pod", "job")

@@ -3,7 +3,7 @@
 #include "keeper/ca/authority.h"
 #include "keeper/gateway_requests.h"
 #include "keeper/open.h"
-#include "keeper/sessions/session.h"
+#include "keeper/sessions/pod.h"
 #include "keeper/sweep.h"
 #include "vault/credential/credential.h"
 
@@ -238,6 +238,35 @@ static void ended_sessions_are_swept_after_a_day_and_their_profile_with_the_last
     assert_false(survives_sweep(RECORD_PROFILE, digest, 5 * DAY_MS));
 }
 
+static void a_pod_is_remembered_long_after_its_session(void **state)
+{
+    (void)state;
+    struct session_secret secret = begin("", HOUR_MS);
+    struct write_batch batch = {0};
+    pod_record_add(&batch, "a/b/c", secret.id);
+    assert_true(write_batch_commit(&batch, keeper->vault, on_stored, NULL));
+    settle();
+    assert_false(survives_sweep(RECORD_SESSION, secret.id, 2 * DAY_MS));
+    assert_true(survives_sweep(RECORD_META, META_POD "a/b/c", 29 * DAY_MS));
+    assert_false(survives_sweep(RECORD_META, META_POD "a/b/c", 31 * DAY_MS));
+    assert_true(authority_exists(keeper->vault));
+}
+
+static void a_lapse_ends_with_the_grace_the_ttl_or_a_revocation(void **state)
+{
+    (void)state;
+    json_t *session = json_pack("{si sI}", "created_at", 0, "expires_at", (json_int_t)DAY_MS);
+    pod_bind_session(session, "a/b/c", "token", MINUTE_MS);
+    assert_false(pod_session_is_lapsed(session, MINUTE_MS - 1));
+    assert_true(pod_session_is_lapsed(session, MINUTE_MS));
+    assert_false(pod_session_is_lapsed(session, MINUTE_MS + POD_GRACE_MS));
+    json_put(session, "renewable_until", json_integer(2 * MINUTE_MS));
+    assert_false(pod_session_is_lapsed(session, 2 * MINUTE_MS));
+    json_put(session, "revoked_at", json_integer(1));
+    assert_false(pod_session_is_lapsed(session, MINUTE_MS));
+    json_decref(session);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -249,6 +278,8 @@ int main(void)
         TEST(only_the_right_token_learns_how_a_session_ended),
         TEST(a_leaf_is_minted_only_for_one_canonical_host),
         TEST(ended_sessions_are_swept_after_a_day_and_their_profile_with_the_last),
+        TEST(a_pod_is_remembered_long_after_its_session),
+        TEST(a_lapse_ends_with_the_grace_the_ttl_or_a_revocation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
