@@ -154,8 +154,10 @@ static void on_reviewed(void *context, const json_t *result, const struct token_
 
 static void start_next(struct queue *queue)
 {
-    while (queue->running_count < MOST_RUNNING && !TAILQ_EMPTY(&queue->waiting)) {
-        struct review *review = TAILQ_FIRST(&queue->waiting);
+    struct review *next = TAILQ_FIRST(&queue->waiting);
+    while (queue->running_count < MOST_RUNNING && next != NULL) {
+        struct review *review = next;
+        next = TAILQ_NEXT(review, link);
         struct keeper *keeper = review->keeper;
         struct error error = {"the policy no longer has kubernetes.pods"};
         TAILQ_REMOVE(&queue->waiting, review, link);
