@@ -232,6 +232,19 @@ paths:
           description: It starts again.
           content: {application/json: {schema: {$ref: "#/components/schemas/BudgetReset"}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/tenants/{tenant}/budget:
+    parameters:
+      - {name: tenant, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: resetTenantBudget
+      summary: Let a tenant's budget start again
+      description: No token that is confined to a tenant may do this.
+      security: [{token: [provisioning]}]
+      responses:
+        "200":
+          description: It starts again.
+          content: {application/json: {schema: {$ref: "#/components/schemas/TenantBudgetReset"}}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/sessions:
     get:
       operationId: listSessions
@@ -525,6 +538,90 @@ paths:
           description: What was lifted, and what remains.
           content: {application/json: {schema: {$ref: "#/components/schemas/Resumption"}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/profiles:
+    get:
+      operationId: listProfiles
+      summary: List stored profiles
+      security: [{token: [profiles]}]
+      parameters:
+        - $ref: "#/components/parameters/ProfileTenant"
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/After"
+      responses:
+        "200":
+          description: Sorted by name and tenant. With no tenant, it has those of all.
+          content:
+            application/json:
+              schema:
+                oneOf:
+                  - {type: array, items: {$ref: "#/components/schemas/StoredProfile"}}
+                  - type: object
+                    required: [items, next]
+                    properties:
+                      items: {type: array, items: {$ref: "#/components/schemas/StoredProfile"}}
+                      next: {$ref: "#/components/schemas/Next"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/profiles/{name}:
+    parameters:
+      - $ref: "#/components/parameters/Name"
+    get:
+      operationId: getProfile
+      summary: Show a stored profile, and check it again
+      security: [{token: [profiles]}]
+      parameters:
+        - $ref: "#/components/parameters/ProfileTenant"
+      responses:
+        "200":
+          description: It has the text that was put.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredProfile"}}}
+        "404": {$ref: "#/components/responses/NoSuchProfile"}
+        default: {$ref: "#/components/responses/Failure"}
+    put:
+      operationId: putProfile
+      summary: Check a profile, and store it
+      description: Live sessions keep the profile that they started with.
+      security: [{token: [profiles]}]
+      parameters:
+        - $ref: "#/components/parameters/ProfileTenant"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf:
+                - {type: object, required: [rules], description: As in vaultproxy.yaml(5).}
+                - {type: object, required: [yaml], properties: {yaml: {type: string}}}
+          application/yaml: {schema: {type: object, required: [rules]}}
+      responses:
+        "200":
+          description: It was replaced.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredProfile"}}}
+        "201":
+          description: It is new.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredProfile"}}}
+        "409":
+          description: >-
+            The name would mean two profiles for some owner (name_taken), or the tenant has no room
+            (quota_exceeded).
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+                properties: {error: {enum: [name_taken, quota_exceeded]}}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: removeProfile
+      summary: Remove a stored profile
+      description: Its sessions go on.
+      security: [{token: [profiles]}]
+      parameters:
+        - $ref: "#/components/parameters/ProfileTenant"
+      responses:
+        "200":
+          description: It was removed.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredProfile"}}}
+        "404": {$ref: "#/components/responses/NoSuchProfile"}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/tokens:
     get:
       operationId: listTokens
@@ -730,7 +827,7 @@ components:
     token:
       type: http
       scheme: bearer
-      description: From vaultctl token create. The scopes are provisioning, sessions and approvals.
+      description: From vaultctl token create. The scopes are provisioning, sessions, approvals and profiles.
 
   parameters:
     Name: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
@@ -741,6 +838,11 @@ components:
       name: owner
       in: query
       description: Whose it is. Without this, it has no owner.
+      schema: {type: string}
+    ProfileTenant:
+      name: tenant
+      in: query
+      description: Whose profile it is. The default is the token's tenant, or else none.
       schema: {type: string}
     OwnerFilter:
       name: owner
@@ -825,6 +927,13 @@ components:
           schema:
             $ref: "#/components/schemas/Error"
             properties: {error: {enum: [no_such_pin]}}
+    NoSuchProfile:
+      description: No profile of that name is stored.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [no_such_profile]}}
     NoSuchToken:
       description: There is no token of that name.
       content:
@@ -835,13 +944,13 @@ components:
     NameConflict:
       description: >-
         A credential and a guard of one owner, or two tokens, would have one name (name_taken);
-        another owner shares a credential of this name (already_shared); or the owner has 512 guards
-        (too_many_guards).
+        another owner shares a credential of this name (already_shared); the owner has 512 guards
+        (too_many_guards); or the quota of the token's tenant is full (quota_exceeded).
       content:
         application/json:
           schema:
             $ref: "#/components/schemas/Error"
-            properties: {error: {enum: [name_taken, already_shared, too_many_guards]}}
+            properties: {error: {enum: [name_taken, already_shared, too_many_guards, quota_exceeded]}}
     CredentialCannot:
       description: The credential has no way to do that.
       content:
@@ -866,12 +975,13 @@ components:
     SessionConflict:
       description: >-
         The idempotency key was used with another body; the session to renew, or the one that the
-        key made, has ended; or the address in listen is taken or cannot be bound.
+        key made, has ended; the address in listen is taken or cannot be bound; or the quota of the
+        token's tenant is full.
       content:
         application/json:
           schema:
             $ref: "#/components/schemas/Error"
-            properties: {error: {enum: [idempotency_conflict, session_ended, cannot_listen, pod_taken]}}
+            properties: {error: {enum: [idempotency_conflict, session_ended, cannot_listen, quota_exceeded, pod_taken]}}
     ApprovalConflict:
       description: It is decided already, or cannot be remembered.
       content:
@@ -992,6 +1102,9 @@ components:
                  pushed, aws, aws-web-identity, file, command, client-cert]
         hosts: {$ref: "#/components/schemas/Words"}
         shared: {type: boolean}
+        tenant:
+          type: string
+          description: With shared, it is lent only within this tenant. A tenant's token implies its own.
         headers: {$ref: "#/components/schemas/TextMap"}
         secret_headers: {$ref: "#/components/schemas/TextMap"}
         expires_in: {type: integer, minimum: 1}
@@ -1052,6 +1165,7 @@ components:
         kind: {type: string}
         hosts: {$ref: "#/components/schemas/Words"}
         shared: {type: boolean}
+        tenant: {type: string, description: Only if it is shared within a tenant.}
         headers: {$ref: "#/components/schemas/TextMap"}
         secret_headers: {$ref: "#/components/schemas/Words"}
         repositories: {$ref: "#/components/schemas/Words"}
@@ -1190,6 +1304,12 @@ components:
         credentials: {type: array, items: {$ref: "#/components/schemas/RemovedCredential"}}
         guards: {type: array, items: {$ref: "#/components/schemas/Credential"}}
         sessions: {type: array, items: {$ref: "#/components/schemas/Session"}}
+    TenantBudgetReset:
+      type: object
+      required: [tenant, was_used]
+      properties:
+        tenant: {type: string}
+        was_used: {type: boolean}
     BudgetReset:
       type: object
       required: [owner, was_used]
@@ -1339,10 +1459,10 @@ components:
       description: A damaged one has no figures, and refuses its requests.
       required: [level, session, rule, state]
       properties:
-        level: {enum: [owner, profile, rule]}
+        level: {enum: [tenant, owner, profile, rule]}
         session:
           $ref: "#/components/schemas/Text"
-          description: The session or ancestor whose budget it is; null for the owner's.
+          description: The session or ancestor whose budget it is; null for a tenant's or an owner's.
         rule: {$ref: "#/components/schemas/Text"}
         state: {enum: [ok, damaged]}
         used: {$ref: "#/components/schemas/Amounts"}
@@ -1470,7 +1590,23 @@ components:
         resumed: {anyOf: [{$ref: "#/components/schemas/Halt"}, {type: "null"}]}
         remaining: {type: array, items: {$ref: "#/components/schemas/Halt"}}
 
-    Scopes: {type: array, minItems: 1, items: {enum: [provisioning, sessions, approvals]}}
+    StoredProfile:
+      type: object
+      required: [name, tenant, state, updated_at]
+      properties:
+        name: {type: string}
+        tenant: {type: [string, "null"]}
+        state:
+          enum: [ok, invalid, damaged, removed]
+          description: A listing compiles nothing, so it never says invalid.
+        updated_at: {type: [string, "null"]}
+        yaml: {type: string, description: The text that was put.}
+        problem: {type: string, description: Why it is invalid.}
+        digest: {type: string, description: The profile_digest that a new session gets.}
+        rules: {type: integer}
+        replaced: {type: boolean}
+        warnings: {type: array, items: {type: string}}
+    Scopes: {type: array, minItems: 1, items: {enum: [provisioning, sessions, approvals, profiles]}}
     TokenRequest:
       type: object
       required: [scopes]

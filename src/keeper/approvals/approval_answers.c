@@ -3,6 +3,7 @@
 #include "keeper/approvals/approval_hooks.h"
 #include "keeper/approvals/approval_waiters.h"
 #include "keeper/approvals/approval_watchers.h"
+#include "keeper/core/quota.h"
 #include "keeper/sessions/session.h"
 #include "vault/sharing.h"
 
@@ -133,10 +134,22 @@ static bool answer_for_host(struct keeper *keeper, struct asker asker, const jso
     return true;
 }
 
+static bool has_quota(struct keeper *keeper, const json_t *draft)
+{
+    char tenant[OWNER_SIZE];
+    struct error error;
+    tenant_declared_for(keeper, json_text(draft, "owner"), tenant);
+    if (tenant_quota_check(keeper, tenant, QUOTA_APPROVALS, approvals_count_new(keeper, tenant) + 1,
+                           json_dumpb(draft, NULL, 0, JSON_COMPACT), &error))
+        return true;
+    keeper_complain(keeper, "a request was not put to a person, since %s", error.text);
+    return false;
+}
+
 static void ask_person(const struct question *question, size_t pending)
 {
     struct keeper *keeper = question->keeper;
-    if (pending >= keeper->config->approvals.pending)
+    if (pending >= keeper->config->approvals.pending || !has_quota(keeper, question->draft))
         approvals_answer(keeper, question->asker, NULL, REASON_TOO_MANY_APPROVALS, false);
     else
         approvals_wait(keeper, approvals_add(keeper, json_incref(question->draft)),

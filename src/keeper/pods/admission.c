@@ -1,6 +1,7 @@
 #include "keeper/pods/admission.h"
 
 #include "keeper/api/session_changes.h"
+#include "keeper/core/quota.h"
 #include "keeper/credentials/stand_ins.h"
 #include "keeper/pods/reviews.h"
 #include "keeper/sessions/announce.h"
@@ -59,11 +60,14 @@ static bool add_session(struct admission *admission, const struct session_reques
     json_t *session = session_request_make_session(request, keeper->vault, &secret);
     json_t *family = session_request_make_family(request, secret.id, &admission->detail);
     json_t *text = json_pack("{so}", "text", json_bytes(profile->text));
-    bool ok = family != NULL;
     json_put(session, "expires_at", json_integer(END_OF_TIME));
     json_put(session, "pod_name", json_string(admission->identity.name));
     pod_bind_session(session, admission->identity.pod, secret.token,
                      keeper->config->kubernetes.lease);
+    char tenant[OWNER_SIZE];
+    text_format(tenant, sizeof tenant, "%.*s", SLICE_ARG(owner_tenant(request->owner)));
+    bool ok = family != NULL &&
+              tenant_quota_check_changes(keeper, tenant, &(struct vault_change){RECORD_SESSION, secret.id, session}, 1, &admission->detail);
     if (ok) {
         write_batch_add(batch, RECORD_SESSION, secret.id, session);
         write_batch_add(batch, RECORD_FAMILY, secret.id, family);

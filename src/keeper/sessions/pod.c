@@ -79,7 +79,7 @@ bool pod_session_is_lapsed(const json_t *session, int64_t now)
            now < json_get_integer(session, "expires_at") + POD_GRACE_MS;
 }
 
-bool pod_check_request(struct session_request *request, const struct config *config,
+bool pod_check_request(const struct session_request *request, const struct config *config,
                        const char *tenant, struct error *error)
 {
     if (!pod_is_valid(slice_of(request->pod)))
@@ -96,8 +96,6 @@ bool pod_check_request(struct session_request *request, const struct config *con
     if (entry->profile_count > 0)
         return FAIL(error, "those pods get their sessions from the policy: only an entry of "
                            "kubernetes.pods without 'profiles' waits for one");
-    if (request->owner[0] == '\0' && entry->owner != NULL)
-        request->owner = entry->owner;
     return pod_entry_admits(entry, request->owner) ||
            FAIL(error, "those pods are for the owner '%s' and those below it: name one of them",
                 entry->owner);

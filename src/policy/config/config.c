@@ -254,6 +254,7 @@ static const struct setting config_settings[] = {
     {"upstream", read_section, FIELD(config, upstream), .schema = &upstream_schema},
     {"global", read_section, FIELD(config, global), .schema = &global_schema},
     {"owners", read_owners, FIELD(config, owners)},
+    {"tenants", read_tenants, FIELD(config, tenants), .schema = &tenant_schema},
     {"patterns", read_named_patterns, WHOLE},
     {"forensics", read_forensics, FIELD(config, forensics), .schema = &forensics_schema},
     {"approvals", read_approvals, FIELD(config, approvals), .schema = &approvals_schema},
@@ -298,6 +299,8 @@ const struct schema *const all_schemas[] = {
     &sandbox_schema,
     &control_schema,
     &store_schema,
+    &tenant_schema,
+    &quota_schema,
     NULL,
 };
 
@@ -392,6 +395,7 @@ void config_free(struct config *config)
     for (size_t i = 0; i < config->global.label_count; i++)
         ruleset_free(&config->global.labels[i].rules);
     table_free(&config->owners, NULL);
+    tenants_free(&config->tenants);
     hostmap_free(&config->upstream.hosts);
     hostmap_free(&config->upstream.private_ranges);
     arena_free(&config->arena);

@@ -79,6 +79,9 @@ def test_a_pod_has_one_session_for_as_long_as_its_token_passes(proxy, authority,
     assert "was revoked" in present(proxy, authority, rotated).text
     namesake = present(proxy, authority, reviewer.issue("agents")[0]).json()
     assert namesake["session"] != made["session"]
+    wait_for(lambda: state_of(proxy, namesake["session"]) == "expired", "the lease to end")
+    proxy.control("DELETE", "/v1/owners/acme%2Fci")
+    assert state_of(proxy, namesake["session"]) == "revoked"
     assert token not in proxy.log and token.encode() not in proxy.stored_bytes()
 
 
@@ -130,7 +133,9 @@ def test_only_what_the_policy_and_the_api_server_allow(proxy, authority, reviewe
         assert {each.result().status for each in flood} <= {403, 503}
 
     proxy.reload([api.rule()], **policy(authority, reviewer.settings, pods=[
-        {**PODS[0], "profiles": "default"}]))
+        {**PODS[0], "profiles": "default"}], tenants={"acme": {"quota": {"sessions": 1}}}))
+    assert present(proxy, authority, reviewer.issue("agents")[0]).status == 403
+    proxy.wait_log("quota")
     assert "no longer gives" in present(proxy, authority, good).text
 
 

@@ -1,5 +1,6 @@
 /* Removes all that an owner has, in one commit. */
 #include "keeper/api/routes/routes.h"
+#include "keeper/sessions/pod.h"
 #include "keeper/api/session_changes.h"
 #include "keeper/approvals/approval_store.h"
 #include "keeper/credentials/announce.h"
@@ -76,7 +77,11 @@ static void remove_all(struct call *call, json_t *credentials)
         remove_guard(call, json_array_get(guards, i), &batch);
     for (const struct approval *at = NULL; (at = next_project_answer(call, at)) != NULL;)
         write_batch_add(&batch, RECORD_APPROVAL, at->id, NULL);
-    json_t *sessions = call_revoke_sessions(call, GROUP_OWNER, clock_wall(), &batch);
+    int64_t now = clock_wall();
+    json_t *sessions = call_revoke_sessions(call, GROUP_OWNER, now, &batch);
+    json_t *lapsed = call_revoke_sessions(call, OF_PODS GROUP_OWNER, now, &batch);
+    ENSURE(json_array_extend(sessions, lapsed) == 0);
+    json_decref(lapsed);
     call_set_reply(call, 200,
                    json_pack("{ss sO so so}", "owner", call->owner, "credentials", credentials,
                              "guards", guards, "sessions", sessions));

@@ -180,6 +180,9 @@ static void make_session(struct call *call, struct session_request *request)
     text_format(call->item, sizeof call->item, "%s", secret.id);
     if (family == NULL) {
         call_refuse(call, 400, "bad_request", error.text);
+    } else if (!call_check_quota(call, &(struct vault_change){RECORD_SESSION, secret.id, session},
+                                 1)) {
+        /* The call has been refused. */
     } else if (request->listens && !open_listener(call, request, session, &error)) {
         call_refuse(call, 409, "cannot_listen", error.text);
     } else {
@@ -337,14 +340,14 @@ json_t *call_revoke_sessions(const struct call *call, const char *group, int64_t
                              struct write_batch *batch)
 {
     const struct vault *vault = call->keeper->vault;
+    bool is_of_pods = slice_starts(slice_of(group), OF_PODS);
     json_t *views = json_array();
     for (struct index_walk walk = {RECORD_SESSION, group, call->item,
-                                   .live_at = now - POD_GRACE_MS};
+                                   .live_at = now};
          index_walk_next(vault, &walk);) {
         json_t *session = NULL;
         if (vault_get(vault, RECORD_SESSION, slice_of(walk.name), &session) == RECORD_FOUND &&
-            (session_standing(session, now) == REASON_NONE ||
-             pod_session_is_lapsed(session, now))) {
+            (is_of_pods ? pod_session_is_lapsed(session, now) : session_standing(session, now) == REASON_NONE)) {
             json_put(session, "revoked_at", json_integer(now));
             write_batch_add(batch, RECORD_SESSION, walk.name, session);
             json_push(views, family_describe_session(vault, walk.name, session, now));
