@@ -283,7 +283,8 @@ static int64_t find_start_in(const struct vault *vault, struct index_walk walk, 
 static int64_t find_start(const struct vault *vault, const char *key, int64_t now)
 {
     static const char *const readers[LENDING_COUNT] = {GROUP_OWNER, GROUP_TENANT, GROUP_USERS};
-    static const char *const pods[LENDING_COUNT] = {OF_PODS GROUP_OWNER, OF_PODS GROUP_TENANT, OF_PODS GROUP_USERS};
+    static const char *const pods[LENDING_COUNT] = {OF_PODS GROUP_OWNER, OF_PODS GROUP_TENANT,
+                                                    OF_PODS GROUP_USERS};
     struct retired_key parts = retired_secrets_key_split(key);
     struct index_walk walk = {RECORD_SESSION, readers[parts.lending],
                               parts.lending == LENT_TO_ALL ? parts.name : parts.owner,

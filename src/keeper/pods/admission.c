@@ -67,7 +67,9 @@ static bool add_session(struct admission *admission, const struct session_reques
     char tenant[OWNER_SIZE];
     text_format(tenant, sizeof tenant, "%.*s", SLICE_ARG(owner_tenant(request->owner)));
     bool ok = family != NULL &&
-              tenant_quota_check_changes(keeper, tenant, &(struct vault_change){RECORD_SESSION, secret.id, session}, 1, &admission->detail);
+              tenant_quota_check_changes(keeper, tenant,
+                                         &(struct vault_change){RECORD_SESSION, secret.id, session},
+                                         1, &admission->detail);
     if (ok) {
         write_batch_add(batch, RECORD_SESSION, secret.id, session);
         write_batch_add(batch, RECORD_FAMILY, secret.id, family);

@@ -1,12 +1,12 @@
 /* Removes all that an owner has, in one commit. */
 #include "keeper/api/routes/routes.h"
-#include "keeper/sessions/pod.h"
 #include "keeper/api/session_changes.h"
 #include "keeper/approvals/approval_store.h"
 #include "keeper/credentials/announce.h"
 #include "keeper/credentials/forget.h"
 #include "keeper/credentials/retired_secrets.h"
 #include "keeper/sessions/announce.h"
+#include "keeper/sessions/pod.h"
 
 /* The owner's other approvals end with their sessions. Returns NULL after the last. */
 static struct approval *next_project_answer(const struct call *call, const struct approval *after)
