@@ -59,7 +59,8 @@ static bool add_session(struct admission *admission, const struct session_reques
     struct session_secret secret;
     json_t *session = session_request_make_session(request, keeper->vault, &secret);
     json_t *family = session_request_make_family(request, secret.id, &admission->detail);
-    json_t *text = json_pack("{so}", "text", json_bytes(profile->text));
+    json_t *text =
+        json_pack("{so ss*}", "text", json_bytes(profile->text), "tenant", profile->tenant);
     json_put(session, "expires_at", json_integer(END_OF_TIME));
     json_put(session, "pod_name", json_string(admission->identity.name));
     pod_bind_session(session, admission->identity.pod, secret.token,
