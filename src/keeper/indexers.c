@@ -7,6 +7,7 @@
 #include "keeper/credentials/manifest_plan.h"
 #include "keeper/credentials/retired_secrets.h"
 #include "keeper/pins/pin_record.h"
+#include "keeper/sessions/pod.h"
 #include "vault/credential/kind.h"
 
 #include <stdlib.h>
@@ -55,6 +56,23 @@ static void file_needs(const struct filing *filing, const char *age, int64_t end
         filing_add(filing, GROUP_USERS, json_object_iter_key(at), age, end);
 }
 
+static void file_pod(const struct filing *filing)
+{
+    int64_t seen_at = json_get_integer(filing->record, "seen_at");
+    if (slice_starts(slice_of(filing->name), META_POD) && seen_at != 0)
+        filing_add(filing, GROUP_BY_END, NULL, by_time(seen_at, filing->name).text, seen_at);
+}
+
+static void file_pods_session(const struct filing *filing, const char *age, int64_t end)
+{
+    const char *owner = json_text(filing->record, "owner");
+    json_t *names = json_object_get(filing->record, "may_borrow");
+    filing_add(filing, OF_PODS GROUP_OWNER, owner, age, end);
+    file_by_tenant(filing, OF_PODS GROUP_TENANT, owner, age, end);
+    for (void *at = json_object_iter(names); at != NULL; at = json_object_iter_next(names, at))
+        filing_add(filing, OF_PODS GROUP_USERS, json_object_iter_key(at), age, end);
+}
+
 static void file_session(const struct filing *filing)
 {
     const json_t *session = filing->record;
@@ -72,6 +90,8 @@ static void file_session(const struct filing *filing)
     file_by_tenant(filing, GROUP_TENANT, json_text(session, "owner"), age.text, end);
     filing_add(filing, GROUP_BY_END, NULL, ending.text, end);
     file_needs(filing, age.text, end);
+    if (json_text(session, "pod") != NULL && revoked_at == 0)
+        file_pods_session(filing, age.text, end + POD_GRACE_MS);
     quota_file(filing, json_text(session, "owner"), end);
 }
 
@@ -206,6 +226,7 @@ static void file_stored_profile(const struct filing *filing)
 }
 
 const struct indexer indexers[RECORD_KIND_COUNT] = {
+    [RECORD_META] = {file_pod},
     [RECORD_SESSION] = {file_session},
     [RECORD_CREDENTIAL] = {file_credential},
     [RECORD_APPROVAL] = {file_approval},
