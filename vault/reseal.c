@@ -16,7 +16,7 @@ void reseal_value(const struct vault *vault, const char *kind, const char *name,
     buf_free(&plain);
 }
 
-static void reseal_row(const struct vault *vault, struct row *row)
+void reseal_row(const struct vault *vault, struct row *row)
 {
     struct buf sealed = {0};
     reseal_value(vault, record_kind_name(row->kind), row->name, slice_make(row->sealed, row->size),

@@ -159,32 +159,38 @@ static void tell_observer(const struct vault *vault, struct differences *found)
 }
 
 /* A vault that is still being made takes the keyset of a writer that was quicker. */
-static bool keyset_holds(struct vault *vault, const struct store_row *rows, size_t count)
+static bool on_keys(void *context, const struct store_row *rows, size_t count, bool *is_rekey,
+                    struct error *error)
 {
+    struct vault *vault = tag_check(context, VAULT_TAG);
     for (const struct store_row *row = rows; row < &rows[count]; row++) {
         if (strcmp(row->kind, KEYSET_KIND) != 0)
             continue;
         if (buf_len(&vault->wrapped_keyset) == 0)
             buf_add(&vault->wrapped_keyset, row->value);
-        return slice_equal(buf_slice(&vault->wrapped_keyset), row->value);
+        *is_rekey = !slice_equal(buf_slice(&vault->wrapped_keyset), row->value);
+        return !*is_rekey || vault_follow_rekey(vault, row->value, rows, count, error);
     }
     return true;
 }
 
-static bool on_rows(void *context, const struct store_row *rows, size_t count, bool is_whole,
-                    struct error *error)
+static bool has_row(void *context, const struct store_row *row)
+{
+    const struct vault *vault = tag_check(context, VAULT_TAG);
+    enum record_kind kind = record_kind_find(row->kind);
+    return kind != RECORD_KIND_COUNT &&
+           slice_equal(vault_sealed(vault, kind, slice_of(row->name)), row->value);
+}
+
+static void on_rows(void *context, const struct store_row *rows, size_t count, bool is_whole)
 {
     struct vault *vault = tag_check(context, VAULT_TAG);
     struct differences found = STAILQ_HEAD_INITIALIZER(found);
-    if (!keyset_holds(vault, rows, count))
-        return FAIL(error, "the vault in the database has new keys: start again with the master "
-                           "key that `vaultctl rekey` made");
     for (size_t i = 0; i < count; i++)
         take_row(vault, &rows[i], &found);
     if (is_whole)
         remove_all_but(vault, rows, count, &found);
     tell_observer(vault, &found);
-    return true;
 }
 
 static void on_doubt(void *context, const struct store_row *rows, size_t count)
@@ -196,7 +202,7 @@ static void on_doubt(void *context, const struct store_row *rows, size_t count)
 
 void vault_follow(struct vault *vault)
 {
-    static const struct store_follower follower = {on_rows, on_doubt};
+    static const struct store_follower follower = {on_keys, has_row, on_rows, on_doubt};
     if (vault_is_shared(vault))
         vault->store->sharing->follow(vault->store, &follower, vault);
 }

@@ -19,6 +19,9 @@ const struct error *vault_lock_failure(const struct vault *vault);
  */
 void vault_offer_lock(struct vault *vault);
 
+/* Takes MASTER, which may be NULL, and holds it for the rekey that another replica will commit. */
+void vault_expect_key(struct vault *vault, struct master *master);
+
 struct vault_observer {
     /*
      * Another writer has changed a record. OLD is NULL if it was missing or damaged. All that came

@@ -33,6 +33,7 @@ const struct record_type record_types[RECORD_KIND_COUNT] = {
 struct commit {
     uint32_t tag;
     STAILQ_ENTRY(commit) link;
+    LIST_ENTRY(commit) in_sent;
     struct vault *vault;
     struct arena arena;
     struct store_row *rows;
@@ -215,6 +216,7 @@ struct vault *vault_open(struct event_base *base, const struct vault_options *op
     TAILQ_INIT(&vault->waiters);
     if (options->replica != NULL)
         vault->replica = must_strdup(options->replica);
+    vault->key_file = must_strdup(options->source.key_file != NULL ? options->source.key_file : "");
     if (load(vault, options, error))
         return vault;
     vault_close(vault);
@@ -236,6 +238,8 @@ void vault_close(struct vault *vault)
     keyset_free(vault->keyset);
     buf_free(&vault->wrapped_keyset);
     free(vault->replica);
+    free(vault->key_file);
+    master_free(vault->expected);
     vault->tag = 0;
     free(vault);
 }
@@ -316,6 +320,7 @@ static void on_committed(void *context, const struct error *error)
 {
     struct commit *commit = tag_check(context, COMMIT_TAG);
     struct vault *vault = commit->vault;
+    LIST_REMOVE(commit, in_sent);
     for (size_t i = 0; i < (error == NULL ? commit->count : commit->withdrawals); i++) {
         if (record_kind_find(commit->rows[i].kind) != RECORD_KIND_COUNT)
             row_free(vault_swap_row(vault, &commit->rows[i]));
@@ -354,6 +359,7 @@ static struct commit *commit_new(struct vault *vault, size_t count)
 static void commit_send(struct commit *commit, store_done *done)
 {
     struct store *store = commit->vault->store;
+    LIST_INSERT_HEAD(&commit->vault->sent, commit, in_sent);
     store->backend->commit(store, commit->rows, commit->count, done, commit);
 }
 
@@ -463,6 +469,15 @@ static void reseal(struct commit *commit)
         row->value =
             slice_make(arena_must_text(&commit->arena, buf_slice(&sealed)), buf_len(&sealed));
         buf_free(&sealed);
+    }
+}
+
+void vault_reseal_commits(struct vault *vault)
+{
+    for (struct commit *commit = LIST_FIRST(&vault->sent); commit != NULL;
+         commit = LIST_NEXT(commit, in_sent)) {
+        reseal(commit);
+        vault->store->sharing->amend(vault->store, commit, commit->rows);
     }
 }
 

@@ -36,6 +36,7 @@ struct vault {
     bool is_storing_rekey;
     struct buf next_wrapped;
     STAILQ_HEAD(, commit) held; /* until it is known which keyset they must be sealed with */
+    LIST_HEAD(, commit) sent;   /* those that the store has not completed */
     size_t under_way;
     struct commit *overdue; /* failed commits, for their withdrawals */
     bool failed; /* with `failure`, the outcome of the operation that is being waited for */
@@ -44,7 +45,8 @@ struct vault {
     TAILQ_HEAD(, waiter) waiters;          /* for the write lock, in order */
     bool wants_write_lock, has_write_lock; /* of a shared store */
     const struct error *lock_failure;
-    char *replica;
+    char *replica, *key_file;
+    struct master *expected; /* the key of another replica's coming rekey, or NULL */
     const struct vault_observer *observer;
     void *observer_context;
 };
@@ -65,6 +67,12 @@ void index_entries_free(struct row *row);
 /* Appends SEALED to OUT under the next keyset. What does not open is left as it is. */
 void reseal_value(const struct vault *vault, const char *kind, const char *name,
                   struct slice sealed, struct buf *out);
+void reseal_row(const struct vault *vault, struct row *row);
+/* Moves the commits that wait in a shared store to the next keyset. */
+void vault_reseal_commits(struct vault *vault);
+/* Takes up WRAPPED, the keyset that came with ROWS. */
+MUST_USE bool vault_follow_rekey(struct vault *vault, struct slice wrapped,
+                                 const struct store_row *rows, size_t count, struct error *error);
 /* Drops the next keyset and the resealed rows, or has them take the place of the present ones. */
 void reseal_end(struct vault *vault, bool adopts);
 

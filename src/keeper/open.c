@@ -14,13 +14,14 @@
 #include "keeper/replica/renewal_lock.h"
 #include "keeper/replica/replica.h"
 #include "keeper/replica_apply.h"
+#include "keeper/store_wait.h"
 #include "keeper/sweep.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-static struct vault *open_vault(struct keeper *keeper, struct vault_options options,
+static struct vault *open_vault(struct keeper *keeper, struct vault_options options, bool waits,
                                 struct error *error)
 {
     struct vault_location *place = &keeper->place;
@@ -31,7 +32,9 @@ static struct vault *open_vault(struct keeper *keeper, struct vault_options opti
     options.replica = options.replica != NULL ? options.replica : place->replica;
     options.source.key_file = keeper->paths->key_file;
     options.source.passphrase_file = keeper->paths->passphrase_file;
-    struct vault *vault = vault_open(keeper->base, &options, error);
+    struct vault *vault = waits && options.database != NULL
+                              ? store_wait_open(keeper, &options, error)
+                              : vault_open(keeper->base, &options, error);
     if (vault == NULL || options.mode == STORE_READ || recorder_enrol(vault, error))
         return vault;
     vault_close(vault);
@@ -45,13 +48,13 @@ static void publish_readiness(struct keeper *keeper)
 
 static const struct replica_handler replica_handler = {replica_apply_change, publish_readiness};
 
-struct keeper *keeper_open(const struct paths *paths, int lock, struct vault_options options,
-                           struct error *error)
+static struct keeper *open_keeper(const struct paths *paths, int lock, struct vault_options options,
+                                  bool waits, struct error *error)
 {
     struct keeper *keeper = must_alloc(sizeof *keeper);
     *keeper = (struct keeper){.paths = paths, .lock = lock, .base = event_base_new()};
     if (keeper->base != NULL)
-        keeper->vault = open_vault(keeper, options, error);
+        keeper->vault = open_vault(keeper, options, waits, error);
     else
         error_format(error, "cannot make an event loop: check the limit on open files");
     if (keeper->vault == NULL) {
@@ -71,6 +74,18 @@ struct keeper *keeper_open(const struct paths *paths, int lock, struct vault_opt
     keeper->ledger = ledger_new(keeper);
     keeper->replica = replica_new(keeper, &replica_handler);
     return keeper;
+}
+
+struct keeper *keeper_open(const struct paths *paths, int lock, struct vault_options options,
+                           struct error *error)
+{
+    return open_keeper(paths, lock, options, false, error);
+}
+
+struct keeper *keeper_open_waiting(const struct paths *paths, int lock,
+                                   struct vault_options options, struct error *error)
+{
+    return open_keeper(paths, lock, options, true, error);
 }
 
 /* This does not wait for the vault itself, which the audit log's checkpoints can keep busy. */

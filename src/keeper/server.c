@@ -338,9 +338,10 @@ bool server_run(const struct paths *paths, bool initialises, bool is_for_run, st
                     paths->home);
     }
     struct server server = {.tag = SERVER_TAG, .initialises = initialises};
-    server.keeper = keeper_open(paths, entry.lock, options, error);
+    server.keeper = is_for_run ? keeper_open(paths, entry.lock, options, error)
+                               : keeper_open_waiting(paths, entry.lock, options, error);
     if (server.keeper == NULL)
-        return false;
+        return error->text[0] == '\0';
     server.keeper->is_for_run = is_for_run;
     bool ok = prepare(&server, error) && serve(&server, error);
     release(&server);

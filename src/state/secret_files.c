@@ -3,7 +3,7 @@
 #include "base/encode.h"
 #include "base/file.h"
 #include "policy/presets/folder.h"
-#include "vault/keys/master.h"
+#include "vault/keys/key_file.h"
 
 #include <dirent.h>
 #include <stdlib.h>
@@ -60,6 +60,7 @@ void secret_files_visit(const struct paths *paths, const struct config *config, 
     for (size_t i = 0; i < config->listen_count; i++)
         visit_if_set(config->listen[i].key_file, visit, context);
     visit_other_keys(paths->key_file, visit, context);
+    key_file_visit_tokens(paths->key_file, visit, context);
     secret_files_of_store(&config->store, visit, context);
     preset_folder_visit(config->presets, visit, context);
 }

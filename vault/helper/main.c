@@ -5,6 +5,7 @@
  *   job     {"v": 1, "route"?, "action": "renew" or "revoke", "credential"}
  *           {"v": 1, "route", "action": "post" or "consult", "url", "fields": ["Name: value"...],
  *            "body"}
+ *           {"v": 1, "action": "decrypt", "credential": a key file's entry}, for {"plaintext"}
  *   result  {"token"?: see token.h}; for "consult", {"decision": a word}; or
  *           {"error": a sentence, "code": see token.h,
  *           "refresh_token"?: one that came with an access token of no use}
@@ -13,6 +14,7 @@
 #include "os/confine.h"
 #include "vault/fetch/fetch.h"
 #include "vault/helper/grant.h"
+#include "vault/helper/kms.h"
 
 #include <openssl/crypto.h>
 #include <signal.h>
@@ -87,6 +89,18 @@ static void confine_for(const json_t *job)
     (void)confined;
 }
 
+static bool confine_and_obey(const json_t *job, json_t *result, struct token_fault *fault)
+{
+    const json_t *entry = json_object_get(job, "credential");
+    bool decrypts = slice_is(slice_of(json_text(job, "action")), "decrypt");
+    json_t *trust = decrypts ? kms_read_trust(entry, &fault->error) : NULL;
+    confine_for(job);
+    bool ok = decrypts ? trust != NULL && kms_decrypt(entry, trust, result, &fault->error)
+                       : job != NULL && obey(job, result, fault);
+    json_decref(trust);
+    return ok;
+}
+
 int main(int argc, char **argv)
 {
     (void)argv;
@@ -105,8 +119,7 @@ int main(int argc, char **argv)
     json_t *job = file_read_fd(STDIN_FILENO, "the order", &text, &fault.error)
                       ? json_read(buf_slice(&text), &fault.error)
                       : NULL;
-    confine_for(job);
-    if (job == NULL || !obey(job, result, &fault)) {
+    if (!confine_and_obey(job, result, &fault)) {
         json_put(result, "error", json_label(fault.error.text));
         json_put(result, "code", json_label(fault.code));
     }

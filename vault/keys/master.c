@@ -3,16 +3,14 @@
 #include "base/encode.h"
 #include "base/file.h"
 #include "src/base/secret_text.h"
+#include "vault/keys/key_file.h"
 #include "vault/keys/prompt.h"
 
 #include <errno.h>
 #include <sodium.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
-#define KEY_FILE_PREFIX "vaultproxy-key-v1:"
 #define LARGEST_INPUT 4096
 #define MOST_PASSES 16
 #define MOST_MEMORY ((uint64_t)1 << 30)
@@ -77,45 +75,23 @@ static bool key_file_create(const char *path, const uint8_t *key, struct error *
     return ok;
 }
 
-static bool key_parse(struct slice text, uint8_t *key)
+/* Takes the key that fits TEST, or else the newest. */
+static bool key_choose(const char *path, bool is_new, const struct master_test *test,
+                       struct master *master, struct error *error)
 {
-    size_t length = 0;
-    return slice_take_prefix(&text, KEY_FILE_PREFIX) &&
-           sodium_hex2bin(key, KEY_SIZE, text.ptr, text.len, "\r\n", &length, NULL) == 0 &&
-           length == KEY_SIZE;
-}
-
-/*
- * A Kubernetes Secret is mounted so: only one container sees it, and that container cannot change
- * its modes.
- */
-static bool is_mounted_read_only(const char *path)
-{
-    struct statvfs mount;
-    return statvfs(path, &mount) == 0 && (mount.f_flag & ST_RDONLY) != 0;
-}
-
-static bool key_file_read(const char *path, bool is_new, uint8_t *key, struct error *error)
-{
-    struct stat status;
-    if (stat(path, &status) != 0) {
-        if (is_new && errno == ENOENT) {
-            randombytes_buf(key, KEY_SIZE);
-            return key_file_create(path, key, error) ||
-                   FAIL(error, "%s; give --key-file a key, or a writable place for one",
-                        error->text);
-        }
-        return FAIL(error, "cannot read the master key %s: %s; check --key-file", path,
-                    strerror(errno));
+    if (is_new && access(path, F_OK) != 0 && errno == ENOENT) {
+        randombytes_buf(master->key, KEY_SIZE);
+        return key_file_create(path, master->key, error) ||
+               FAIL(error, "%s; give --key-file a key, or a writable place for one", error->text);
     }
-    if (S_ISREG(status.st_mode) && (status.st_mode & S_IRWXO) != 0 && !is_mounted_read_only(path))
-        diag_log("warning: other users can reach the master key: run `chmod 600 %s`", path);
-    struct buf text = {.secret = true, .limit = LARGEST_INPUT};
-    bool ok = file_read(path, &text, error);
-    secret_text_decode(&text);
-    ok = ok && (key_parse(secret_text_trim(buf_slice(&text)), key) ||
-                FAIL(error, "%s is not a master key, or is damaged: check --key-file", path));
-    buf_free(&text);
+    struct key_list *keys = key_file_read(path);
+    bool fits = false;
+    for (size_t i = 0; i < keys->count && !fits; i++) {
+        memcpy(master->key, keys->keys[i], KEY_SIZE);
+        fits = test != NULL && test->fits(master, test->context);
+    }
+    bool ok = fits || !keys->has_failed || FAIL(error, "%s", keys->failure.text);
+    sodium_free(keys);
     return ok;
 }
 
@@ -193,7 +169,7 @@ static struct master *obtain(const struct master_recipe *recipe, const struct ma
     if (is_known(source, recipe))
         *master = *source->known;
     else if (recipe->kind == MASTER_KEY_FILE)
-        ok = key_file_read(source->key_file, is_new, master->key, error);
+        ok = key_choose(source->key_file, is_new, test, master, error);
     else
         ok = passphrase_read(source, is_new, &passphrase, error) &&
              derive_from_input(master, &passphrase, source->passphrase_file != NULL, test, error);
@@ -251,9 +227,9 @@ bool master_save(const struct master *master, const char *path, struct error *er
 {
     if (access(path, F_OK) != 0)
         return key_file_create(path, master->key, error);
-    uint8_t *there = key_memory(KEY_SIZE);
-    bool ok = key_file_read(path, false, there, error) &&
-              (sodium_memcmp(there, master->key, KEY_SIZE) == 0 ||
+    struct master *there = key_memory(sizeof *there);
+    bool ok = key_choose(path, false, NULL, there, error) &&
+              (sodium_memcmp(there->key, master->key, KEY_SIZE) == 0 ||
                FAIL(error, "%s holds another key: move it away", path));
     sodium_free(there);
     return ok;

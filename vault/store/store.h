@@ -41,11 +41,17 @@ struct store_backend {
 /* The follower is told what other replicas commit. The rows are valid only during the call. */
 struct store_follower {
     /*
-     * An empty value is a removal. If IS_WHOLE, every row that is not among ROWS is gone too.
-     * Returns false if the store can no longer be used.
+     * Is shown ROWS before anything else is done with them. Sets IS_REKEY if they are sealed with
+     * new keys, which it has taken up. Returns false if the store can no longer be used.
      */
-    bool (*on_rows)(void *context, const struct store_row *rows, size_t count, bool is_whole,
+    bool (*on_keys)(void *context, const struct store_row *rows, size_t count, bool *is_rekey,
                     struct error *error);
+    /* Whether it has this very row. */
+    bool (*has)(void *context, const struct store_row *row);
+    /*
+     * An empty value is a removal. If IS_WHOLE, every row that is not among ROWS is gone too.
+     */
+    void (*on_rows)(void *context, const struct store_row *rows, size_t count, bool is_whole);
     /* A commit of ours is about to fail, and yet may have been made. */
     void (*on_doubt)(void *context, const struct store_row *rows, size_t count);
 };
@@ -59,7 +65,9 @@ struct store_heartbeat {
 };
 typedef void store_on_heartbeat(void *context, const struct store_heartbeat *heartbeat);
 
-#define STORE_MEMBER_SIZE 17
+/* A member's name starts with what it can read. The names of 127ae64 have no such mark. */
+#define STORE_MEMBER_MARK "v2-"
+#define STORE_MEMBER_SIZE (sizeof STORE_MEMBER_MARK + 16)
 
 /*
  * With several writers, a commit fails if another has changed one of its rows since the follower
@@ -82,6 +90,8 @@ struct store_sharing {
     /* These give this store's random name, and the others' that have a lease, between spaces. */
     const char *(*name)(struct store *store);
     const char *(*peers)(struct store *store);
+    /* From on_keys: gives the waiting commit that has CONTEXT the values of ROWS. */
+    void (*amend)(struct store *store, const void *context, const struct store_row *rows);
 };
 
 enum store_mode {
@@ -98,6 +108,9 @@ struct database {
     const char *password_file; /* may be NULL */
     int64_t lease;
 };
+
+/* Whether ERROR says that the database is away or slow, so that waiting may mend it. */
+bool store_is_outage(const struct error *error);
 
 /* DATABASE is copied. The first operation must be `load`, which makes the connection. */
 struct store *store_open_postgres(struct event_base *base, const struct database *database,

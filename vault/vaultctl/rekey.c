@@ -6,10 +6,12 @@
 #include "base/file.h"
 #include "keeper/core/keeper.h"
 #include "keeper/open.h"
+#include "vault/keys/key_file.h"
 #include "vault/vaultctl/vaultctl.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -19,6 +21,7 @@ struct rekey {
     struct master *present, *next;
     char *next_file; /* KEY.new */
     char *old_file;  /* KEY.old-ID, if the key file is replaced */
+    bool is_listed;  /* the key file has the next key too, and is left as it is */
     int directory;   /* the key file's, locked; or -1 */
 };
 
@@ -71,6 +74,29 @@ static bool keep_old_key(struct rekey *rekey, struct error *error)
     return master_save(rekey->present, rekey->old_file, error);
 }
 
+/* A key file with several keys, a command or a KMS is the operator's to edit, and is never
+ * replaced. */
+static bool take_listed_key(struct rekey *rekey, struct error *error)
+{
+    const char *path = rekey->paths->key_file;
+    struct key_list *keys = key_file_read(path);
+    const uint8_t *last = keys->keys[keys->count > 0 ? keys->count - 1 : 0];
+    rekey->is_listed = keys->count > 1 || keys->is_indirect;
+    bool ok = !keys->has_failed || FAIL(error, "%s", keys->failure.text);
+    if (ok && rekey->is_listed && sodium_memcmp(last, rekey->present->key, KEY_SIZE) == 0)
+        ok = FAIL(error,
+                  "the vault already has the last key that %s gives, so nothing was changed: add "
+                  "a new key at its end, or give --new-key-file",
+                  path);
+    if (ok && rekey->is_listed) {
+        rekey->next = key_memory(sizeof *rekey->next);
+        rekey->next->recipe = rekey->present->recipe;
+        memcpy(rekey->next->key, last, KEY_SIZE);
+    }
+    sodium_free(keys);
+    return ok;
+}
+
 /* A KEY.new that was left behind is used, never replaced: a commit to it may yet be under way. */
 static bool obtain_next_key(struct rekey *rekey, const struct args *args, struct error *error)
 {
@@ -80,6 +106,10 @@ static bool obtain_next_key(struct rekey *rekey, const struct args *args, struct
     if (args_has(args, "passphrase") || source.passphrase_file != NULL)
         kind = MASTER_PASSPHRASE;
     bool in_place = kind == MASTER_KEY_FILE && source.key_file == NULL;
+    if (in_place && !take_listed_key(rekey, error))
+        return false;
+    if (rekey->is_listed)
+        return true;
     if (in_place)
         source.key_file = rekey->next_file;
     struct master_recipe recipe = master_recipe_new(kind);
@@ -121,6 +151,10 @@ static void report(const struct rekey *rekey, const char *new_key_file)
     master_id(rekey->present, id);
     if (rekey->present->recipe.kind == MASTER_PASSPHRASE)
         (void)printf("earlier backups still need the old passphrase (key %s)\n", id);
+    else if (rekey->is_listed)
+        (void)printf(
+            "remove the old key (key %s) from each key file, and keep it for earlier backups\n",
+            id);
     else
         (void)printf("earlier backups, and other vaults that shared it, still need the old key, "
                      "which is kept in %s (key %s)\n",

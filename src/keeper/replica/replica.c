@@ -2,6 +2,7 @@
 
 #include "base/deadline.h"
 #include "keeper/core/workers.h"
+#include "keeper/replica/key_check.h"
 #include "keeper/replica/renewal_lock.h"
 #include "vault/sharing.h"
 
@@ -11,12 +12,15 @@
 #define REPLICA_TAG 0x7265706c
 #define NOTICE_TAG 0x72706e74
 #define WAITER_TAG 0x72707774
+/* The database has just answered, and signals are held meanwhile, so this wait is short. */
+#define JOIN_PATIENCE_MS (15 * SECOND_MS)
 
 struct replica {
     uint32_t tag;
     struct keeper *keeper;
     const struct replica_handler *handler;
     struct store *store;
+    struct key_answers *key_answers;
     bool is_enlisted, has_heartbeat, has_failed;
     bool is_lost;      /* the loss of the lease has been logged */
     int64_t until;     /* the lease's end; 0 before the first */
@@ -129,7 +133,10 @@ bool replica_join(struct keeper *keeper, replica_fatal *on_fatal, void *context,
                FAIL(error, "a policy that names a store must be a regular file, and %s is not",
                     keeper->paths->config);
     replica_enlist(keeper);
-    while (!replica->has_heartbeat)
+    const int64_t give_up_at = clock_steady() + JOIN_PATIENCE_MS;
+    while (!replica->has_heartbeat ||
+           (replica->until == 0 && !replica->has_failed && store_is_outage(&replica->failure) &&
+            clock_steady() < give_up_at))
         ENSURE(event_base_loop(keeper->base, EVLOOP_ONCE) == 0);
     if (replica->until == 0)
         return FAIL(error, "cannot take a lease: %s", replica->failure.text);
@@ -151,6 +158,18 @@ size_t replica_count_others(const struct keeper *keeper)
     for (struct slice rest = slice_of(store->sharing->peers(store)); rest.len > 0; count++)
         (void)slice_cut(&rest, ' ');
     return count;
+}
+
+struct slice replica_find_older(const struct keeper *keeper)
+{
+    struct store *store = keeper->replica != NULL ? keeper->replica->store : NULL;
+    for (struct slice rest = slice_of(store != NULL ? store->sharing->peers(store) : "");
+         rest.len > 0;) {
+        struct slice member = slice_cut(&rest, ' ');
+        if (!slice_starts(member, "v"))
+            return member;
+    }
+    return SLICE("");
 }
 
 void replica_describe(const struct keeper *keeper, json_t *status)
@@ -194,12 +213,15 @@ void replicas_await(struct keeper *keeper, void (*done)(void *context), void *co
 
 bool replica_is_idle(const struct keeper *keeper)
 {
-    return keeper->replica == NULL || keeper->replica->waiter_count == 0;
+    return keeper->replica == NULL ||
+           (key_answers_stop(keeper->replica->key_answers) && keeper->replica->waiter_count == 0);
 }
 
 static void on_change(void *context, enum record_kind kind, const char *name, json_t *old)
 {
     const struct replica *replica = tag_check(context, REPLICA_TAG);
+    if (kind == RECORD_META && strcmp(name, KEY_CHECK_RECORD) == 0 && replica->is_enlisted)
+        key_answers_give(replica->key_answers);
     replica->handler->on_change(replica->keeper, kind, name, old);
 }
 
@@ -224,7 +246,8 @@ struct replica *replica_new(struct keeper *keeper, const struct replica_handler 
     *replica = (struct replica){.tag = REPLICA_TAG,
                                 .keeper = keeper,
                                 .handler = handler,
-                                .store = vault_store(keeper->vault)};
+                                .store = vault_store(keeper->vault),
+                                .key_answers = key_answers_new(keeper)};
     ENSURE(deadline_init(&replica->expiry, keeper->base, check_lease, replica));
     vault_observe(keeper->vault, &observer, replica);
     keeper->renewal_locks = renewal_locks_new(keeper);
@@ -236,6 +259,7 @@ void replica_free(struct keeper *keeper)
     struct replica *replica = keeper->replica;
     if (replica == NULL)
         return;
+    key_answers_free(replica->key_answers);
     renewal_locks_free(keeper->renewal_locks);
     keeper->renewal_locks = NULL;
     vault_observe(keeper->vault, NULL, NULL);

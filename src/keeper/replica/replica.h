@@ -15,7 +15,7 @@ struct replica_handler {
 };
 
 struct replica *replica_new(struct keeper *keeper, const struct replica_handler *handler);
-/* Whether no call of replicas_await is under way. */
+/* For a keeper that is closing: whether no wait for the others or for a key is under way. */
 bool replica_is_idle(const struct keeper *keeper);
 /* The replica and the write queue must be idle, and the gateway gone. */
 void replica_free(struct keeper *keeper);
@@ -38,6 +38,8 @@ bool replica_has_lease(const struct keeper *keeper);
 void replica_describe(const struct keeper *keeper, json_t *status);
 /* Counts the other replicas that have a lease. */
 size_t replica_count_others(const struct keeper *keeper);
+/* Returns the name on the lease of a replica that runs 127ae64, or nothing. */
+struct slice replica_find_older(const struct keeper *keeper);
 
 /*
  * Calls DONE once every other replica's workers have confirmed all that the vault now shows, which

@@ -211,6 +211,19 @@ bool connection_is_open(const struct connection *connection)
     return connection->pg != NULL;
 }
 
+long connection_process(const struct connection *connection)
+{
+    return pq.backend_pid(connection->pg);
+}
+
+long connection_answer_number(const struct connection_answer *answer)
+{
+    uint64_t number = 0;
+    bool ok = pq.row_count(answer->result) > 0 &&
+              slice_to_number(slice_of(pq.get_value(answer->result, 0, 0)), INT32_MAX, &number);
+    return ok ? (long)number : 0;
+}
+
 bool connection_was_cut(const struct connection *connection)
 {
     return connection->was_open && connection->pg == NULL;

@@ -23,6 +23,8 @@ void connection_free(struct connection *connection);
 
 bool connection_is_busy(const struct connection *connection);
 bool connection_is_open(const struct connection *connection);
+/* The process id with which the server greeted an open connection. */
+long connection_process(const struct connection *connection);
 /* Whether the connection was open once, and is not now. */
 bool connection_was_cut(const struct connection *connection);
 /* Closes the connection unless it has shown life since SINCE. A query under way then fails. */
@@ -33,6 +35,9 @@ struct connection_answer {
     const struct error *error; /* after one, the connection is closed */
     const char *code;          /* the server's SQLSTATE for the error, or "" */
 };
+
+/* The number in the first cell of an answer that has no error, or 0. */
+long connection_answer_number(const struct connection_answer *answer);
 
 /*
  * Takes the text of SQL, which may be several statements. DONE is called once, from the loop, and

@@ -11,6 +11,7 @@ static const struct {
     const char *name;
     void *slot;
 } symbols[] = {
+    {"PQbackendPID", (void *)&pq.backend_pid},
     {"PQclear", (void *)&pq.clear},
     {"PQconnectdbParams", (void *)&pq.connect},
     {"PQconninfo", (void *)&pq.settings},

@@ -9,6 +9,7 @@
 #include <libpq-fe.h>
 
 struct libpq {
+    __typeof__(PQbackendPID) *backend_pid;
     __typeof__(PQclear) *clear;
     __typeof__(PQconnectdbParams) *connect;
     __typeof__(PQconninfo) *settings;

@@ -29,6 +29,7 @@ struct writer {
     struct deadline timer;
     STAILQ_HEAD(, operation) operations;
     struct changes_query query;
+    bool is_checking;            /* the pooler, before the load */
     bool is_writing;             /* the next revision is, or will be, our own */
     const struct error *refusal; /* set while a waiter is told that the write lock failed */
 };
@@ -91,6 +92,7 @@ void writer_close(struct writer *writer);
 void writer_load(struct store *store, store_visit *visit, store_done *done, void *context);
 void writer_commit(struct store *store, const struct store_row *rows, size_t count,
                    store_done *done, void *context);
+void writer_amend(struct store *store, const void *context, const struct store_row *rows);
 void writer_lock_writes(struct store *store, store_done *done, void *context);
 /*
  * Fails the waiting commits that would undo ROW, which another replica wrote. NULL fails them all.

@@ -52,27 +52,41 @@ bool postgres_read(struct postgres *self, struct changes_query query, const PGre
     return true;
 }
 
+/* A rekey writes every row anew, which is no conflict where a row says what it said before. */
+static void fail_conflicts(struct postgres *self, const struct changes *changes, bool is_rekey)
+{
+    if (self->revision < changes->horizon)
+        writer_fail_conflicts(&self->writer, NULL);
+    for (size_t i = 0; i < changes->count; i++) {
+        const struct store_row *row = &changes->rows[i];
+        if (changes->revisions[i] > self->revision &&
+            !(is_rekey && row->value.len > 0 && self->follower->has(self->follower_context, row)))
+            writer_fail_conflicts(&self->writer, row);
+    }
+}
+
 bool postgres_take(struct postgres *self, struct changes_query query, struct changes *changes)
 {
     bool is_whole = query.is_whole || query.revision < changes->horizon;
     if (changes->revision < self->revision)
         return true; /* The other connection has brought newer. */
-    if (self->revision < changes->horizon)
-        writer_fail_conflicts(&self->writer, NULL);
     size_t count = 0;
     for (size_t i = 0; i < changes->count; i++) {
-        bool is_new = changes->revisions[i] > self->revision;
-        if (is_new)
-            writer_fail_conflicts(&self->writer, &changes->rows[i]);
-        if (is_new || is_whole)
+        if (changes->revisions[i] > self->revision || is_whole) {
+            changes->revisions[count] = changes->revisions[i];
             changes->rows[count++] = changes->rows[i];
+        }
     }
+    changes->count = count;
+    bool is_rekey = false;
+    if (self->follower != NULL && !self->follower->on_keys(self->follower_context, changes->rows,
+                                                           count, &is_rekey, &self->fatal))
+        return break_store(self);
+    fail_conflicts(self, changes, is_rekey);
     self->revision = changes->revision;
-    if (self->follower == NULL || (count == 0 && !is_whole))
-        return true;
-    return self->follower->on_rows(self->follower_context, changes->rows, count, is_whole,
-                                   &self->fatal) ||
-           break_store(self);
+    if (self->follower != NULL && (count > 0 || is_whole))
+        self->follower->on_rows(self->follower_context, changes->rows, count, is_whole);
+    return true;
 }
 
 void postgres_note_failure(struct postgres *self)
@@ -125,7 +139,8 @@ struct store *store_open_postgres(struct event_base *base, const struct database
                                                  heartbeat_confirm,
                                                  heartbeat_await_all,
                                                  own_name,
-                                                 peers};
+                                                 peers,
+                                                 writer_amend};
     if (!libpq_load(error))
         return NULL;
     struct postgres *self = must_alloc(sizeof *self);
@@ -139,7 +154,9 @@ struct store *store_open_postgres(struct event_base *base, const struct database
     if (database->password_file != NULL)
         self->database.password_file =
             arena_must_text(&self->arena, slice_of(database->password_file));
-    random_hex(self->name, sizeof self->name);
+    char digits[STORE_MEMBER_SIZE - sizeof STORE_MEMBER_MARK + 1];
+    random_hex(digits, sizeof digits);
+    text_format(self->name, sizeof self->name, STORE_MEMBER_MARK "%s", digits);
     writer_open(self);
     heartbeat_open(self);
     return &self->store;

@@ -3,6 +3,7 @@
  * is made in that transaction, takes the next revision, and ends it.
  */
 #include "base/clock.h"
+#include "vault/store/postgres/pooler.h"
 #include "vault/store/postgres/postgres.h"
 
 #include <stdlib.h>
@@ -211,19 +212,51 @@ static void on_format(void *context, const struct connection_answer *answer)
     complete_first(self, &error);
 }
 
+static void on_pooler_checked(void *context, const struct error *error)
+{
+    struct postgres *self = tag_check(context, POSTGRES_TAG);
+    struct buf sql = {0};
+    self->writer.is_checking = false;
+    if (error != NULL) {
+        struct error told;
+        error_format(&told, "%s; check the policy's store", error->text);
+        deadline_set(&self->writer.timer, 0);
+        complete_first(self, &told);
+        return;
+    }
+    if (self->mode == STORE_CREATE)
+        sql_create(&sql);
+    sql_ask_format(&sql);
+    connection_ask(self->writer.connection, &sql, on_format);
+}
+
+/* A pooler greets its client with a process id of its own making. */
+static void on_session(void *context, const struct connection_answer *answer)
+{
+    struct postgres *self = tag_check(context, POSTGRES_TAG);
+    if (answer->error != NULL ||
+        connection_answer_number(answer) == connection_process(self->writer.connection)) {
+        on_pooler_checked(self, answer->error);
+        return;
+    }
+    self->writer.is_checking = true;
+    pooler_check(&(struct connection_plan){.base = self->base,
+                                           .database = &self->database,
+                                           .patience = self->database.lease},
+                 on_pooler_checked, self);
+}
+
 static void on_advance(void *argument)
 {
     struct postgres *self = tag_check(argument, POSTGRES_TAG);
     struct buf sql = {0};
-    if (connection_is_busy(self->writer.connection))
+    if (connection_is_busy(self->writer.connection) || self->writer.is_checking)
         return;
     while (first(self) != NULL && (self->is_broken || first(self)->failure != NULL))
         complete_first(self, self->is_broken ? &self->fatal : first(self)->failure);
     if (first(self) != NULL && first(self)->kind == OPERATION_LOAD) {
-        if (self->mode == STORE_CREATE)
-            sql_create(&sql);
-        sql_ask_format(&sql);
-        connection_ask(self->writer.connection, &sql, on_format);
+        buf_add_text(&sql, POOLER_ASK_SESSION);
+        connection_ask(self->writer.connection, &sql, on_session);
     } else if (first(self) != NULL) {
         /*
          * The whole vault is read without the write lock, since the idle timeout cannot end a
@@ -275,6 +308,18 @@ void writer_commit(struct store *store, const struct store_row *rows, size_t cou
         mark_failed(operation, "the vault is open only for reading");
     else if (self->writer.refusal != NULL)
         mark_failed(operation, self->writer.refusal->text);
+}
+
+void writer_amend(struct store *store, const void *context, const struct store_row *rows)
+{
+    struct operation *operation = first(postgres_of(store));
+    while (operation != NULL &&
+           (operation->kind != OPERATION_COMMIT || operation->context != context))
+        operation = STAILQ_NEXT(operation, link);
+    ENSURE(operation != NULL);
+    for (size_t i = 0; i < operation->count; i++)
+        operation->rows[i].value =
+            slice_make(arena_must_text(&operation->arena, rows[i].value), rows[i].value.len);
 }
 
 static bool would_undo(const struct operation *operation, const struct store_row *theirs)

@@ -1,15 +1,20 @@
 /* Changes the master key, and records a backup in the audit log. */
 #include "keeper/api/routes/routes.h"
+#include "keeper/replica/key_check.h"
 #include "keeper/replica/replica.h"
 #include "vault/reseal.h"
 
+#define KEY_CHECK_POLL_MS 50
+
 struct rekey_state {
+    struct key_check check;
     struct call *call; /* set once the vault reseals for it */
 };
 
 static void rekey_state_free(void *state)
 {
     const struct call *call = ((struct rekey_state *)state)->call;
+    key_check_free(&((struct rekey_state *)state)->check);
     if (call != NULL)
         vault_cancel_reseal(call->keeper->vault, call);
 }
@@ -55,6 +60,32 @@ static void rekey(struct call *call, const struct master *next)
         call_on_committed(call, &error);
 }
 
+/* This runs under the write lock at each step, so the last check is of the replicas at the commit.
+ */
+static void rekey_if_all_have(struct call *call, const struct master *next)
+{
+    struct rekey_state *state = call->state;
+    struct slice older = replica_find_older(call->keeper);
+    struct error error;
+    enum key_check_state outcome = KEY_CHECK_FAILED;
+    if (older.len > 0)
+        error_format(&error,
+                     "other replicas are running, and one (lease %.*s) is of release 127ae64, "
+                     "which cannot follow a rekey, so nothing was changed: upgrade or stop it",
+                     SLICE_ARG(older));
+    else if (next->recipe.kind != MASTER_KEY_FILE && replica_count_others(call->keeper) > 0)
+        error_format(&error, "other replicas are running, and cannot take up a new passphrase, so "
+                             "nothing was changed: stop them first, or use a key file");
+    else
+        outcome = key_check_run(&state->check, call->keeper, next, &error);
+    if (outcome == KEY_CHECK_PASSED)
+        rekey(call, next);
+    else if (outcome == KEY_CHECK_WAITING)
+        call_retry(call, KEY_CHECK_POLL_MS);
+    else
+        call_refuse(call, 409, "replicas_running", error.text);
+}
+
 /*
  * The caller must show the present key. Otherwise anyone who can reach this API could take over the
  * vault.
@@ -71,12 +102,8 @@ static void route_rekey(struct call *call)
     else if (vault_is_opened_by(call->keeper->vault, next))
         call_refuse(call, 409, "same_key",
                     "the new master key is the present one: name another file");
-    else if (replica_count_others(call->keeper) > 0)
-        call_refuse(call, 409, "replicas_running",
-                    "other replicas are running, and would lack the new key, so nothing was "
-                    "changed: stop them first, and wait out the lease of any that was killed");
     else
-        rekey(call, next);
+        rekey_if_all_have(call, next);
     master_free(present);
     master_free(next);
 }
