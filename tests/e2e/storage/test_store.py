@@ -102,7 +102,7 @@ def test_vaultctl_works_with_no_proxy_of_its_own_and_binds_those_that_run(
     assert bearer(session, api) == "halted"
 
 
-def test_rekey_waits_until_the_other_replicas_are_stopped(make_replica, replica, database, api):
+def test_rekey_is_refused_while_another_replica_lacks_the_key(make_replica, replica, database, api):
     secret = replica.put("api", api)
     session = replica.serve([api.rule(credential="api")])
     other = make_replica().join(database).init().start()
