@@ -1,5 +1,7 @@
 #include "keeper/sessions/session_request.h"
 
+#include "keeper/replica/replica.h"
+#include "policy/config/earlier.h"
 #include "policy/config/login_profile.h"
 #include "vault/credential/credential.h"
 
@@ -69,6 +71,18 @@ static const struct profile *read_profile(struct session_request *request,
     else
         error_format(error, "a session needs a \"profile\" or a \"parent\"");
     return request->inherited;
+}
+
+/* Any replica may be asked to serve the session. PROFILE may be NULL. */
+static const struct profile *fit_replicas(struct session_request *request,
+                                          const struct keeper *keeper,
+                                          const struct profile *profile, struct error *error)
+{
+    if (profile == NULL || replica_find_older(keeper).len == 0)
+        return profile;
+    if (!profile_fit_earlier(profile, &request->earlier, error))
+        return NULL;
+    return request->earlier != NULL ? request->earlier : profile;
 }
 
 static bool read_ttl(struct session_request *request, const char *text,
@@ -174,6 +188,7 @@ bool session_request_read(struct session_request *request, const struct keeper *
         return false;
     const struct profile *profile =
         read_profile(request, keeper, json_text(body, "profile"), error);
+    profile = fit_replicas(request, keeper, profile, error);
     if (profile != NULL && profile->text.len > (size_t)LARGEST_PROFILE_MIB << 20)
         return FAIL(error, "profile '%s' is over %d MiB with its presets expanded: split it",
                     profile->name, LARGEST_PROFILE_MIB);
@@ -190,6 +205,7 @@ void session_request_free(struct session_request *request)
 {
     arena_free(&request->arena);
     session_close(&request->parent);
+    profile_free(request->earlier);
     profile_free(request->inherited);
     free(request->trust_store);
     free(request->bundle);

@@ -11,6 +11,7 @@ struct session_request {
     const char *owner;
     const char *project; /* may be NULL */
     struct scope scope;
+    struct profile *earlier; /* the scope's profile, if it has an older replica's presets */
     int64_t ttl;
     bool asked_for_ttl;
     const json_t *labels; /* the operator's; may be NULL */

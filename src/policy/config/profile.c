@@ -95,6 +95,24 @@ static void list_credentials(struct profile *profile)
     profile->credentials = names;
 }
 
+static bool keep_unexpanded(struct profile *profile, const struct reader *reader,
+                            const struct node *node)
+{
+    const struct node *rules = node->kind == NODE_MAP ? node_find(node, "rules") : NULL;
+    const struct node *rule = rules != NULL && rules->kind == NODE_LIST ? rules->first : NULL;
+    while (rule != NULL && (rule->kind != NODE_MAP || node_find(rule, "use") == NULL))
+        rule = rule->next;
+    if (rule == NULL)
+        return true;
+    struct buf text = {0};
+    buf_printf(&text, "{\"%s\": ", profile->name);
+    node_write(node, NULL, &text);
+    buf_add_text(&text, "}");
+    bool ok = !text.failed && arena_copy(&profile->arena, buf_slice(&text), &profile->unexpanded);
+    buf_free(&text);
+    return ok || REFUSE(reader, node, "this profile is too large to store; split it");
+}
+
 static bool write_text(struct profile *profile, const struct reader *reader,
                        const struct node *node)
 {
@@ -122,7 +140,8 @@ struct profile *profile_read(const struct reader *outer, struct node *node)
     profile->at = node->key->at;
     bool is_login = reader.is_stored && slice_starts(node->key->text, LOGIN_PROFILE_PREFIX);
     if (!(is_login ? read_text : read_name)(&reader, node->key, &profile->name) ||
-        !presets_expand(&reader, node) || !schema_read(&profile_schema, &reader, node, profile) ||
+        !keep_unexpanded(profile, &reader, node) || !presets_expand(&reader, node) ||
+        !schema_read(&profile_schema, &reader, node, profile) ||
         !write_text(profile, &reader, node)) {
         profile_free(profile);
         return NULL;

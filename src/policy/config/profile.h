@@ -17,6 +17,7 @@ struct profile {
     int64_t ttl; /* the ceiling on a session's, and its default */
     /* The expanded profile in a canonical, versioned form; sessions store this. */
     struct slice text;
+    struct slice unexpanded;          /* {NAME: PROFILE} as it was written, if it uses a preset */
     char digest[PROFILE_DIGEST_SIZE]; /* of `text`, in hexadecimal */
     const char *const *credentials;   /* each name that a rule uses, once */
     size_t credential_count;

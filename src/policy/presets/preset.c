@@ -47,6 +47,16 @@ bool preset_load(struct preset *preset, struct slice name, struct arena *arena, 
     return false;
 }
 
+bool preset_load_earlier(struct preset *preset, struct slice name, struct arena *arena,
+                         struct error *error)
+{
+    for (const struct preset_file *file = earlier_preset_files; file->name != NULL; file++) {
+        if (slice_is(name, file->name))
+            return preset_parse(preset, file, arena, error);
+    }
+    return FAIL(error, "release 127ae64 has no such preset");
+}
+
 bool preset_load_agent(struct preset *preset, const char *command, struct arena *arena)
 {
     const char *slash = strrchr(command, '/');

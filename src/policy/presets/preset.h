@@ -12,6 +12,8 @@ struct preset_file {
 
 /* Sorted by name. Ends with a zeroed entry. */
 extern const struct preset_file preset_files[];
+/* The same, as release 127ae64 had them. */
+extern const struct preset_file earlier_preset_files[];
 
 /* Its parts stay nodes, because they hold <placeholders> until it is used. Any may be empty. */
 struct preset {
@@ -32,6 +34,10 @@ MUST_USE bool preset_check(const struct reader *reader, const struct node *root)
 /* Parses a built-in preset afresh, into ARENA. The error suggests another name. */
 MUST_USE bool preset_load(struct preset *preset, struct slice name, struct arena *arena,
                           struct error *error);
+
+/* The same, among the earlier presets. */
+MUST_USE bool preset_load_earlier(struct preset *preset, struct slice name, struct arena *arena,
+                                  struct error *error);
 
 /* Loads the preset of the agent that COMMAND, a program's name or path, starts, if there is one. */
 MUST_USE bool preset_load_agent(struct preset *preset, const char *command, struct arena *arena);

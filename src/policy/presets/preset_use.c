@@ -375,7 +375,9 @@ static bool expand_use(struct expansion *expansion, const struct node *use)
     struct preset preset;
     if (!expect_text(reader, name))
         return false;
-    if (!preset_find(&preset, reader->presets, name->text, reader->tree_arena, reader->error))
+    if (reader->has_earlier_presets
+            ? !preset_load_earlier(&preset, name->text, reader->tree_arena, reader->error)
+            : !preset_find(&preset, reader->presets, name->text, reader->tree_arena, reader->error))
         return reader_locate(reader, name);
     struct node *values = node_new(NODE_MAP, use->at, reader->tree_arena);
     if (!check_use(reader, &preset, use) || !bind_values(expansion, use, preset.needs, values) ||

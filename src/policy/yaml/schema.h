@@ -22,6 +22,7 @@ struct reader {
     const struct rule *rule_defaults; /* what its rules start from; NULL outside a profile */
     uint64_t *rules_left;
     bool is_stored; /* it reads a session's profile, which an earlier release may have stored */
+    bool has_earlier_presets; /* `use` names the presets of release 127ae64 */
 };
 
 /* Reads NODE into FIELD, or leaves an error in the reader. */

@@ -154,6 +154,8 @@ static void describe_creation(struct call *call, const struct session_request *r
     call_set_reply(call, 201, session_describe(call->item, session, began_at));
     family_describe_labels(family, call->reply);
     json_put(call->reply, "warnings", json_array());
+    if (request->earlier != NULL)
+        call_warn(call, "it has the presets of release 127ae64, which a replica still runs");
     if (request->asked_for_ttl && json_get_integer(session, "expires_at") < began_at + request->ttl)
         call_warn(call, "it will end with its parent, sooner than the ttl that was asked for");
 }
