@@ -906,7 +906,7 @@ components:
             $ref: "#/components/schemas/Error"
             properties: {error: {enum: [wrong_key, local_only]}}
     SameKey:
-      description: The new key is the present one, or other replicas are running.
+      description: The new key is the present one, or a running replica could not follow the change.
       content:
         application/json:
           schema:
