@@ -359,7 +359,8 @@ static bool add_rules(struct expansion *expansion, const struct preset *preset,
                  expand_inner_use(expansion, use, rule, &name);
         } else {
             name_rule(rule, number, &name, filling->arena);
-            name_parameters(rule, model, filling);
+            if (!expansion->reader.has_earlier_presets)
+                name_parameters(rule, model, filling);
             copy_rule_keys(rule, use, &expansion->reader);
             add_rule(expansion, rule);
         }
