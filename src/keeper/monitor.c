@@ -23,7 +23,7 @@ struct monitor {
     struct frontend *frontend;
     struct event *tick;
     int64_t started_at;
-    bool policy_was_refused;
+    bool policy_was_refused, is_leaving;
     uint64_t sessions;
     int64_t next_count;
 };
@@ -48,7 +48,7 @@ static void count_sessions(struct monitor *monitor)
  */
 static const char *readiness_obstacle(const struct keeper *keeper)
 {
-    if (keeper->draining)
+    if (keeper->draining || keeper->monitor->is_leaving)
         return "draining";
     if (!keeper->has_served)
         return "starting";
@@ -134,6 +134,12 @@ static void on_tick(evutil_socket_t fd, short what, void *argument)
 {
     (void)fd, (void)what;
     monitor_publish(tag_check(argument, MONITOR_TAG));
+}
+
+void monitor_note_leaving(struct monitor *monitor)
+{
+    monitor->is_leaving = true;
+    monitor_publish(monitor);
 }
 
 void monitor_note_reload(struct monitor *monitor, bool applied)

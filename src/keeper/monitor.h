@@ -19,5 +19,7 @@ void monitor_move_finish(struct monitor *monitor, const struct config *config,
 
 /* Call this when readiness may have changed. Takes NULL. */
 void monitor_publish(struct monitor *monitor);
+/* Ends readiness, while the proxy still serves. */
+void monitor_note_leaving(struct monitor *monitor);
 /* Notes whether the policy file is the one in force. */
 void monitor_note_reload(struct monitor *monitor, bool applied);

@@ -25,6 +25,7 @@ struct limits {
     int64_t silence_timeout; /* of a request or response under way */
     int64_t idle_timeout;    /* of a connection between requests */
     int64_t drain_timeout;
+    int64_t drain_delay; /* from SIGTERM, which ends readiness, until the listeners close */
     uint64_t session_connections;
     uint64_t anonymous_connections; /* not yet authenticated, from one address */
     uint64_t denial_rate;           /* denials listed in the audit log, for each session */

@@ -28,6 +28,7 @@ static const struct setting limits_settings[] = {
     TIMEOUT(silence_timeout, "15m"),
     TIMEOUT(idle_timeout, "2m"),
     TIMEOUT(drain_timeout, "30s"),
+    {"drain_delay", read_duration, FIELD(limits, drain_delay), .fallback = "0s", .most = HOUR_MS},
     LIMIT("session_connections", read_count, session_connections, "1024", 1, MILLION),
     LIMIT("anonymous_connections", read_count, anonymous_connections, "256", 1, MILLION),
     LIMIT("denial_rate", read_rate, denial_rate, "100/s", 1, MILLION),
