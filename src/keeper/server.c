@@ -53,7 +53,7 @@ struct server {
     struct error failure;
     struct keeper *keeper;
     struct control *control;
-    struct event *signal_events[COUNT_OF(signals)], *sweeper;
+    struct event *signal_events[COUNT_OF(signals)], *sweeper, *drain_timer;
     uint64_t last_announced; /* the id of a listener */
     bool initialises;
 };
@@ -174,12 +174,34 @@ static void on_fatal_error(void *context, const struct error *error)
         drain(server);
 }
 
+static void on_drain_time(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    struct server *server = tag_check(argument, SERVER_TAG);
+    if (is_running(server))
+        drain(server);
+}
+
+/* A load balancer needs a few probes to notice, and goes on sending until then. */
+static void drain_after_delay(struct server *server)
+{
+    struct timeval delay = clock_timeval(server->keeper->config->limits.drain_delay);
+    if (evtimer_pending(server->drain_timer, NULL))
+        return;
+    monitor_note_leaving(server->keeper->monitor);
+    ENSURE(evtimer_add(server->drain_timer, &delay) == 0);
+    diag_log("no longer ready; serving until limits.drain_delay has passed");
+}
+
 static void on_signal(evutil_socket_t number, short what, void *argument)
 {
     (void)what;
     struct server *server = tag_check(argument, SERVER_TAG);
     if (number == SIGHUP)
         reload(server);
+    else if (number == SIGTERM && server->phase == PHASE_SERVING &&
+             server->keeper->config->limits.drain_delay > 0)
+        drain_after_delay(server);
     else if (is_running(server))
         drain(server);
     else if (number == SIGINT) /* A second SIGTERM is ignored, since wrappers often send two. */
@@ -217,6 +239,8 @@ static void add_events(struct server *server)
     struct timeval interval = clock_timeval(SWEEP_INTERVAL_MS);
     server->sweeper = event_new(base, -1, EV_PERSIST, on_sweep_time, server);
     ENSURE(server->sweeper != NULL && event_add(server->sweeper, &interval) == 0);
+    server->drain_timer = evtimer_new(base, on_drain_time, server);
+    ENSURE(server->drain_timer != NULL);
     vault_build_indexes(server->keeper->vault);
     sessions_sweep(server->keeper, clock_wall());
 }
@@ -293,6 +317,7 @@ static void release(struct server *server)
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         event_free(server->signal_events[i]);
     event_free(server->sweeper);
+    event_free(server->drain_timer);
     monitor_free(keeper->monitor);
     workers_free(keeper->workers);
     forensics_store_free(keeper->forensics);

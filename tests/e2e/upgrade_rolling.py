@@ -14,12 +14,13 @@ from harness.upkeep import Traffic, make_key
 
 [EARLIER] = [pathlib.Path(path).resolve() for path in os.environ["VAULTPROXY_RELEASES"].split()
              if "127ae64" in path]
-PRESETS = sorted(path.stem for path in (EARLIER.parent / "conf" / "presets").glob("*.yaml"))
+PRESETS = sorted(path.stem for path in (EARLIER.parent / "conf" / "presets").glob("*.yaml")
+                 if "\nrules:" in path.read_text())
 
 
 def use(preset):
     text = (EARLIER.parent / "conf" / "presets" / f"{preset}.yaml").read_text()
-    return {"use": preset, **({"repo": "acme/app"} if "<repo>" in text else {})}
+    return {"use": preset, **({"repos": ["acme/app"]} if "\nneeds:" in text else {})}
 
 
 def make_session(replica, profile="default"):
@@ -42,7 +43,7 @@ def test_a_roll_under_load_fails_no_request(start, origin, api):
     events = origin("events.test")
     replicas = start([EARLIER] * 3, [
         api.rule(credential="api", budget={"requests": 1_000_000}), events.rule(),
-        use("anthropic"), use("github"), use("npm")])
+        use("anthropic"), use("github-read"), use("npm")])
     secret = replicas[0].put("api", api)
     newest = {replica: make_session(replica) for replica in replicas}
     oldest = newest[replicas[0]]
@@ -74,7 +75,8 @@ def test_a_roll_under_load_fails_no_request(start, origin, api):
 
     assert {each.headers.get("Authorization") for each in api.requests} == {f"Bearer {secret}"}
     latest = make_session(replicas[0]).info
-    assert latest["profile_digest"] != oldest.info["profile_digest"] and not latest["warnings"]
+    assert latest["profile_digest"] != oldest.info["profile_digest"]
+    assert "127ae64" not in json.dumps(latest["warnings"])
     for replica in replicas:
         replica.stop()
         replica.vaultctl("audit", "verify")

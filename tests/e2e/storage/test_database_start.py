@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 
 from harness import wait_for
@@ -12,12 +13,12 @@ from harness.provider import bearer
 from harness.sandbox import AS_USER
 
 
-def test_a_replica_waits_for_its_database(make_replica, database, api):
+def test_a_replica_waits_for_its_database_and_is_ready_until_sigterm(make_replica, database, api):
     waiting, stopped = (make_replica().join(database) for _ in range(2))
     link = waiting.root / "db"
     for replica in waiting, stopped:
         replica.store["url"] = database.url().replace(str(database.server.root), str(link))
-        replica.write_policy([api.rule()], monitor="127.0.0.1:0")
+        replica.write_policy([api.rule()], monitor="127.0.0.1:0", limits={"drain_delay": "1h"})
 
     with concurrent.futures.ThreadPoolExecutor() as pool:
         launch, cut_short = (pool.submit(each.launch, "--init") for each in (waiting, stopped))
@@ -30,7 +31,11 @@ def test_a_replica_waits_for_its_database(make_replica, database, api):
         link.symlink_to(database.server.root)
         launch.result()
     Monitor(waiting).wait_readiness("ready")
+    waiting.process.terminate()
+    Monitor(waiting).wait_readiness("draining")
     assert waiting.session().get(api.url()).status == 200
+    waiting.process.send_signal(signal.SIGINT)
+    waiting.wait()
 
     (stopped.config.parent / "password").write_text("wrong")
     assert "password authentication failed" in stopped.vaultproxy("serve", status=1).stderr

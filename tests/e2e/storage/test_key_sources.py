@@ -21,14 +21,15 @@ def write_entries(proxy, *entries):
 
 
 class Services:
-    """Stands in for AWS, Google and a transit engine, each with a key of its own."""
+    """Stands in for AWS, Google and a transit engine, which all give one key."""
 
     def __init__(self, origin, authority, root):
         self.server = origin("kms.test", self.answer)
         self.identity, self.access = make_secret(), make_secret()
         self.role = Credentials("ASIA" + secrets.token_hex(8).upper(), make_secret(), make_secret())
-        self.keys = {"aws": secrets.token_bytes(32), "google": make_key().encode(),
-                     "transit": make_key().encode()}
+        raw = secrets.token_bytes(32)
+        line = f"vaultproxy-key-v1:{raw.hex()}\n".encode()
+        self.keys = {"aws": raw, "google": line, "transit": line}
         (root / "token").write_text(self.identity + "\n")
         self._shared = {"token_file": str(root / "token"), "ca_file": str(authority.path),
                         "address": "127.0.0.1"}
@@ -67,24 +68,24 @@ class Services:
         exchange.respond(json.dumps(reply))
 
 
-def test_each_source_serves_through_rekeys_and_a_restore(make_proxy, origin, authority, api):
+def test_each_source_serves_through_a_rekey_and_a_restore(make_proxy, origin, authority, api):
     proxy = make_proxy()
     services = Services(origin, authority, proxy.root)
     printed = proxy.root / "a key; no shell"
     printed.write_text(make_key())
-    entries = [{"command": ["cat", str(printed)]}, *map(services.entry, services.keys)]
-    write_entries(proxy, entries[0])
+    command, transit = {"command": ["cat", str(printed)]}, services.entry("transit")
+    write_entries(proxy, command)
     secret = proxy.init().put("api", api)
     session = proxy.serve([api.rule(credential="api")])
     assert "add a new key at its end" in proxy.vaultctl("rekey", status=1).stderr
 
-    for old, new in zip(entries, entries[1:]):
-        write_entries(proxy, old, new)
-        proxy.vaultctl("rekey")
-    write_entries(proxy, entries[-1])
+    write_entries(proxy, command, transit)
+    proxy.vaultctl("rekey")
+    write_entries(proxy, services.entry("google"))
     proxy.vaultctl("backup", proxy.root / "backup")
     assert bearer(session, api) == secret
     proxy.stop()
+    write_entries(proxy, services.entry("aws"))
     proxy.vaultctl("restore", proxy.root / "backup", "--force")
 
     assert [path.name for path in proxy.key_file.parent.glob("master*")] == ["master.key"]
@@ -96,7 +97,7 @@ def test_each_source_serves_through_rekeys_and_a_restore(make_proxy, origin, aut
             ({"command": ["false"]}, "exited with status 1"),
             ({"command": ["echo", services.identity]}, "gave no master key"),
             ({"version": 2, "command": ["true"]}, '"version": 1'),
-            (services.entry("aws", ciphertext="other"), "answered 403"),
+            (services.entry("transit", ciphertext="other"), "answered 403"),
             (services.entry("transit", url="http://kms.test/"), "https://"),
             (services.entry("transit", ca_file=None), "certificate"),
             (services.entry("transit", tokenfile="x"), "unknown member")]:

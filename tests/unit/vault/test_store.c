@@ -192,14 +192,19 @@ static void a_transfer_fills_only_an_empty_store_and_can_be_repeated(void **stat
     assert_true(seen.count == 2 && slice_is(value_of("k/b"), "2"));
 }
 
-static bool on_rows(void *context, const struct store_row *rows, size_t count, bool is_whole,
+static bool on_keys(void *context, const struct store_row *rows, size_t count, bool *is_rekey,
                     struct error *error)
 {
-    (void)error;
+    (void)context, (void)rows, (void)count, (void)error;
+    *is_rekey = false;
+    return true;
+}
+
+static void on_rows(void *context, const struct store_row *rows, size_t count, bool is_whole)
+{
     assert_false(is_whole);
     for (size_t i = 0; i < count; i++)
         see(context, &rows[i]);
-    return true;
 }
 
 static void a_commit_that_would_undo_another_s_fails(void **state)
@@ -230,7 +235,7 @@ static void append_locked(void *context, const struct error *error)
 static void a_turn_sees_what_others_wrote(void **state)
 {
     (void)state;
-    static const struct store_follower follower = {.on_rows = on_rows};
+    static const struct store_follower follower = {.on_keys = on_keys, .on_rows = on_rows};
     other = open_store(STORE_WRITE);
     store->sharing->follow(store, &follower, NULL);
     put(other, "a", "theirs");
