@@ -232,6 +232,19 @@ paths:
           description: It starts again.
           content: {application/json: {schema: {$ref: "#/components/schemas/BudgetReset"}}}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/tenants/{tenant}/budget:
+    parameters:
+      - {name: tenant, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: resetTenantBudget
+      summary: Let a tenant's budget start again
+      description: No token that is confined to a tenant may do this.
+      security: [{token: [provisioning]}]
+      responses:
+        "200":
+          description: It starts again.
+          content: {application/json: {schema: {$ref: "#/components/schemas/TenantBudgetReset"}}}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/sessions:
     get:
       operationId: listSessions
@@ -514,6 +527,7 @@ paths:
     post:
       operationId: resume
       summary: Lift a halt
+      description: A tenant's token with the scope sessions may also call it, for its own halts.
       tags: [local]
       security: []
       requestBody:
@@ -523,6 +537,90 @@ paths:
         "200":
           description: What was lifted, and what remains.
           content: {application/json: {schema: {$ref: "#/components/schemas/Resumption"}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/profiles:
+    get:
+      operationId: listProfiles
+      summary: List stored profiles
+      security: [{token: [profiles]}]
+      parameters:
+        - $ref: "#/components/parameters/ProfileTenant"
+        - $ref: "#/components/parameters/Limit"
+        - $ref: "#/components/parameters/After"
+      responses:
+        "200":
+          description: Sorted by name and tenant. With no tenant, it has those of all.
+          content:
+            application/json:
+              schema:
+                oneOf:
+                  - {type: array, items: {$ref: "#/components/schemas/StoredProfile"}}
+                  - type: object
+                    required: [items, next]
+                    properties:
+                      items: {type: array, items: {$ref: "#/components/schemas/StoredProfile"}}
+                      next: {$ref: "#/components/schemas/Next"}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/profiles/{name}:
+    parameters:
+      - $ref: "#/components/parameters/Name"
+    get:
+      operationId: getProfile
+      summary: Show a stored profile, and check it again
+      security: [{token: [profiles]}]
+      parameters:
+        - $ref: "#/components/parameters/ProfileTenant"
+      responses:
+        "200":
+          description: It has the text that was put.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredProfile"}}}
+        "404": {$ref: "#/components/responses/NoSuchProfile"}
+        default: {$ref: "#/components/responses/Failure"}
+    put:
+      operationId: putProfile
+      summary: Check a profile, and store it
+      description: Live sessions keep the profile that they started with.
+      security: [{token: [profiles]}]
+      parameters:
+        - $ref: "#/components/parameters/ProfileTenant"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              oneOf:
+                - {type: object, required: [rules], description: As in vaultproxy.yaml(5).}
+                - {type: object, required: [yaml], properties: {yaml: {type: string}}}
+          application/yaml: {schema: {type: object, required: [rules]}}
+      responses:
+        "200":
+          description: It was replaced.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredProfile"}}}
+        "201":
+          description: It is new.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredProfile"}}}
+        "409":
+          description: >-
+            The name would mean two profiles for some owner (name_taken), or the tenant has no room
+            (quota_exceeded).
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+                properties: {error: {enum: [name_taken, quota_exceeded]}}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: removeProfile
+      summary: Remove a stored profile
+      description: Its sessions go on.
+      security: [{token: [profiles]}]
+      parameters:
+        - $ref: "#/components/parameters/ProfileTenant"
+      responses:
+        "200":
+          description: It was removed.
+          content: {application/json: {schema: {$ref: "#/components/schemas/StoredProfile"}}}
+        "404": {$ref: "#/components/responses/NoSuchProfile"}
         default: {$ref: "#/components/responses/Failure"}
   /v1/tokens:
     get:
@@ -729,7 +827,7 @@ components:
     token:
       type: http
       scheme: bearer
-      description: From vaultctl token create. The scopes are provisioning, sessions and approvals.
+      description: From vaultctl token create. The scopes are provisioning, sessions, approvals and profiles.
 
   parameters:
     Name: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
@@ -740,6 +838,11 @@ components:
       name: owner
       in: query
       description: Whose it is. Without this, it has no owner.
+      schema: {type: string}
+    ProfileTenant:
+      name: tenant
+      in: query
+      description: Whose profile it is. The default is the token's tenant, or else none.
       schema: {type: string}
     OwnerFilter:
       name: owner
@@ -775,8 +878,9 @@ components:
   responses:
     Failure:
       description: >-
-        400, 413, 414 or 431 bad_request; 401 token_required; 403 wrong_scope or local_only; 404
-        no_such_route; 405 method_not_allowed; 500 store_failed, not_stored, reply_too_large or
+        400, 413, 414 or 431 bad_request; 401 token_required; 403 wrong_scope, wrong_tenant or
+        local_only; 404 no_such_route;
+        405 method_not_allowed; 500 store_failed, not_stored, reply_too_large or
         ca_unavailable; 503 for the rest.
       content:
         application/json:
@@ -787,7 +891,7 @@ components:
                 enum: [bad_request, token_required, wrong_scope, local_only, no_such_route,
                        method_not_allowed, store_failed, not_stored, reply_too_large,
                        ca_unavailable, not_ready, not_running, audit_unavailable, halted,
-                       overloaded]
+                       overloaded, wrong_tenant]
     NoSuchCredential:
       description: The owner has no credential of that name.
       content:
@@ -823,6 +927,13 @@ components:
           schema:
             $ref: "#/components/schemas/Error"
             properties: {error: {enum: [no_such_pin]}}
+    NoSuchProfile:
+      description: No profile of that name is stored.
+      content:
+        application/json:
+          schema:
+            $ref: "#/components/schemas/Error"
+            properties: {error: {enum: [no_such_profile]}}
     NoSuchToken:
       description: There is no token of that name.
       content:
@@ -833,13 +944,13 @@ components:
     NameConflict:
       description: >-
         A credential and a guard of one owner, or two tokens, would have one name (name_taken);
-        another owner shares a credential of this name (already_shared); or the owner has 512 guards
-        (too_many_guards).
+        another owner shares a credential of this name (already_shared); the owner has 512 guards
+        (too_many_guards); or the quota of the token's tenant is full (quota_exceeded).
       content:
         application/json:
           schema:
             $ref: "#/components/schemas/Error"
-            properties: {error: {enum: [name_taken, already_shared, too_many_guards]}}
+            properties: {error: {enum: [name_taken, already_shared, too_many_guards, quota_exceeded]}}
     CredentialCannot:
       description: The credential has no way to do that.
       content:
@@ -864,12 +975,13 @@ components:
     SessionConflict:
       description: >-
         The idempotency key was used with another body; the session to renew, or the one that the
-        key made, has ended; or the address in listen is taken or cannot be bound.
+        key made, has ended; the address in listen is taken or cannot be bound; or the quota of the
+        token's tenant is full.
       content:
         application/json:
           schema:
             $ref: "#/components/schemas/Error"
-            properties: {error: {enum: [idempotency_conflict, session_ended, cannot_listen]}}
+            properties: {error: {enum: [idempotency_conflict, session_ended, cannot_listen, quota_exceeded]}}
     ApprovalConflict:
       description: It is decided already, or cannot be remembered.
       content:
@@ -990,6 +1102,9 @@ components:
                  pushed, aws, aws-web-identity, file, command, client-cert]
         hosts: {$ref: "#/components/schemas/Words"}
         shared: {type: boolean}
+        tenant:
+          type: string
+          description: With shared, it is lent only within this tenant. A tenant's token implies its own.
         headers: {$ref: "#/components/schemas/TextMap"}
         secret_headers: {$ref: "#/components/schemas/TextMap"}
         expires_in: {type: integer, minimum: 1}
@@ -1050,6 +1165,7 @@ components:
         kind: {type: string}
         hosts: {$ref: "#/components/schemas/Words"}
         shared: {type: boolean}
+        tenant: {type: string, description: Only if it is shared within a tenant.}
         headers: {$ref: "#/components/schemas/TextMap"}
         secret_headers: {$ref: "#/components/schemas/Words"}
         repositories: {$ref: "#/components/schemas/Words"}
@@ -1128,12 +1244,14 @@ components:
         revoke_url: {type: string}
         webhook_url: {type: string}
         webhook_secret: {type: string, writeOnly: true}
+        tenant: {type: string, description: "The tenant whose tokens may use it, or * for all."}
     Client:
       type: object
       required: [name, state]
       properties:
         name: {type: string}
         state: {enum: [ok, damaged, removed]}
+        tenant: {type: string}
         token_url: {$ref: "#/components/schemas/Text"}
         client_id: {$ref: "#/components/schemas/Text"}
         client_auth: {$ref: "#/components/schemas/Text"}
@@ -1186,6 +1304,12 @@ components:
         credentials: {type: array, items: {$ref: "#/components/schemas/RemovedCredential"}}
         guards: {type: array, items: {$ref: "#/components/schemas/Credential"}}
         sessions: {type: array, items: {$ref: "#/components/schemas/Session"}}
+    TenantBudgetReset:
+      type: object
+      required: [tenant, was_used]
+      properties:
+        tenant: {type: string}
+        was_used: {type: boolean}
     BudgetReset:
       type: object
       required: [owner, was_used]
@@ -1326,10 +1450,10 @@ components:
       description: A damaged one has no figures, and refuses its requests.
       required: [level, session, rule, state]
       properties:
-        level: {enum: [owner, profile, rule]}
+        level: {enum: [tenant, owner, profile, rule]}
         session:
           $ref: "#/components/schemas/Text"
-          description: The session or ancestor whose budget it is; null for the owner's.
+          description: The session or ancestor whose budget it is; null for a tenant's or an owner's.
         rule: {$ref: "#/components/schemas/Text"}
         state: {enum: [ok, damaged]}
         used: {$ref: "#/components/schemas/Amounts"}
@@ -1434,6 +1558,7 @@ components:
         owner: {type: string}
         credential: {type: string}
         by: {type: string, description: A name for the audit log.}
+        tenant: {type: string, description: Only for the operator's resume of this tenant's halt.}
     Halt:
       type: object
       required: [owner, credential, halted_at, by, unknown, unknown_count]
@@ -1447,6 +1572,7 @@ components:
           description: The writes of unknown outcome, each with the members of its start line.
           items: {type: object}
         unknown_count: {type: integer}
+        tenant: {type: string, description: "Whose token made it, and who alone is halted."}
         warnings: {$ref: "#/components/schemas/Words"}
     Resumption:
       type: object
@@ -1455,13 +1581,30 @@ components:
         resumed: {anyOf: [{$ref: "#/components/schemas/Halt"}, {type: "null"}]}
         remaining: {type: array, items: {$ref: "#/components/schemas/Halt"}}
 
-    Scopes: {type: array, minItems: 1, items: {enum: [provisioning, sessions, approvals]}}
+    StoredProfile:
+      type: object
+      required: [name, tenant, state, updated_at]
+      properties:
+        name: {type: string}
+        tenant: {type: [string, "null"]}
+        state:
+          enum: [ok, invalid, damaged, removed]
+          description: A listing compiles nothing, so it never says invalid.
+        updated_at: {type: [string, "null"]}
+        yaml: {type: string, description: The text that was put.}
+        problem: {type: string, description: Why it is invalid.}
+        digest: {type: string, description: The profile_digest that a new session gets.}
+        rules: {type: integer}
+        replaced: {type: boolean}
+        warnings: {type: array, items: {type: string}}
+    Scopes: {type: array, minItems: 1, items: {enum: [provisioning, sessions, approvals, profiles]}}
     TokenRequest:
       type: object
       required: [scopes]
       additionalProperties: false
       properties:
         scopes: {$ref: "#/components/schemas/Scopes"}
+        tenant: {type: string, description: Confines it to the owners TENANT and TENANT/...}
         ttl: {$ref: "#/components/schemas/Duration"}
     Token:
       type: object
@@ -1470,6 +1613,7 @@ components:
         name: {type: string}
         state: {enum: [active, expired, revoked, damaged]}
         scopes: {$ref: "#/components/schemas/Scopes"}
+        tenant: {$ref: "#/components/schemas/Text"}
         created_at: {$ref: "#/components/schemas/Time"}
         expires_at: {$ref: "#/components/schemas/MaybeTime"}
     CreatedToken:

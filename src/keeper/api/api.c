@@ -3,15 +3,20 @@
 #include "base/encode.h"
 #include "keeper/api/call.h"
 #include "keeper/api/listing.h"
+#include "keeper/api/tenancy.h"
+#include "keeper/core/quota.h"
 #include "keeper/core/workers.h"
 #include "keeper/replica/replica.h"
 #include "keeper/sessions/idempotency.h"
 #include "os/watch.h"
+#include "policy/config/stored_profile.h"
 #include "vault/sharing.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
 
+/* A byte of a document may take six inside a JSON string. */
+#define LARGEST_DOCUMENT (6 * STORED_PROFILE_LARGEST)
 #define POLICY_RETRY_MS 25
 #define POLICY_PATIENCE_MS (2 * SECOND_MS)
 
@@ -93,9 +98,10 @@ void call_record(struct call *call, call_step *record)
 {
     struct recorder *recorder = call->keeper->recorder;
     if (control_token_is_remote(&call->control_token))
-        recorder_set_actor(recorder, call->control_token.name, call->control_token.address);
+        recorder_set_actor(recorder, call->control_token.name, call->control_token.address,
+                           call_tenant(call));
     record(call);
-    recorder_set_actor(recorder, NULL, NULL);
+    recorder_set_actor(recorder, NULL, NULL, NULL);
 }
 
 static void record_failure(struct call *call, const char *detail)
@@ -165,10 +171,20 @@ void call_on_withdrawn(void *context, const struct error *error)
     call_on_committed(call, NULL);
 }
 
+bool call_check_quota(struct call *call, const struct vault_change *changes, size_t count)
+{
+    struct error error;
+    if (!call_has_tenant(call) ||
+        tenant_quota_check_changes(call->keeper, call_tenant(call), changes, count, &error))
+        return true;
+    call_refuse(call, 409, "quota_exceeded", error.text);
+    return false;
+}
+
 void call_commit(struct call *call, const struct vault_change *changes, size_t count,
                  call_step *record, call_step *announce)
 {
-    if (call_begin_change(call, record, announce))
+    if (call_check_quota(call, changes, count) && call_begin_change(call, record, announce))
         vault_commit(call->keeper->vault, changes, count, call_on_committed, call);
 }
 
@@ -200,7 +216,9 @@ static int compare_listed(const void *a, const void *b, void *context)
 {
     const char *const *keys = context;
     int order = compare_under(*(json_t *const *)a, *(json_t *const *)b, keys[0]);
-    return order != 0 ? order : compare_under(*(json_t *const *)a, *(json_t *const *)b, keys[1]);
+    if (order == 0)
+        order = compare_under(*(json_t *const *)a, *(json_t *const *)b, keys[1]);
+    return order != 0 ? order : compare_under(*(json_t *const *)a, *(json_t *const *)b, "tenant");
 }
 
 void sort_listing(json_t *array, const char *first, const char *second)
@@ -253,6 +271,11 @@ static bool read_query(struct call *call, struct slice query, struct error *erro
             if (!owner_check(decode(value, call->owner, sizeof call->owner) ? call->owner : "",
                              error))
                 return false;
+        } else if ((allowed & TAKES_TENANT) != 0 && slice_is(key, "tenant")) {
+            allowed &= ~(unsigned)TAKES_TENANT;
+            if (!control_token_check_tenant(
+                    decode(value, call->owner, sizeof call->owner) ? call->owner : "", error))
+                return false;
         } else if ((allowed & TAKES_ALL) != 0 && slice_is(key, "all") &&
                    read_truth(value, &call->all)) {
             allowed &= ~(unsigned)TAKES_ALL;
@@ -284,8 +307,26 @@ static bool read_query(struct call *call, struct slice query, struct error *erro
            FAIL(error, "after needs a limit beside it");
 }
 
+/* The text is kept as it came, so that an error's line and column are those of the caller's file.
+ */
+static bool read_document(struct call *call, struct slice body, struct error *error)
+{
+    if (body.len == 0 || body.len > LARGEST_DOCUMENT)
+        return FAIL(error, "the body must be a JSON object or a YAML mapping, of at most %zu KiB",
+                    STORED_PROFILE_LARGEST >> 10);
+    call->body = json_read(body, error);
+    if (json_object_size(call->body) == 1 && json_text(call->body, DOCUMENT_MEMBER) != NULL)
+        return true;
+    json_decref(call->body);
+    call->body =
+        slice_has(body, '\0') ? NULL : json_pack("{ss%}", DOCUMENT_MEMBER, body.ptr, body.len);
+    return call->body != NULL || FAIL(error, "the body must be UTF-8 text, with no NUL byte");
+}
+
 static bool read_body(struct call *call, struct slice body, struct error *error)
 {
+    if ((call->route->flags & TAKES_DOCUMENT) != 0)
+        return read_document(call, body, error);
     if ((call->route->flags & MAY_TAKE_BODY) != 0)
         body = body.len > 0 ? body : SLICE("{}");
     else if ((call->route->flags & TAKES_BODY) == 0)
@@ -311,6 +352,8 @@ static void check_scope(struct call *call)
 {
     unsigned scope = call->route->flags >> ROUTE_SCOPE_SHIFT;
     struct error error;
+    if ((call->route->flags & TENANTS_ONLY) != 0 && !call_has_tenant(call))
+        scope = 0;
     if (!control_token_is_remote(&call->control_token) || (scope & call->control_token.scopes) != 0)
         return;
     if (scope == 0)
@@ -339,7 +382,7 @@ static void take_route(struct call *call, const struct route *route, struct slic
         call->state = must_alloc(route->state_size);
     /* An item that cannot be a name or an id becomes a name that no record has. */
     if (!decode(item, call->item, sizeof call->item))
-        text_format(call->item, sizeof call->item, "?");
+        text_format(call->item, sizeof call->item, NAME_OF_NOTHING);
 }
 
 static void find_route(struct call *call, struct slice method, struct slice path)
@@ -376,6 +419,19 @@ static bool policy_is_changing(const struct call *call)
            watch_is_stale(watch);
 }
 
+/* The tenant comes first, since `remote_may` looks at the objects that the call names. */
+static void handle(struct call *call)
+{
+    struct error error;
+    if (!tenancy_confine(call))
+        return;
+    if (control_token_is_remote(&call->control_token) && call->route->remote_may != NULL &&
+        !call->route->remote_may(call, &error))
+        call_refuse(call, 403, "local_only", error.text);
+    else
+        call->route->handle(call);
+}
+
 static void dispatch(void *context)
 {
     struct call *call = tag_check(context, CALL_TAG);
@@ -393,11 +449,8 @@ static void dispatch(void *context)
     else if ((call->route->flags & NEEDS_WRITE_LOCK) != 0 &&
              vault_lock_failure(keeper->vault) != NULL)
         call_refuse(call, 500, "store_failed", vault_lock_failure(keeper->vault)->text);
-    else if (control_token_is_remote(&call->control_token) && call->route->remote_may != NULL &&
-             !call->route->remote_may(call, &error))
-        call_refuse(call, 403, "local_only", error.text);
     else
-        call->route->handle(call);
+        handle(call);
 }
 
 bool call_lock_writes(struct call *call)

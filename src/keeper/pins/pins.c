@@ -1,6 +1,7 @@
 #include "keeper/pins/pins.h"
 
 #include "keeper/core/groups.h"
+#include "keeper/core/quota.h"
 #include "keeper/pins/pin_record.h"
 #include "keeper/replica/replica.h"
 #include "keeper/sessions/session.h"
@@ -31,6 +32,7 @@ struct tool_listing {
     json_t *records;  /* by id: those to be stored */
     bool is_measured;
     size_t server_pins, server_bytes, owner_bytes, all_bytes;
+    size_t new_pins, new_bytes;
 };
 
 static size_t listing_size(const struct tool_listing *listing)
@@ -48,12 +50,40 @@ static void listing_free(void *context)
     free(listing);
 }
 
+static bool is_another_owners(const struct vault *vault, const char *id, const char *owner)
+{
+    json_t *pin = NULL;
+    bool is = vault_get(vault, RECORD_PIN, slice_of(id), &pin) == RECORD_FOUND &&
+              !slice_is(slice_of(json_text(pin, "owner")), owner);
+    json_decref(pin);
+    return is;
+}
+
+/*
+ * A tenant chooses its owners' names, and could find one whose digits are another owner's. A pin
+ * that has had to take its spare id keeps it, even once the usual one is free.
+ */
+static void choose_id(const struct vault *vault, const char *owner, struct slice server,
+                      struct slice tool, char id[PIN_ID_SIZE])
+{
+    if (owner == NULL) {
+        pin_id(NULL, server, tool, id);
+        return;
+    }
+    pin_spare_id(owner, server, tool, id);
+    if (vault_has(vault, RECORD_PIN, slice_of(id)) && !is_another_owners(vault, id, owner))
+        return;
+    pin_id(owner, server, tool, id);
+    if (is_another_owners(vault, id, owner))
+        pin_spare_id(owner, server, tool, id);
+}
+
 /* An id is short, so another tool's pin may have it; that counts as damage. */
 static enum record_state get_pin(const struct vault *vault, const char *owner, struct slice server,
                                  struct slice tool, json_t **pin)
 {
     char id[PIN_ID_SIZE];
-    pin_id(owner, server, tool, id);
+    choose_id(vault, owner, server, tool, id);
     enum record_state state = vault_get(vault, RECORD_PIN, slice_of(id), pin);
     if (state != RECORD_FOUND ||
         (slice_equal(slice_of(owner), slice_of(json_text(*pin, "owner"))) &&
@@ -161,11 +191,9 @@ static void on_stored(void *context, const struct error *error)
 static void measure(const struct vault *vault, struct tool_listing *listing)
 {
     char own[PIN_ID_SIZE];
-    char owner[PIN_OWNER_DIGITS + 1];
     pin_id(listing->owner, slice_of(listing->server), SLICE(""), own);
-    text_format(owner, sizeof owner, "%.*s", PIN_OWNER_DIGITS, own);
     listing->all_bytes += vault_bytes(vault, RECORD_PIN);
-    for (struct index_walk walk = {RECORD_PIN, GROUP_OWNER, .detail = owner};
+    for (struct index_walk walk = {RECORD_PIN, GROUP_OWNER, .detail = listing->owner};
          index_walk_next(vault, &walk);) {
         size_t size = vault_sealed(vault, RECORD_PIN, slice_of(walk.name)).len;
         bool is_servers = strncmp(walk.name, own, PIN_SERVER_DIGITS) == 0;
@@ -190,10 +218,25 @@ static bool take_room(const struct vault *vault, struct tool_listing *listing, s
                                                                      : ASSURED_BYTES_OF_AN_OWNER);
 }
 
+static bool take_quota(struct keeper *keeper, struct tool_listing *listing, size_t size)
+{
+    char tenant[OWNER_SIZE];
+    struct error error;
+    tenant_declared_for(keeper, listing->owner, tenant);
+    listing->new_bytes += size;
+    if (tenant_quota_check(keeper, tenant, QUOTA_PINS, ++listing->new_pins, listing->new_bytes,
+                           &error))
+        return true;
+    keeper_complain(keeper, "new tools of %s stay hidden, since %s", listing->server, error.text);
+    return false;
+}
+
 /* Returns NULL if there is no room for another pin. */
 static json_t *make_pin(struct keeper *keeper, struct tool_listing *listing, struct slice tool,
                         struct slice definition)
 {
+    if (!take_quota(keeper, listing, definition.len))
+        return NULL;
     if (!take_room(keeper->vault, listing, definition.len)) {
         keeper_complain(keeper,
                         "there is no room to pin more tools of %s, so they stay hidden: make some "
@@ -215,7 +258,7 @@ static void note_tool(struct keeper *keeper, struct tool_listing *listing, struc
 {
     char id[PIN_ID_SIZE];
     struct slice server = slice_of(listing->server);
-    pin_id(listing->owner, server, tool, id);
+    choose_id(keeper->vault, listing->owner, server, tool, id);
     json_t *pin = json_incref(json_object_get(listing->records, id));
     bool must_store = false;
     if (pin == NULL &&

@@ -56,9 +56,10 @@ static const struct reason_info reasons[REASON_COUNT] = {
 
     [REASON_GLOBAL_DENY] = {"global_deny", 403, true, DENIED,
                             "Global policy forbids this request for every session."},
-    [REASON_GLOBAL_NOT_ALLOWED] = {"global_not_allowed", 403, true, DENIED,
-                                   "The request is outside global.allow, which binds every "
-                                   "session. Only the operator can widen it."},
+    [REASON_GLOBAL_NOT_ALLOWED] =
+        {"global_not_allowed", 403, true, DENIED,
+         "The request is outside global.allow, which binds every "
+         "session, or outside what its tenant may do. Only the operator can widen it."},
     [REASON_HOST_NOT_ALLOWED] = {"host_not_allowed", 403, true, DENIED,
                                  "No rule of this session allows this destination. Ask the "
                                  "operator for a rule and a new session." SEE_SCOPE},
@@ -180,8 +181,8 @@ static const struct reason_info reasons[REASON_COUNT] = {
                                 "of what is left. Try again when the operator has made room."},
     [REASON_TOO_MANY_APPROVALS] =
         {"too_many_approvals", 429, true, DENIED,
-         "As many of this session's requests as approvals.pending allows are waiting for a person. "
-         "Try again when one has been decided."},
+         "As many of this session's requests as approvals.pending allows are waiting for a person, "
+         "or its tenant's quota is full. Try again when one has been decided."},
     [REASON_TOO_MUCH_HELD] = {"too_much_held", 429, true, DENIED,
                               "The bodies and decoders that the proxy holds pass "
                               "limits.held_session, limits.decoder_memory or limits.held_total. "
