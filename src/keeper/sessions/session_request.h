@@ -13,6 +13,7 @@ struct session_request {
     const char *project; /* may be NULL */
     const char *pod;     /* likewise; pod_check_request checks it */
     struct scope scope;
+    struct profile *earlier; /* the scope's profile, if it has an older replica's presets */
     int64_t ttl;
     bool asked_for_ttl;
     const json_t *labels; /* the operator's; may be NULL */
