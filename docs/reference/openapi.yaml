@@ -489,7 +489,7 @@ paths:
   /v1/halt:
     post:
       operationId: halt
-      summary: Stop all traffic, or an owner's or a credential's
+      summary: Stop all traffic, or an owner's, a tenant's or a credential's
       description: It answers 500 not_stored if the halt is in force and could not be stored.
       security: [{token: [sessions]}]
       requestBody:
@@ -1552,13 +1552,14 @@ components:
 
     HaltRequest:
       type: object
-      description: With neither owner nor credential, it covers everything. See halt.md.
+      description: With no owner, tenant or credential, it covers everything. See halt.md.
       additionalProperties: false
       properties:
         owner: {type: string}
         credential: {type: string}
         by: {type: string, description: A name for the audit log.}
-        tenant: {type: string, description: Only for the operator's resume of this tenant's halt.}
+        tenant: {type: string, description: Only this tenant's sessions.}
+        by_tenant: {type: boolean, description: For the operator's resume of a halt that the tenant made.}
     Halt:
       type: object
       required: [owner, credential, halted_at, by, unknown, unknown_count]
@@ -1572,7 +1573,8 @@ components:
           description: The writes of unknown outcome, each with the members of its start line.
           items: {type: object}
         unknown_count: {type: integer}
-        tenant: {type: string, description: "Whose token made it, and who alone is halted."}
+        tenant: {type: string, description: The tenant that alone is halted.}
+        by_tenant: {type: boolean, description: "Whether the tenant made it, and so may lift it."}
         warnings: {$ref: "#/components/schemas/Words"}
     Resumption:
       type: object

@@ -11,6 +11,8 @@ static void print_scope(const char *verb, const json_t *halt)
         (void)printf(" owner %s", owner);
     if (json_text(halt, "tenant") != NULL)
         (void)printf(" for tenant %s", json_text(halt, "tenant"));
+    if (json_is_true(json_object_get(halt, "by_tenant")))
+        (void)fputs(", by the tenant", stdout);
 }
 
 static json_t *row_for(const json_t *write)
@@ -77,12 +79,14 @@ static void show_resumed(const json_t *reply)
 
 static bool read_scope(const struct args *args, json_t *body, struct error *error)
 {
-    return copy_option(args, "owner", body, error) && copy_option(args, "credential", body, error);
+    return copy_option(args, "owner", body, error) &&
+           copy_option(args, "credential", body, error) && copy_option(args, "tenant", body, error);
 }
 
 static const struct command_option scope_options[] = {
     {.name = "owner", .value = "OWNER", .help = "only this owner's sessions and credentials"},
     {.name = "credential", .value = "NAME", .help = "only the credentials of this name"},
+    {.name = "tenant", .value = "TENANT", .help = "only this tenant's sessions"},
     JSON_OPTION,
     {0},
 };
@@ -97,7 +101,9 @@ const struct command halt_command = {
 
 static bool read_resumed(const struct args *args, json_t *body, struct error *error)
 {
-    return read_scope(args, body, error) && copy_option(args, "tenant", body, error);
+    if (args_has(args, "by-tenant"))
+        json_put(body, "by_tenant", json_true());
+    return read_scope(args, body, error);
 }
 
 const struct command resume_command = {
@@ -109,7 +115,8 @@ const struct command resume_command = {
             {.name = "credential",
              .value = "NAME",
              .help = "the halt of the credentials of this name"},
-            {.name = "tenant", .value = "TENANT", .help = "a halt that this tenant's token made"},
+            {.name = "tenant", .value = "TENANT", .help = "the halt of this tenant"},
+            {.name = "by-tenant", .help = "the one that the tenant made, and not the operator's"},
             JSON_OPTION,
             {0},
         },

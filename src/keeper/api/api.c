@@ -212,13 +212,20 @@ static int compare_under(const json_t *a, const json_t *b, const char *key)
     return strcmp(left != NULL ? left : "", right != NULL ? right : "");
 }
 
+static int is_by_tenant(json_t *const *halt)
+{
+    return json_is_true(json_object_get(*halt, "by_tenant"));
+}
+
 static int compare_listed(const void *a, const void *b, void *context)
 {
     const char *const *keys = context;
     int order = compare_under(*(json_t *const *)a, *(json_t *const *)b, keys[0]);
     if (order == 0)
         order = compare_under(*(json_t *const *)a, *(json_t *const *)b, keys[1]);
-    return order != 0 ? order : compare_under(*(json_t *const *)a, *(json_t *const *)b, "tenant");
+    if (order == 0)
+        order = compare_under(*(json_t *const *)a, *(json_t *const *)b, "tenant");
+    return order != 0 ? order : is_by_tenant(a) - is_by_tenant(b);
 }
 
 void sort_listing(json_t *array, const char *first, const char *second)

@@ -7,14 +7,17 @@
 
 #define OF_OWNER "!"
 #define OF_TENANT "*"
+#define OF_TENANT_BY_OPERATOR "#"
 
-struct halt_name halt_name(const char *tenant, const char *owner, const char *credential)
+struct halt_name halt_name(struct halt_parts parts)
 {
     struct halt_name name;
-    const char *whom = owner != NULL ? owner : tenant;
-    const char *mark = owner != NULL ? OF_OWNER : OF_TENANT;
-    text_format(name.text, sizeof name.text, "%s%s/%s", whom != NULL ? whom : "",
-                tenant != NULL ? mark : "", credential != NULL ? credential : "");
+    struct slice whom = parts.owner.len > 0 ? parts.owner : parts.tenant;
+    const char *mark = parts.tenant.len > 0 ? OF_TENANT_BY_OPERATOR : "";
+    if (parts.is_by_tenant)
+        mark = parts.owner.len > 0 ? OF_OWNER : OF_TENANT;
+    text_format(name.text, sizeof name.text, "%.*s%s/%.*s", SLICE_ARG(whom), mark,
+                SLICE_ARG(parts.credential));
     return name;
 }
 
@@ -32,7 +35,8 @@ struct halt_parts halt_parts(const char *name)
     struct halt_parts parts = {0};
     struct slice whom = owner_in(name, &parts.credential);
     parts.owner = whom;
-    if (!slice_ends(whom, OF_OWNER) && !slice_ends(whom, OF_TENANT))
+    parts.is_by_tenant = slice_ends(whom, OF_OWNER) || slice_ends(whom, OF_TENANT);
+    if (!parts.is_by_tenant && !slice_ends(whom, OF_TENANT_BY_OPERATOR))
         return parts;
     struct slice rest = slice_head(whom, whom.len - 1);
     parts.owner = slice_ends(whom, OF_OWNER) ? rest : SLICE("");
@@ -67,6 +71,7 @@ json_t *halt_describe(const char *name, const json_t *record)
     if (parts.tenant.len > 0) {
         json_put(view, "owner", json_part(parts.owner));
         json_put(view, "tenant", json_part(parts.tenant));
+        json_put(view, "by_tenant", json_boolean(parts.is_by_tenant));
     }
     return view;
 }

@@ -5,7 +5,8 @@
  *   halt:  {"owner", "credential", "halted_at", "by", "unknown": [WRITE...], "unknown_count"}
  *
  * A tenant's own halt has OWNER! or, for all its owners, TENANT* in the place of OWNER, both in the
- * name and in the record. No owner has such a name, so an earlier release halts nobody for it.
+ * name and in the record. The operator's halt of a tenant has TENANT#. No owner has such a name, so
+ * an earlier release halts nobody for it.
  *
  * What counts while the keeper runs is this copy in memory, which changes before the store does.
  */
@@ -26,13 +27,13 @@ struct halt_name {
 
 /* An empty part of a halt stands for any. */
 struct halt_parts {
-    struct slice tenant; /* whose own halt it is; empty for the operator's */
-    struct slice owner, credential;
+    struct slice tenant, owner, credential;
+    bool is_by_tenant; /* the tenant made it, and may lift it */
 };
 /* The parts point into NAME. */
 struct halt_parts halt_parts(const char *name);
-/* Each may be NULL. With a TENANT, the OWNER must be one of its own. */
-struct halt_name halt_name(const char *tenant, const char *owner, const char *credential);
+/* Only a halt by a tenant has both a tenant and an owner, which must be one of its own. */
+struct halt_name halt_name(struct halt_parts parts);
 /* Makes a record that says no more than NAME does. */
 json_t *halt_record(const char *name);
 /* Makes what the control API shows of a halt. */

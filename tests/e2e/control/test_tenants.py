@@ -252,7 +252,22 @@ def test_a_tenant_halts_and_resumes_only_itself_on_every_replica(start_replicas,
 
     must(acme.call("POST", "/v1/halt", {}))
     assert other.call("POST", "/v1/resume", {"tenant": "acme"}).status == 400
-    assert "resumed everything for tenant acme" in far.vaultctl("resume", "--tenant", "acme").stdout
+
+    # The operator's halt of a tenant is another one, which the tenant sees and cannot lift.
+    assert "halted everything for tenant acme at" in far.vaultctl("halt", "--tenant", "acme").stdout
+    first = must(acme.call("GET", "/v1/halts?limit=1"))
+    second = must(acme.call("GET", f"/v1/halts?limit=1&after={first['next']}"))
+    assert [each["by_tenant"] for each in first["items"] + second["items"]] == [False, True]
+    assert must(other.call("GET", "/v1/halts")) == []
+    assert "resumed everything for tenant acme, by the tenant" in far.vaultctl(
+        "resume", "--tenant", "acme", "--by-tenant").stdout
+    assert must(acme.call("POST", "/v1/resume", {"tenant": "acme"}))["resumed"] is None
+    assert acme.call("POST", "/v1/resume", {"by_tenant": False}).status == 400
+    assert verdicts() == [HALTED, HALTED, OK]
+    for wrong in {"tenant": "acme", "owner": "acme"}, {"tenant": ""}, {"by_tenant": True}:
+        assert far.control("POST", "/v1/resume", wrong).status == 400
+    assert must(far.control("POST", "/v1/resume", {"tenant": "acme"}))["remaining"] == []
+    assert "spelling" in must(far.control("POST", "/v1/halt", {"tenant": "acm"}))["warnings"][0]
     assert verdicts() == [OK] * 3
 
 

@@ -316,7 +316,8 @@ function scopeName({ owner, credential, tenant }) {
 function haltBanner(halt) {
   const command = ['vaultctl resume', halt.owner && `--owner '${halt.owner}'`,
     halt.credential && `--credential ${halt.credential}`,
-    halt.tenant && `--tenant '${halt.tenant}'`].filter(Boolean).join(' ');
+    halt.tenant && `--tenant '${halt.tenant}'`,
+    halt.by_tenant && '--by-tenant'].filter(Boolean).join(' ');
   const count = halt.unknown_count;
   return el('div', 'halt',
     el('p', '', el('strong', '', `${scopeName(halt)} is halted`),

@@ -25,15 +25,21 @@ static const char *credential_of(const struct call *call)
     return json_text(call->body, "credential");
 }
 
-/* Whose halt the call is about; NULL for the operator's. */
+/* The tenant that the halt is confined to, or NULL. */
 static const char *halting_tenant(const struct call *call)
 {
     return call_has_tenant(call) ? call_tenant(call) : json_text(call->body, "tenant");
 }
 
+static bool is_by_tenant(const struct call *call)
+{
+    return call_has_tenant(call) || json_is_true(json_object_get(call->body, "by_tenant"));
+}
+
 static struct halt_name name_of(const struct call *call)
 {
-    return halt_name(halting_tenant(call), owner_of(call), credential_of(call));
+    return halt_name((struct halt_parts){slice_of(halting_tenant(call)), slice_of(owner_of(call)),
+                                         slice_of(credential_of(call)), is_by_tenant(call)});
 }
 
 static json_t *find_halt(const struct call *call)
@@ -44,20 +50,29 @@ static json_t *find_halt(const struct call *call)
 static bool check_tenant(const struct call *call, struct error *error)
 {
     const char *tenant = halting_tenant(call);
-    return tenant == NULL || (control_token_check_tenant(tenant, error) &&
-                              (owner_of(call) == NULL || owner_in_tenant(owner_of(call), tenant) ||
-                               FAIL(error, "that owner is not of the tenant '%s'", tenant)));
+    const char *named = json_text(call->body, "tenant");
+    if (tenant == NULL)
+        return !is_by_tenant(call) || FAIL(error, "say which tenant made the halt");
+    if (named != NULL && strcmp(named, tenant) != 0)
+        return FAIL(error, "this token is for the tenant '%s': leave the tenant out", tenant);
+    if (!control_token_check_tenant(tenant, error))
+        return false;
+    if (owner_of(call) != NULL && !is_by_tenant(call))
+        return FAIL(error, "the operator's halt is of an owner or of a tenant: leave one out");
+    return owner_of(call) == NULL || owner_in_tenant(owner_of(call), tenant) ||
+           FAIL(error, "that owner is not of the tenant '%s'", tenant);
 }
 
 /* Refuses the call if its body is not sound. */
-static bool check_body(struct call *call, bool takes_tenant)
+static bool check_body(struct call *call, bool takes_maker)
 {
     static const struct json_member members[] = {{"owner", JSON_STRING, false},
                                                  {"credential", JSON_STRING, false},
                                                  {"by", JSON_STRING, false},
-                                                 {"tenant", JSON_STRING, false}};
+                                                 {"tenant", JSON_STRING, false},
+                                                 {"by_tenant", JSON_TRUE, false}};
     struct error error;
-    bool ok = json_check(call->body, members, COUNT_OF(members) - !takes_tenant, &error) &&
+    bool ok = json_check(call->body, members, COUNT_OF(members) - !takes_maker, &error) &&
               check_tenant(call, &error) &&
               (owner_of(call) == NULL || owner_check(owner_of(call), &error)) &&
               (credential_of(call) == NULL || credential_check_name(credential_of(call), &error));
@@ -68,7 +83,7 @@ static bool check_body(struct call *call, bool takes_tenant)
 
 static void record_change(struct call *call, const char *event, const struct audit_field *more)
 {
-    struct audit_field fields[5] = {
+    struct audit_field fields[6] = {
         AUDIT_TEXT("owner", owner_of(call)),
         AUDIT_TEXT("credential", credential_of(call)),
         AUDIT_TEXT("by", json_text(call->body, "by")),
@@ -76,8 +91,10 @@ static void record_change(struct call *call, const char *event, const struct aud
     size_t count = 3;
     if (more != NULL)
         fields[count++] = *more;
-    if (halting_tenant(call) != NULL)
+    if (halting_tenant(call) != NULL) {
         fields[count++] = AUDIT_TEXT("tenant", halting_tenant(call));
+        fields[count++] = AUDIT_TEXT("made_by", is_by_tenant(call) ? "tenant" : "operator");
+    }
     recorder_event(call->keeper->recorder, event, fields, count);
 }
 
@@ -122,6 +139,10 @@ static void warn_of_doubts(struct call *call)
     if (owner_of(call) != NULL && !owner_has_session(call) &&
         (credential_of(call) != NULL || !names_a_credential(call)))
         call_warn(call, "no session has the owner '%s': check the spelling", owner_of(call));
+    struct index_walk sessions = {RECORD_SESSION, GROUP_TENANT, .detail = halting_tenant(call)};
+    if (!call_has_tenant(call) && sessions.detail != NULL &&
+        !index_has(call->keeper->vault, sessions))
+        call_warn(call, "no session is of the tenant '%s': check the spelling", sessions.detail);
     if (recorder == NULL || !recorder_is_healthy(recorder))
         call_warn(call, "the halt is in force, but the audit log cannot be written");
 }
@@ -171,8 +192,9 @@ static void record_halt(struct call *call)
 {
     const struct halt_state *state = call->state;
     json_t *halt = find_halt(call);
-    uint64_t count = audit_writes_list_unknown(writes_of(call), state->unknown_before,
-                                               call_tenant(call), json_object_get(halt, "unknown"));
+    const char *tenant = halting_tenant(call) != NULL ? halting_tenant(call) : "";
+    uint64_t count = audit_writes_list_unknown(writes_of(call), state->unknown_before, tenant,
+                                               json_object_get(halt, "unknown"));
     json_t *total = json_object_get(halt, "unknown_count");
     (void)json_integer_set(total, json_integer_value(total) + (json_int_t)count);
     record_change(call, "halt", &AUDIT_NUMBER("unknown", count));
@@ -198,8 +220,11 @@ static bool has_room(const struct call *call)
 {
     json_t *records = call->keeper->halts->records;
     size_t count = 0;
-    for (void *at = json_object_iter(records); at != NULL; at = json_object_iter_next(records, at))
-        count += slice_is(halt_parts(json_object_iter_key(at)).tenant, call_tenant(call));
+    for (void *at = json_object_iter(records); at != NULL;
+         at = json_object_iter_next(records, at)) {
+        struct halt_parts parts = halt_parts(json_object_iter_key(at));
+        count += slice_is(parts.is_by_tenant ? parts.tenant : SLICE(""), call_tenant(call));
+    }
     if (!call_has_tenant(call))
         return count < MOST_HALTS;
     return count <
@@ -215,7 +240,8 @@ static void route_halt(struct call *call)
     if (!check_body(call, false))
         return;
     json_t *halt = find_halt(call);
-    bool is_narrow = owner_of(call) != NULL || credential_of(call) != NULL;
+    bool is_narrow = owner_of(call) != NULL || credential_of(call) != NULL ||
+                     (halting_tenant(call) != NULL && !is_by_tenant(call));
     if (halt == NULL && is_narrow && !has_room(call)) {
         call_refuse(
             call, 409, "too_many_halts",
@@ -233,29 +259,37 @@ static void route_halt(struct call *call)
 
 /*
  * Returns NULL for a halt that the caller may not know of. A tenant learns that the operator has
- * halted everything or one of its owners, and no more: the unanswered writes may be anyone's.
+ * halted everything, it or one of its owners, and no more: the unanswered writes may be anyone's.
  */
 static json_t *describe_listed(const struct call *call, const char *name, const json_t *halt)
 {
     struct halt_parts parts = halt_parts(name);
-    if (!call_has_tenant(call) || slice_is(parts.tenant, call_tenant(call)))
+    bool is_of_tenant = slice_is(parts.tenant, call_tenant(call));
+    if (!call_has_tenant(call) || (is_of_tenant && parts.is_by_tenant))
         return halt_describe(name, halt);
-    bool is_total = parts.owner.len == 0 && parts.credential.len == 0;
-    if (parts.tenant.len > 0 ||
-        !(is_total || slice_is(slice_cut(&parts.owner, '/'), call_tenant(call))))
+    bool is_total = parts.tenant.len == 0 && parts.owner.len == 0 && parts.credential.len == 0;
+    if (!is_total && !is_of_tenant && !slice_is(slice_cut(&parts.owner, '/'), call_tenant(call)))
         return NULL;
-    json_t *view = halt_record(name);
+    json_t *bare = halt_record(name);
+    json_t *view = halt_describe(name, bare);
+    json_decref(bare);
     json_put(view, "halted_at", json_label(json_text(halt, "halted_at")));
     return view;
 }
 
-static void position_of(const json_t *view, char position[POSITION_SIZE])
+struct halt_position {
+    char text[POSITION_SIZE];
+};
+
+static struct halt_position position_of(const json_t *view)
 {
+    struct halt_position position;
     struct slice tenant = slice_of(json_text(view, "tenant"));
-    text_format(position, POSITION_SIZE, "%.*s\t%.*s%s%.*s",
+    text_format(position.text, sizeof position.text, "%.*s\t%.*s%s%.*s%s",
                 SLICE_ARG(slice_of(json_text(view, "owner"))),
                 SLICE_ARG(slice_of(json_text(view, "credential"))), tenant.len > 0 ? "\t" : "",
-                SLICE_ARG(tenant));
+                SLICE_ARG(tenant), json_is_true(json_object_get(view, "by_tenant")) ? "\t" : "");
+    return position;
 }
 
 static json_t *list_halts(const struct call *call)
@@ -279,9 +313,7 @@ static void route_halt_list(struct call *call)
     json_t *halts = list_halts(call);
     for (size_t i = 0; i < json_array_size(halts); i++) {
         json_t *halt = json_array_get(halts, i);
-        char position[POSITION_SIZE];
-        position_of(halt, position);
-        listing_add(&listing, position, json_incref(halt));
+        listing_add(&listing, position_of(halt).text, json_incref(halt));
     }
     json_decref(halts);
     if (listing_end(&listing))
