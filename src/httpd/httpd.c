@@ -3,6 +3,7 @@
 #include "base/deadline.h"
 #include "base/table.h"
 #include "httpd/preauth_list.h"
+#include "ipc/call_room.h"
 #include "ipc/channel.h"
 #include "net/stream.h"
 #include "os/acceptor.h"
@@ -11,6 +12,7 @@
 #include <event2/event.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
 #define SERVER_TAG 0x636f6e73
@@ -40,6 +42,8 @@ struct httpd_conn {
     enum conn_state state;
     struct preauth_conn preauth; /* in the server's preauth_list, until it is admitted */
     bool is_admitted;
+    LIST_ENTRY(httpd_conn) link; /* in the server's of_tenants, if `tenant` is not NULL */
+    char *tenant;
     struct stream *stream;
     struct deadline deadline;
     struct h1_parser *parser;
@@ -57,6 +61,7 @@ struct server {
     struct table conns; /* by id */
     struct preauth_list preauth_list;
     size_t admitted;
+    LIST_HEAD(, httpd_conn) of_tenants; /* those admitted with a tenant's token */
 };
 
 static struct slice key_of(const uint64_t *id)
@@ -74,6 +79,9 @@ static void conn_free(void *owner)
         conn->server->admitted--;
     else
         preauth_list_leave(&conn->server->preauth_list, &conn->preauth);
+    if (conn->tenant != NULL)
+        LIST_REMOVE(conn, link);
+    free(conn->tenant);
     stream_free(conn->stream);
     deadline_free(&conn->deadline);
     h1_parser_free(conn->parser);
@@ -149,11 +157,23 @@ static void conn_read(struct httpd_conn *conn, struct slice *input)
         conn_refuse_fault(conn);
 }
 
-static void conn_admit(struct httpd_conn *conn)
+static bool has_room(const struct server *server, struct slice tenant)
+{
+    if (tenant.len == 0)
+        return server->admitted < MOST_ADMITTED;
+    size_t own = 0;
+    for (const struct httpd_conn *at = LIST_FIRST(&server->of_tenants); at != NULL;
+         at = LIST_NEXT(at, link))
+        own += slice_is(tenant, at->tenant);
+    return call_room_admits_tenant(own, server->admitted, MOST_ADMITTED);
+}
+
+/* TENANT is empty if the token has none. */
+static void conn_admit(struct httpd_conn *conn, struct slice tenant)
 {
     struct server *server = conn->server;
     const struct head *head = &conn->request.head;
-    if (server->admitted >= MOST_ADMITTED) {
+    if (!has_room(server, tenant)) {
         conn_refuse(conn, 503, "too many calls are under way: try again");
     } else if (head->length > server->httpd->largest_body) {
         conn_refuse(conn, 413, "the body is too large");
@@ -161,6 +181,10 @@ static void conn_admit(struct httpd_conn *conn)
         preauth_list_leave(&server->preauth_list, &conn->preauth);
         server->admitted++;
         conn->is_admitted = true;
+        if (tenant.len > 0) {
+            conn->tenant = must_format("%.*s", SLICE_ARG(tenant));
+            LIST_INSERT_HEAD(&server->of_tenants, conn, link);
+        }
         conn->state = CONN_READING;
         if (head_has_token(head, "expect", SLICE("100-continue")))
             buf_add_text(stream_output(conn->stream), "HTTP/1.1 100 Continue\r\n\r\n");
@@ -217,7 +241,9 @@ static void on_keeper_message(void *context, const struct ipc_message *reply, in
         if (server->acceptor.ready == NULL)
             acceptor_start(&server->acceptor, server->base, LISTENER_FD);
     } else if (conn != NULL && reply->type == IPC_DONE) {
-        conn_admit(conn);
+        conn_admit(conn, SLICE(""));
+    } else if (conn != NULL && reply->api_reply.status == IPC_STATUS_OF_TENANT) {
+        conn_admit(conn, reply->api_reply.body);
     } else if (conn != NULL) {
         server->httpd->write_answer(stream_output(conn->stream), (unsigned)reply->api_reply.status,
                                     reply->api_reply.body);

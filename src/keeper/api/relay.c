@@ -1,5 +1,7 @@
 #include "keeper/api/relay.h"
 
+#include "ipc/call_room.h"
+
 #include <event2/event.h>
 #include <stdlib.h>
 
@@ -30,22 +32,36 @@ static void on_answer(void *context, unsigned status, json_t *body)
 {
     struct relayed_call *call = tag_check(context, RELAYED_TAG);
     call->relay->calls--;
+    LIST_REMOVE(call, link);
     call->relay->reply(call, status, body);
     buf_free(&call->listed);
     call->tag = 0;
     free(call);
 }
 
+/* The front end counts too, but a call may outlast its connection. */
+static bool has_room(const struct relay *relay, const char *tenant)
+{
+    if (tenant[0] == '\0')
+        return relay->calls < relay->most_calls;
+    size_t own = 0;
+    for (const struct relayed_call *at = LIST_FIRST(&relay->under_way); at != NULL;
+         at = LIST_NEXT(at, link))
+        own += strcmp(at->caller.token.tenant, tenant) == 0;
+    return call_room_admits_tenant(own, relay->calls, relay->most_calls);
+}
+
 void relay_submit(const struct relayed_call *call, const struct api_request *request)
 {
     struct relay *relay = call->relay;
-    if (relay->calls >= relay->most_calls) {
+    if (!has_room(relay, call->caller.token.tenant)) {
         relay_refuse(call, 503, "overloaded", relay->overloaded);
         return;
     }
     struct relayed_call *copy = must_alloc(sizeof *copy);
     *copy = *call;
     relay->calls++;
+    LIST_INSERT_HEAD(&relay->under_way, copy, link);
     copy->listed = (struct buf){.secret = true, .limit = RELAY_LARGEST_REPLY};
     struct api_request relayed = *request;
     relayed.listed = &copy->listed;

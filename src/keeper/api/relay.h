@@ -4,6 +4,8 @@
 #include "keeper/api/api.h"
 #include "keeper/children/frontend.h"
 
+#include <sys/queue.h>
+
 #define RELAY_LARGEST_REPLY ((size_t)32 << 20)
 
 struct relayed_call;
@@ -11,8 +13,9 @@ struct relayed_call;
 struct relay {
     struct keeper *keeper;
     struct frontend *frontend;
-    size_t calls, most_calls; /* under way */
-    const char *overloaded;   /* the message for a call beyond that */
+    size_t calls, most_calls;
+    LIST_HEAD(, relayed_call) under_way;
+    const char *overloaded; /* the message for a call that finds no room */
     /* Writes the reply's text, and gives it to relay_send. */
     void (*reply)(const struct relayed_call *call, unsigned status, const json_t *body);
     void *owner;
@@ -30,6 +33,7 @@ struct relayed_call {
     uint64_t incarnation, id;
     struct relayed_caller caller;
     struct buf listed; /* see struct api_request */
+    LIST_ENTRY(relayed_call) link;
 };
 
 struct relayed_call relay_begin(struct relay *relay, const struct ipc_message *message);

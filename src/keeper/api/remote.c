@@ -1,6 +1,7 @@
 #include "keeper/api/remote.h"
 
 #include "base/deadline.h"
+#include "ipc/call_room.h"
 #include "keeper/api/relay.h"
 #include "keeper/ca/certificate.h"
 #include "keeper/replica/replica.h"
@@ -116,6 +117,8 @@ static void on_call(void *context, const struct ipc_message *message)
             &call, 401, "token_required",
             "the token is missing, wrong, expired or revoked: send `Authorization: Bearer` with "
             "one from `vaultctl token create`");
+    else if (message->type == IPC_CHECK_TOKEN && call.caller.token.tenant[0] != '\0')
+        relay_send(&call, IPC_STATUS_OF_TENANT, slice_of(call.caller.token.tenant));
     else if (message->type == IPC_CHECK_TOKEN)
         frontend_send(remote->relay.frontend,
                       &(struct ipc_message){.type = IPC_DONE, .id = message->id});

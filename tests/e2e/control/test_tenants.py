@@ -1,5 +1,6 @@
 """A tenant's token can neither see nor change what is not the tenant's, through any route."""
 
+import contextlib
 import hashlib
 import json
 import types
@@ -340,3 +341,15 @@ def test_names_watches_and_warnings_stay_within_a_tenant(proxy, authority, origi
     must(proxy.control("DELETE", "/v1/tokens/ci"))
     heir = tenant_of(proxy, authority, "heir", name="ci")
     assert heir.session(idempotency_key="k").info["owner"] == "heir"
+
+    # Calls whose bodies never come take up only a part of the listener's room.
+    with contextlib.ExitStack() as stack:
+        def begin_call():
+            client = stack.enter_context(heir.connect())
+            client.send(f"POST /v1/halt HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {heir.token}"
+                        "\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n".encode())
+            return client.sock.recv(12)[-3:]
+
+        assert [begin_call() for _ in range(76)] == [b"100"] * 75 + [b"503"]
+        must(other.call("GET", "/v1/halts"))
+    wait_for(lambda: heir.call("GET", "/v1/halts").status == 200)
