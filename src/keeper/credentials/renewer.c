@@ -334,11 +334,11 @@ static void make_claim(struct renewal *renewal)
 {
     struct claim *claim = &renewal->claim;
     *claim = (struct claim){.provider = renewal->provider, .owner = renewal->owner};
+    tenant_declared_for(renewal->keeper, renewal->owner, claim->tenant);
+    claim->is_declared = claim->tenant[0] != '\0';
     if (strchr(renewal->owner, '/') != NULL)
         text_format(claim->tenant, sizeof claim->tenant, "%.*s",
                     SLICE_ARG(owner_tenant(renewal->owner)));
-    else
-        tenant_declared_for(renewal->keeper, renewal->owner, claim->tenant);
 }
 
 /* Starts a renewal, unless one is under way. WHY is a constant. */

@@ -13,6 +13,7 @@ struct claim {
     const char *provider;
     const char *owner;       /* "" for none */
     char tenant[OWNER_SIZE]; /* "" for all the owners that are in no tenant */
+    bool is_declared;        /* a token or the policy names the tenant */
 };
 
 /* The zero value has all slots free. */

@@ -35,6 +35,7 @@ static void a_sum_is_what_a_walk_adds_up(void **state)
 
 struct crowd {
     struct slots slots;
+    bool is_undeclared;
     struct claim claims[MOST_SLOTS + 1];
     char owners[MOST_SLOTS + 1][16], providers[MOST_SLOTS + 1][16];
 };
@@ -46,6 +47,7 @@ static bool take(struct crowd *crowd, const char *tenant, int owner, int provide
     struct claim *claim = &crowd->claims[at];
     *claim = (struct claim){.provider = crowd->providers[at], .owner = crowd->owners[at]};
     text_format(claim->tenant, sizeof claim->tenant, "%s", tenant);
+    claim->is_declared = tenant[0] != '\0' && !crowd->is_undeclared;
     text_format(crowd->owners[at], sizeof crowd->owners[at], "%s/%d", tenant, owner);
     text_format(crowd->providers[at], sizeof crowd->providers[at], "%d", provider);
     bool has_room = slots_have_room(&crowd->slots, claim);
@@ -65,7 +67,8 @@ static void hung_providers_leave_room_for_others(void **state)
                 (void)take(&crowd, tenants[i], owner, owner % providers);
         }
         assert_true(take(&crowd, "same", 0, 0));
-        assert_true(take(&crowd, "other", 0, -1));
+        for (int owner = 0; owner < 4; owner++)
+            assert_true(take(&crowd, "other", owner, -1));
     }
 }
 
@@ -82,12 +85,21 @@ static void one_owner_leaves_room_in_its_tenant(void **state)
     assert_true(slots_have_room(&crowd.slots, refused));
 }
 
+static void a_slash_alone_takes_no_slots_from_an_owner(void **state)
+{
+    (void)state;
+    struct crowd crowd = {.is_undeclared = true};
+    for (int i = 0; i < 32; i++)
+        assert_true(take(&crowd, "team", i / 16, i / 16));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         KEEPER_TEST(a_sum_is_what_a_walk_adds_up),
         cmocka_unit_test(hung_providers_leave_room_for_others),
         cmocka_unit_test(one_owner_leaves_room_in_its_tenant),
+        cmocka_unit_test(a_slash_alone_takes_no_slots_from_an_owner),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
