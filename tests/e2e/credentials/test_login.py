@@ -110,9 +110,11 @@ def assert_failed(proxy, running, text):
 def test_the_code_is_redeemed_with_its_verifier(proxy, login, idp, api, answer):
     running = login("--auth-url", idp.url("/auth?tenant=a"), "--token-url", idp.url("/token"),
                     "--client-id", "c", "--host", api.dest, "--scope", "a", "b", "--header",
-                    "X-Key", "--param", "audience=x&y", "--owner", "kim", "--json")
+                    "X-Key", "--param", "audience=x&y", "--owner", "kim", "--json", "--shared",
+                    "--tenant", "kim")
     assert answer(running) == 200
-    assert json.loads(running.finish().stdout)["owner"] == "kim"
+    stored = json.loads(running.finish().stdout)
+    assert (stored["owner"], stored["shared"], stored["tenant"]) == ("kim", True, "kim")
 
     asked, [form] = running.asked, idp.forms("/token")
     digest = hashlib.sha256(form.pop("code_verifier").encode()).digest()
