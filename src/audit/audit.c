@@ -272,6 +272,12 @@ bool audit_admits_start(const struct audit *audit, struct slice session)
     return !audit_denials_bar(&audit->denials, session, clock_steady());
 }
 
+void audit_share_by_tenant(struct audit *audit, share_tenant_finder *find_tenant, void *context)
+{
+    audit->shares.find_tenant = find_tenant;
+    audit->shares.context = context;
+}
+
 uint64_t audit_credit(struct audit *audit, struct slice session)
 {
     audit_shares_measure(&audit->shares, audit->file.fd);

@@ -12,7 +12,6 @@
 #define CREDITS_IN_ROOM 32
 #define SMALLEST_CREDIT ((uint64_t)4 << 10)
 #define LARGEST_CREDIT ((uint64_t)4 << 20)
-#define LONGEST_SESSION 256
 
 void audit_shares_free(struct audit_shares *shares)
 {
@@ -44,24 +43,42 @@ struct account {
     bool was_reported;
 };
 
+/* Whose share a line counts against, in words for the operator. */
+struct holder {
+    char text[sizeof "session " + SHARE_HOLDER_SIZE];
+};
+
+static struct holder holder_of(const struct audit_shares *shares, struct slice session)
+{
+    struct holder holder = {"traffic with no session"};
+    char tenant[SHARE_HOLDER_SIZE] = "";
+    if (session.len > 0 && shares->find_tenant != NULL)
+        shares->find_tenant(shares->context, session, tenant);
+    if (tenant[0] != '\0')
+        text_format(holder.text, sizeof holder.text, "tenant %s", tenant);
+    else if (session.len > 0)
+        text_format(holder.text, sizeof holder.text, "session %.*s",
+                    SLICE_ARG(slice_head(session, SHARE_HOLDER_SIZE)));
+    return holder;
+}
+
 void audit_shares_charge(struct audit_shares *shares, struct slice session, size_t bytes)
 {
     if (!shares->is_low)
         return;
-    session = slice_head(session, LONGEST_SESSION);
-    struct account *account = table_get(&shares->written, session);
+    struct holder holder = holder_of(shares, session);
+    struct account *account = table_get(&shares->written, slice_of(holder.text));
     if (account == NULL) {
         account = must_alloc(sizeof *account);
-        table_put(&shares->written, session, account);
+        table_put(&shares->written, slice_of(holder.text), account);
     }
     account->bytes += bytes;
     if (account->bytes < share_of_each(shares) || account->was_reported)
         return;
     account->was_reported = true;
-    diag_log("the audit log's disk has only %" PRIu64 " KiB left, and %s%.*s has used its share: "
+    diag_log("the audit log's disk has only %" PRIu64 " KiB left, and %s has used its share: "
              "make room",
-             shares->available >> 10, session.len > 0 ? "session " : "traffic with no session",
-             SLICE_ARG(session));
+             shares->available >> 10, holder.text);
 }
 
 uint64_t audit_shares_credit(const struct audit_shares *shares, struct slice session)
@@ -69,7 +86,8 @@ uint64_t audit_shares_credit(const struct audit_shares *shares, struct slice ses
     if (shares->reserve == 0)
         return LARGEST_CREDIT;
     const struct account *account =
-        table_get(&shares->written, slice_head(session, LONGEST_SESSION));
+        shares->is_low ? table_get(&shares->written, slice_of(holder_of(shares, session).text))
+                       : NULL;
     uint64_t written = account != NULL ? account->bytes : 0;
     if (written >= share_of_each(shares))
         return 0;

@@ -1,15 +1,30 @@
 #include "keeper/core/keeper.h"
 
+#include "audit/shares.h"
+#include "keeper/core/quota.h"
+
 #include <stdarg.h>
 #include <stdlib.h>
 
 #define COMPLAINTS_A_SECOND 2
+
+static void find_tenant(void *context, struct slice session, char tenant[SHARE_HOLDER_SIZE])
+{
+    _Static_assert(SHARE_HOLDER_SIZE >= OWNER_SIZE, "a tenant's name must fit");
+    const struct keeper *keeper = context;
+    json_t *record = NULL;
+    (void)vault_get(keeper->vault, RECORD_SESSION, session, &record);
+    tenant_declared_for(keeper, json_text(record, "owner"), tenant);
+    json_decref(record);
+}
 
 bool keeper_start_recording(struct keeper *keeper, bool to_stdout, struct error *error)
 {
     char *path = to_stdout ? NULL : paths_in_home(keeper->paths, HOME_AUDIT);
     keeper->recorder = recorder_open(keeper->base, keeper->vault, path, error);
     free(path);
+    if (keeper->recorder != NULL)
+        audit_share_by_tenant(recorder_audit(keeper->recorder), find_tenant, keeper);
     return keeper->recorder != NULL;
 }
 

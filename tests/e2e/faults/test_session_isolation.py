@@ -137,6 +137,17 @@ def test_a_low_disk_stops_the_heavy_writer_and_not_the_others(small_disk, api):
     wait_for(lambda: heavy.get(api.url()).status == 200, "the share to come back")
 
 
+def test_a_tenant_gains_no_share_of_a_low_disk_from_new_sessions(small_disk, api):
+    proxy = small_disk.start([api.rule()], tenants={"acme": {}})
+    client = proxy.session(owner="acme/1").tunnel(api)
+
+    assert any(client.request("GET", "/" + '"' * 2000).status == 429 for _ in range(1500))
+
+    assert proxy.session(owner="acme/2").get(api.url()).verdict == (429, "log_share_spent")
+    assert proxy.session(owner="acme2").get(api.url()).status == 200
+    assert "tenant acme has used its share" in proxy.log
+
+
 def test_one_owners_listing_changes_no_other_owners_pins(proxy, api):
     server = McpServer(api)
     proxy.start([api.rule(mcp={"tools": TOOLS})])
