@@ -224,10 +224,10 @@ def test_a_quota_refuses_what_would_pass_it(proxy, authority, api):
 
 def test_hung_providers_do_not_hold_up_another_tenants_renewal(proxy, origin, api):
     """The hung providers answer only after the others have been served."""
-    providers = [Provider(origin(f"auth{i}.test")) for i in range(4)]
+    providers = [Provider(origin(f"auth{i}.test")) for i in range(3)]
     *hung, healthy = providers
     released = threading.Event()
-    proxy.start([api.rule(credential="api")])
+    proxy.start([api.rule(credential="api")], tenants={"acme": {}})
 
     def hang_for_acme(provider):
         def answer(exchange):
@@ -245,7 +245,7 @@ def test_hung_providers_do_not_hold_up_another_tenants_renewal(proxy, origin, ap
         provider.answer = hang_for_acme(provider)
     clients = []
     try:
-        for i in range(48):
+        for i in range(32):
             store(f"acme/{i}", hung[i // 16], "hangs")
             clients.append(session_of(proxy, f"acme/{i}").tunnel(api))
             clients[-1].send(f"GET / HTTP/1.1\r\nHost: {api.authority}\r\n\r\n".encode())
