@@ -307,6 +307,17 @@ def test_names_watches_and_warnings_stay_within_a_tenant(proxy, authority, origi
         409, "too_many_halts")
     must(other.call("POST", "/v1/halt", {"credential": "third"}))
 
+    # No spelling of a name or an owner reaches another tenant's record.
+    for owner in "other/acme", "other/x":
+        must(other.call("PUT", f"/v1/credentials/theirs?owner={owner}", SECRET))
+    for target in ("theirs%2Fother?owner=acme", "theirs%09other?owner=acme",
+                   "other%2Ftheirs?owner=acme", "theirs?owner=acme/../other/x",
+                   "theirs?owner=acme/", "theirs?owner=acme%252F..", "theirs?owner=other/x%00"):
+        for method, route in ("POST", "refresh"), ("DELETE", "credentials"):
+            assert acme.call(method, f"/v1/{route}/{target}").status in (400, 404), target
+    assert must(acme.call("DELETE", "/v1/owners/acme%2F..%2Fother"))["credentials"] == []
+    assert len(must(other.call("GET", "/v1/credentials"))) == 3
+
     # A guard neither binds another tenant nor tells what that one sends.
     value = make_secret()
     must(acme.call("PUT", "/v1/guards/guard?owner=acme/ann", {"value": value}))
