@@ -53,6 +53,7 @@ include src/base/local.am
 include src/cli/args/local.am
 include src/cli/doctor/local.am
 include src/cli/draft/local.am
+include src/cli/inject/local.am
 include src/cli/local.am
 include src/client/local.am
 include src/frontends/console/local.am
@@ -87,6 +88,7 @@ include src/keeper/listeners/local.am
 include src/keeper/local.am
 include src/keeper/outbound/local.am
 include src/keeper/pins/local.am
+include src/keeper/pods/local.am
 include src/keeper/replica/local.am
 include src/keeper/sessions/local.am
 include src/net/local.am
@@ -104,6 +106,7 @@ include src/protocol/grpc/local.am
 include src/protocol/local.am
 include src/protocol/mcp/local.am
 include src/protocol/websocket/local.am
+include src/sandbox/attach/local.am
 include src/sandbox/git/local.am
 include src/sandbox/home/local.am
 include src/sandbox/host/local.am

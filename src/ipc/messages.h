@@ -44,6 +44,7 @@ enum intercept_socket {
 enum ipc_type {
     /* Questions from a worker. */
     IPC_ASK_SESSION,    /* ask_session; answered by IPC_SESSION */
+    IPC_ASK_POD,        /* ask_pod; IPC_POD, once the API server has vouched for the token */
     IPC_ASK_PROFILE,    /* ask, naming the digest of its profile or an ancestor's; IPC_PROFILE */
     IPC_ASK_CREDENTIAL, /* ask, naming a credential of the session's family; IPC_CREDENTIAL */
     IPC_ASK_TOKEN,      /* ask_token; a usable IPC_CREDENTIAL, once there is one */
@@ -98,6 +99,7 @@ enum ipc_type {
     IPC_OVERDRAWN,
     IPC_APPROVAL,
     IPC_LOG_CREDIT,
+    IPC_POD,
 
     IPC_TYPE_COUNT
 };
@@ -109,6 +111,16 @@ _Static_assert(IPC_TYPE_COUNT <= 64, "a set of types must fit in 64 bits");
 
 struct ipc_ask_session {
     struct slice id, token;
+};
+
+struct ipc_ask_pod {
+    struct slice source;  /* the caller's address, which takes the place of a session in queues */
+    struct slice token;   /* a service account's, which only the helper and the API server read */
+    struct slice profile; /* the one that the pod asks for; may be empty */
+};
+
+struct ipc_pod {
+    struct slice page; /* JSON for `vaultproxy attach`; see keeper/pods/admission.h */
 };
 
 struct ipc_ask {
@@ -201,6 +213,7 @@ enum ipc_outcome {
 /* An empty slice, and a port or status of 0, mean that there was none. */
 struct ipc_record {
     struct slice request_id, session, owner, profile;
+    struct slice pod;                        /* the session's, if it is a pod's */
     struct slice method, scheme, host, path; /* the path has no query, and secrets are masked */
     struct slice rule, credential;
     struct slice labels;          /* list: those that the session holds */
@@ -285,6 +298,7 @@ struct ipc_session {
     struct slice labels;    /* list: a label, words that say what brought it, a label, words... */
     struct slice ancestors; /* list, from the parent up: id, profile digest, params, id... */
     struct slice sources;   /* list: the ranges that may use it; if empty, any address may */
+    struct slice pod;       /* for the audit log; may be empty */
 };
 
 struct ipc_profile {
@@ -367,6 +381,8 @@ struct ipc_message {
     union {
         struct ipc_ask_session ask_session;
         struct ipc_ask ask;
+        struct ipc_ask_pod ask_pod;
+        struct ipc_pod pod;
         struct ipc_ask_token ask_token;
         struct ipc_add_labels add_labels;
         struct ipc_spend spend;

@@ -1,5 +1,6 @@
 #include "keeper/sessions/session_request.h"
 
+#include "keeper/sessions/pod.h"
 #include "keeper/sessions/stored_profiles.h"
 #include "vault/credential/credential.h"
 
@@ -16,6 +17,7 @@ static const struct json_member members[] = {
     {"params", JSON_OBJECT, false},  {"listen", JSON_STRING, false},
     {"parent", JSON_STRING, false},  {"labels", JSON_ARRAY, false},
     {"sources", JSON_ARRAY, false},  {IDEMPOTENCY_KEY_FIELD, JSON_STRING, false},
+    {"pod", JSON_STRING, false},
 };
 
 static bool read_parent(struct session_request *request, const struct vault *vault,
@@ -32,6 +34,14 @@ static bool read_parent(struct session_request *request, const struct vault *vau
     return json_array_size(request->parent.family.ancestors) < FAMILY_MOST_ANCESTORS ||
            FAIL(error, "a session can have %d ancestors: name a parent higher up",
                 FAMILY_MOST_ANCESTORS);
+}
+
+/* A pod's entry gives the default, which must be known before the profile is chosen for it. */
+static const char *named_owner(const struct keeper *keeper, const json_t *body)
+{
+    const struct pod_entry *entry = pod_find_entry(keeper->config, json_text(body, "pod"));
+    const char *owner = json_text(body, "owner");
+    return owner == NULL && entry != NULL ? entry->owner : owner;
 }
 
 static bool read_owner(struct session_request *request, const char *owner, struct error *error)
@@ -169,10 +179,11 @@ bool session_request_read(struct session_request *request, const struct keeper *
     const char *listen = json_text(body, "listen");
     request->listens = listen != NULL;
     request->parent_id = json_text(body, "parent");
+    request->pod = json_text(body, "pod");
     request->labels = json_object_get(body, "labels");
     if (!json_check(body, members, COUNT_OF(members), error) ||
         (request->parent_id != NULL && !read_parent(request, keeper->vault, error)) ||
-        !read_owner(request, json_text(body, "owner"), error))
+        !read_owner(request, named_owner(keeper, body), error))
         return false;
     const struct profile *profile =
         read_profile(request, keeper, json_text(body, "profile"), error);
