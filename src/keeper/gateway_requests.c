@@ -15,6 +15,7 @@
 #include "keeper/pins/pins.h"
 #include "keeper/sessions/labels.h"
 #include "keeper/sessions/session.h"
+#include "keeper/sessions/stored_profiles.h"
 #include "vault/credential/client_cert.h"
 #include "vault/credential/places.h"
 #include "vault/credential/render.h"
@@ -180,12 +181,16 @@ static bool add_held_by(struct answer *answer, const char *holder, enum lending 
     return ok || was_damaged_from_start(answer);
 }
 
-/* The family may have borrowed the operator's before its tenant had one, or may do so later. */
+/*
+ * The family may have borrowed the operator's before its tenant had one, or may do so later. One
+ * that it can never have is left out, since a refusal would confirm a guess at it.
+ */
 static bool add_lent_to(struct answer *answer, const char *owner)
 {
     char lender[OWNER_SIZE];
     for (enum lending lending = LENT_IN_TENANT; lending < LENDING_COUNT; lending++) {
         if (credential_lender(answer->keeper->vault, lending, answer->name, owner, lender) &&
+            !stored_profile_excludes(first_of_family(answer), answer->name, lender) &&
             !add_held_by(answer, lender, lending))
             return false;
     }

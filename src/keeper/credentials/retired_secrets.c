@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "keeper/core/groups.h"
 #include "keeper/sessions/session.h"
+#include "keeper/sessions/stored_profiles.h"
 #include "vault/credential/credential.h"
 #include "vault/sharing.h"
 
@@ -203,12 +204,22 @@ static bool was_in_use_since(const json_t *value, int64_t start)
 }
 
 struct selection {
-    const char *owner;
+    const json_t *first; /* of the family */
+    const char *name, *owner;
     bool may_borrow, secrets_only;
     int64_t start;
     render_item *add;
     void *context;
 };
+
+static bool may_have_sent(const struct selection *selection, const json_t *value)
+{
+    const char *holder = json_text(value, "owner");
+    return is_of(value, selection->owner) ||
+           (selection->may_borrow &&
+            (holder == NULL ||
+             !stored_profile_excludes(selection->first, selection->name, holder)));
+}
 
 static enum retired_secrets_state render_record(const struct vault *vault, const char *key,
                                                 const struct selection *selection)
@@ -218,8 +229,7 @@ static enum retired_secrets_state render_record(const struct vault *vault, const
     enum retired_secrets_state state = RETIRED_SECRETS_NONE;
     for (size_t i = 0; i < json_array_size(values_of(retired)); i++) {
         const json_t *value = json_array_get(values_of(retired), i);
-        if (was_in_use_since(value, selection->start) &&
-            (selection->may_borrow || is_of(value, selection->owner))) {
+        if (was_in_use_since(value, selection->start) && may_have_sent(selection, value)) {
             selection->add(selection->context, RENDERED_SECRET,
                            slice_of(json_text(value, "secret")));
             state = RETIRED_SECRETS_FOUND;
@@ -243,7 +253,9 @@ enum retired_secrets_state retired_secrets_render(const struct vault *vault, con
                                                   render_item *add, void *context)
 {
     const json_t *may_borrow = json_object_get(json_object_get(first, "may_borrow"), name);
-    const struct selection selection = {.owner = json_text(first, "owner"),
+    const struct selection selection = {.first = first,
+                                        .name = name,
+                                        .owner = json_text(first, "owner"),
                                         .may_borrow = json_is_true(may_borrow),
                                         .secrets_only = secrets_only,
                                         .start = family_start(vault, first),

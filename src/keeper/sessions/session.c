@@ -108,6 +108,7 @@ void session_adopt(json_t *session, const char *parent_id, const json_t *parent)
     json_put(session, "may_borrow",
              borrowing_within(json_object_get(session, "may_borrow"),
                               json_object_get(parent, "may_borrow")));
+    stored_profile_inherit(session, parent);
     if (json_get_integer(parent, "expires_at") < json_get_integer(session, "expires_at"))
         json_put(session, "expires_at", json_integer(json_get_integer(parent, "expires_at")));
     if (session_last_moment(parent) < session_last_moment(session))

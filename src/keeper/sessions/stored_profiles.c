@@ -49,17 +49,35 @@ json_t *stored_profile_confine(const struct profile *profile, const struct confi
     return confined;
 }
 
+void stored_profile_inherit(json_t *session, const json_t *parent)
+{
+    json_t *elders = json_object_get(parent, "confined");
+    if (elders == NULL)
+        return;
+    if (json_object_get(session, "confined") == NULL)
+        json_put(session, "confined", json_object());
+    json_t *own = json_object_get(session, "confined");
+    for (void *at = json_object_iter(elders); at != NULL; at = json_object_iter_next(elders, at)) {
+        const char *name = json_object_iter_key(at);
+        if (!json_is_true(json_object_get(own, name)))
+            json_put(own, name, json_incref(json_object_iter_value(at)));
+    }
+}
+
+bool stored_profile_excludes(const json_t *session, const char *name, const char *holder)
+{
+    return json_is_true(json_object_get(json_object_get(session, "confined"), name)) &&
+           !slice_equal(owner_tenant(holder), owner_tenant(json_text(session, "owner")));
+}
+
 bool stored_profile_withholds(const struct vault *vault, const json_t *session, const char *name,
                               const json_t *credential)
 {
-    const json_t *to_tenant = json_object_get(json_object_get(session, "confined"), name);
-    if (to_tenant == NULL)
+    if (json_object_get(json_object_get(session, "confined"), name) == NULL)
         return false;
-    const char *owner = json_text(session, "owner");
     char holder[OWNER_SIZE];
-    credential_holder(vault, name, owner, holder);
-    return credential_is_local(credential) ||
-           (json_is_true(to_tenant) && !slice_equal(owner_tenant(holder), owner_tenant(owner)));
+    credential_holder(vault, name, json_text(session, "owner"), holder);
+    return credential_is_local(credential) || stored_profile_excludes(session, name, holder);
 }
 
 static bool is_stored(const struct vault *vault, const char *name, const char *tenant)

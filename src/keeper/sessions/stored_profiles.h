@@ -22,6 +22,10 @@ struct profile *stored_profile_compile_record(const json_t *record, const char *
  * "confined": {NAME: whether its holder must be of the session's tenant}. NULL for the file's.
  */
 json_t *stored_profile_confine(const struct profile *profile, const struct config *config);
+/* Keeps from a child, whatever its own profile, each credential that is kept from its PARENT. */
+void stored_profile_inherit(json_t *session, const json_t *parent);
+/* Whether SESSION's "confined" keeps from it whatever HOLDER has under NAME. */
+bool stored_profile_excludes(const json_t *session, const char *name, const char *holder);
 /* Whether SESSION's "confined" keeps CREDENTIAL, which it has found under NAME, from it. */
 bool stored_profile_withholds(const struct vault *vault, const json_t *session, const char *name,
                               const json_t *credential);

@@ -234,3 +234,30 @@ class Sealed:
 
         costly = session_of(proxy, {"rules": [site.rule(paths=["/in/" + "**a" * 300] * 30)]})
         assert costly.get(site.url("/in/" + "a" * 4000)).error == "url_not_allowed"
+
+    def test_what_is_withheld_is_withheld_from_children_and_from_guesses(self, proxy, origin):
+        site = origin("site.test", address=PUBLIC)
+        other = origin("other.test", address=PUBLIC)
+        earlier = proxy.put("shared", site, shared=True)
+        rules = [site.rule(paths=[f"/{name}"], credential=name) for name in ("shared", "local")]
+        rules.append(other.rule())
+        proxy.start(rules)
+        assert proxy.control("PUT", "/v1/credentials/local?owner=acme/ci", {
+            "kind": "command", "command": ["echo", make_secret()], "ttl": "1m",
+            "hosts": [site.rule()["host"]]}).status == 201
+        stored = session_of(proxy, {"rules": rules})
+        child = session_of(proxy, parent=stored.id)
+        below = Session(proxy, create(proxy, profile="default", parent=stored.id).json())
+        present = proxy.put("shared", site, shared=True)
+
+        for session in stored, child, below:
+            for path in "/shared", "/local":
+                assert session.get(site.url(path)).error == "credential_missing"
+            for guess in earlier, present:
+                assert session.get(other.url(f"/{guess}")).status == 200
+        assert site.requests == []
+
+        assert put(proxy, "common", {"rules": rules}, None).status == 201
+        common = Session(proxy, create(proxy, profile="common", owner="acme/ci").json())
+        assert [common.get(site.url(path)).error for path in ("/shared", "/local")] == [
+            None, "credential_missing"]
