@@ -1,6 +1,7 @@
 #include "keeper/sessions/session_request.h"
 
 #include "keeper/sessions/stored_profiles.h"
+#include "policy/judge/path_cost.h"
 #include "vault/credential/credential.h"
 
 #include <stdlib.h>
@@ -126,7 +127,13 @@ static bool bind_params(struct session_request *request, json_t *given,
             !add_values(&params, name, values, error))
             return false;
     }
-    return scope_bind(&request->scope, profile, params.items, params.count, &request->arena, error);
+    if (!scope_bind(&request->scope, profile, params.items, params.count, &request->arena, error))
+        return false;
+    return !refs_cost_too_much(&request->scope) ||
+           FAIL(error,
+                "matching the git refs of stored profile '%s' would hold up other sessions: give "
+                "it fewer or simpler patterns, or its parameters fewer values",
+                profile->name);
 }
 
 static bool check_labels(const json_t *labels, struct error *error)

@@ -137,6 +137,22 @@ static void add_path_cost(struct path_cost *cost, const struct glob *glob)
         cost->searched_params += slice_at(rest, i) == '{' ? forms : 0;
 }
 
+static uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* A ref is tried on one list of one rule. */
+static void measure_refs(struct path_cost *most, const struct permits *permits)
+{
+    struct path_cost cost = {0};
+    for (size_t i = 0; i < permits->count; i++)
+        add_path_cost(&cost, permits->items[i].glob);
+    most->fixed = larger(most->fixed, cost.fixed);
+    most->for_each_choice = larger(most->for_each_choice, cost.for_each_choice);
+    most->searched_params = larger(most->searched_params, cost.searched_params);
+}
+
 /* A rule is tried once for each of its hosts that matches, as nested wildcards all may. */
 static void measure_paths(struct profile *profile)
 {
@@ -145,6 +161,12 @@ static void measure_paths(struct profile *profile)
         struct path_cost cost = {0};
         for (size_t i = 0; i < rule->path_count; i++)
             add_path_cost(&cost, &rule->paths[i]);
+        for (size_t i = 0; i < rule->set_by.other_path_count; i++)
+            add_path_cost(&cost, &rule->set_by.other_paths[i]);
+        if (rule->git != NULL) {
+            measure_refs(&profile->ref_cost, &rule->git->push);
+            measure_refs(&profile->ref_cost, &rule->git->deletions);
+        }
         profile->path_cost.fixed += rule->host_count * cost.fixed;
         profile->path_cost.for_each_choice += rule->host_count * cost.for_each_choice;
         profile->path_cost.searched_params += rule->host_count * cost.searched_params;

@@ -23,8 +23,8 @@ struct profile {
     const char *name;
     /* NULL unless it came by the control API. Then it is who stored it, or "" for no tenant. */
     const char *tenant;
-    struct path_cost path_cost; /* only if it has a `tenant` */
-    int64_t ttl;                /* the ceiling on a session's, and its default */
+    struct path_cost path_cost, ref_cost; /* only if it has a `tenant` */
+    int64_t ttl;                          /* the ceiling on a session's, and its default */
     /* The expanded profile in a canonical, versioned form; sessions store this. */
     struct slice text;
     char digest[PROFILE_DIGEST_SIZE]; /* of `text`, in hexadecimal */

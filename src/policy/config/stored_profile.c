@@ -11,6 +11,8 @@
 /* A condition may be tried on all of a large body. */
 #define HEAVIEST_CONDITIONS ((size_t)8 << 10)
 #define HEAVIEST_EXPANSION ((size_t)512 << 10)
+/* The index of the rules has an entry for each segment of a path, at each of its hosts. */
+#define MOST_SEGMENTS 65536
 
 /* A key that the policy file gains is refused here until it is listed. */
 static const char *const profile_keys[] = {"ttl",    "params",   "labels", "accepts", "flows",
@@ -63,6 +65,7 @@ static bool check_keys(const struct reader *reader, const struct node *map,
     return true;
 }
 
+/* An MCP name with a star counts as one, since it is tried on every name in a list. */
 static size_t weight_of_conditions(const struct node *rule)
 {
     size_t weight = weight_of(member_of(rule, "match")) + weight_of(member_of(rule, "forbid"));
@@ -70,7 +73,9 @@ static size_t weight_of_conditions(const struct node *rule)
     for (const struct node *kind = mcp != NULL ? mcp->first : NULL; kind != NULL;
          kind = kind->next) {
         for (const struct node *entry = kind->first; entry != NULL; entry = entry->next)
-            weight += weight_of(member_of(entry, "arguments"));
+            weight += entry->key != NULL && slice_has(entry->key->text, '*')
+                          ? weight_of(entry)
+                          : weight_of(member_of(entry, "arguments"));
     }
     return weight;
 }
@@ -94,10 +99,26 @@ static bool check_written_rules(const struct reader *reader, const struct node *
     return true;
 }
 
+static size_t count_segments(const struct node *rule)
+{
+    const struct node *hosts = member_of(rule, "host");
+    const struct node *paths = member_of(rule, "paths");
+    if (hosts == NULL || paths == NULL)
+        return 0;
+    size_t count = 0;
+    for (const struct node *path = paths->kind == NODE_TEXT ? paths : paths->first; path != NULL;
+         path = path == paths ? NULL : path->next) {
+        for (size_t i = 0; i < path->text.len; i++)
+            count += slice_at(path->text, i) == '/';
+    }
+    return hosts->count > 1 ? hosts->count * count : count;
+}
+
 static bool check_expanded_rules(const struct reader *reader, const struct node *rules)
 {
     size_t count = 0;
     size_t weight = 0;
+    size_t segments = 0;
     for (const struct node *rule = rules->first; rule != NULL; rule = rule->next) {
         weight += weight_of(rule);
         if (++count > MOST_RULES)
@@ -109,6 +130,12 @@ static bool check_expanded_rules(const struct reader *reader, const struct node 
             return REFUSE(reader, rule,
                           "with its presets written out, the profile is too large to store; split "
                           "it");
+        segments += count_segments(rule);
+        if (segments > MOST_SEGMENTS)
+            return REFUSE(reader, rule,
+                          "a stored profile's paths can have %d segments in all, counted once for "
+                          "each host; use wildcards, or split the profile",
+                          MOST_SEGMENTS);
         if (!check_keys(reader, rule, &rule_schema, rule_keys, COUNT_OF(rule_keys)))
             return false;
     }

@@ -5,3 +5,5 @@
 
 /* Whether matching PATH against the scope's patterns could take too long. */
 bool path_costs_too_much(const struct scope *scope, struct slice path);
+/* The same for the refs of a push, whichever they are. */
+bool refs_cost_too_much(const struct scope *scope);

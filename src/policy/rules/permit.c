@@ -33,10 +33,12 @@ static bool read_ref_pattern(struct reader *reader, struct node *node, struct pe
                       "\"refs/tags/v*\" for tags");
     struct glob *glob = arena_must_alloc(reader->arena, 1, sizeof *glob);
     permit->glob = glob;
-    return glob_compile(glob, slice_skip(node->text, strlen(REFS)),
-                        reader->params != NULL ? reader->params : &none, reader->arena,
-                        reader->error) ||
-           reader_locate(reader, node);
+    struct slice text = slice_skip(node->text, strlen(REFS));
+    if (!glob_compile(glob, text, reader->params != NULL ? reader->params : &none, reader->arena,
+                      reader->error))
+        return reader_locate(reader, node);
+    glob->text = slice_of(arena_must_text(reader->arena, text));
+    return true;
 }
 
 static bool read_name_pattern(struct reader *reader, struct node *node, struct permit *permit)

@@ -22,6 +22,7 @@ static bool widen(struct glob *wide, struct slice path, struct slice value, cons
     buf_printf(&text, "%.*s%s%.*s", SLICE_ARG(slice_head(path, at)), wildcards,
                SLICE_ARG(slice_skip(path, at + value.len)));
     bool ok = glob_compile(wide, buf_slice(&text), reader->params, reader->arena, &unused);
+    wide->text = slice_of(arena_must_text(reader->arena, buf_slice(&text)));
     buf_free(&text);
     return ok;
 }

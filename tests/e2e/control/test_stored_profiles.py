@@ -82,6 +82,10 @@ def test_each_is_checked_alone_and_belongs_to_its_tenant(proxy, authority):
         ("rules:\n" + "- host: a.test\n" * 257, "own:258:3: a stored profile can have 256 rules"),
         ("rules:\n" + "- use: npm\n" * 200, "give its presets"),
         ("rules:\n" + "- {host: a.test, match: {query: {a: b}}}\n" * 200, "conditions can have"),
+        (rule + "    mcp: {tools: {%s}}" % ", ".join(f"a*{i}: allow" for i in range(1000)),
+         "conditions can have"),
+        (json.dumps({"rules": [{"host": [f"h{h}.a" for h in range(64)],
+                                "paths": f"/{i}" + "/a" * 120} for i in range(70)]}), "segments"),
         ("[]", "must be a mapping"),
     ]:
         reply = put(proxy, "own", source.encode())
@@ -261,3 +265,25 @@ class Sealed:
         common = Session(proxy, create(proxy, profile="common", owner="acme/ci").json())
         assert [common.get(site.url(path)).error for path in ("/shared", "/local")] == [
             None, "credential_missing"]
+
+    def test_no_pattern_escapes_the_count_of_steps(self, proxy, origin):
+        site = origin("site.test", address=PUBLIC)
+        proxy.start([])
+        widened = session_of(proxy, {"rules": [site.rule(
+            paths=["/x" + "a" * 1000] * 50, set_by={"paths": "repos", "value": "x"})]})
+        assert widened.get(site.url("/b/" + "a" * 4000)).error == "url_not_allowed"
+        values = {"a": [f"{i}" + "a" * 250 for i in range(64)]}
+        chosen = session_of(proxy, {"params": {"a": {}}, "rules": [
+            site.rule(paths=["/${a}"] * 3000)]}, params=values)
+        assert chosen.get(site.url("/b")).error == "url_not_allowed"
+
+        usual = session_of(proxy, {"params": {"repo": {"segments": 2}}, "rules": [
+            site.rule(paths=["/out"]), {"use": "github-api", "repos": ["${repo}"]},
+            {"use": "github-push", "repos": ["${repo}"], "branches": ["agent/**"]}]},
+            params={"repo": [f"acme/repository-{i}" for i in range(64)]})
+        assert usual.get(site.url("/out")).status == 200
+
+        for refs, status in (["refs/heads/${a}/**"], 201), (["refs/heads/" + "**a" * 300], 400):
+            assert put(proxy, "git", {"params": {"a": {}}, "rules": [
+                site.rule(git={"push": refs})]}).status in (200, 201)
+            assert create(proxy, profile="git", owner="acme", params=values).status == status
