@@ -1376,7 +1376,9 @@ components:
                    label_sources]
       properties:
         id: {type: string}
-        state: {enum: [active, expired, revoked, damaged]}
+        state:
+          enum: [active, paused, expired, revoked, damaged]
+          description: Only a pod's session pauses, while its lease has run out.
         project: {$ref: "#/components/schemas/Text"}
         owner: {$ref: "#/components/schemas/Text"}
         profile: {type: string}

@@ -15,6 +15,7 @@
 #include "keeper/pins/pins.h"
 #include "keeper/pods/admission.h"
 #include "keeper/sessions/labels.h"
+#include "keeper/sessions/pod.h"
 #include "keeper/sessions/session.h"
 #include "vault/credential/client_cert.h"
 #include "vault/credential/places.h"
@@ -54,7 +55,10 @@ static void answer_free(struct answer *answer)
 
 static enum reason open_session(struct answer *answer, struct slice id)
 {
-    enum reason standing = session_open(answer->keeper->vault, id, clock_wall(), &answer->session);
+    int64_t now = clock_wall();
+    enum reason standing = session_open(answer->keeper->vault, id, now, &answer->session);
+    if (standing == REASON_NONE && pod_session_is_paused(answer->session.json, now))
+        return REASON_POD_UNVERIFIED;
     if (answer->session.state == RECORD_DAMAGED)
         keeper_complain(answer->keeper, "the record of session %.*s is damaged, so it is refused",
                         SLICE_ARG(id));
@@ -87,7 +91,7 @@ static enum reason answer_session(struct answer *answer, const struct ipc_ask_se
         .owner = slice_of(answer->session.owner),
         .profile_digest = slice_of(answer->session.digest),
         .params = buf_slice(&answer->parts[0]),
-        .expires_at = (uint64_t)answer->session.expires_at,
+        .expires_at = (uint64_t)session_serves_until(answer->session.json),
         .family = slice_of(answer->session.family_id),
         .labels = buf_slice(&answer->parts[1]),
         .ancestors = buf_slice(&answer->parts[2]),

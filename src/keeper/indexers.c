@@ -63,16 +63,6 @@ static void file_pod(const struct filing *filing)
         filing_add(filing, GROUP_BY_END, NULL, by_time(seen_at, filing->name).text, seen_at);
 }
 
-static void file_pods_session(const struct filing *filing, const char *age, int64_t end)
-{
-    const char *owner = json_text(filing->record, "owner");
-    json_t *names = json_object_get(filing->record, "may_borrow");
-    filing_add(filing, OF_PODS GROUP_OWNER, owner, age, end);
-    file_by_tenant(filing, OF_PODS GROUP_TENANT, owner, age, end);
-    for (void *at = json_object_iter(names); at != NULL; at = json_object_iter_next(names, at))
-        filing_add(filing, OF_PODS GROUP_USERS, json_object_iter_key(at), age, end);
-}
-
 static void file_session(const struct filing *filing)
 {
     const json_t *session = filing->record;
@@ -90,9 +80,8 @@ static void file_session(const struct filing *filing)
     file_by_tenant(filing, GROUP_TENANT, json_text(session, "owner"), age.text, end);
     filing_add(filing, GROUP_BY_END, NULL, ending.text, end);
     file_needs(filing, age.text, end);
-    if (json_text(session, "pod") != NULL && revoked_at == 0)
-        file_pods_session(filing, age.text, end + POD_GRACE_MS);
-    quota_file(filing, json_text(session, "owner"), end);
+    quota_file(filing, json_text(session, "owner"),
+               revoked_at == 0 ? session_serves_until(session) : end);
 }
 
 /* A tab sorts before all that a name can hold. MARK parts the two kinds that share a listing. */

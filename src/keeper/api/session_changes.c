@@ -3,6 +3,7 @@
 #include "keeper/budgets/ledger.h"
 #include "keeper/core/workers.h"
 #include "keeper/listeners/session_listener.h"
+#include "keeper/sessions/pod.h"
 #include "keeper/sessions/session.h"
 
 void announce_revocation(struct keeper *keeper, const char *id)
@@ -23,7 +24,7 @@ void announce_renewal(struct keeper *keeper, const char *id)
         return;
     struct ipc_message notice = {
         .type = IPC_RENEW_SESSION,
-        .renew_session = {slice_of(id), (uint64_t)json_get_integer(session, "expires_at")}};
+        .renew_session = {slice_of(id), (uint64_t)session_serves_until(session)}};
     ledger_forget_session(keeper->ledger, id);
     session_listener_renew(keeper, id, session);
     json_decref(session);

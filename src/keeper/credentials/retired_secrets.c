@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "keeper/core/groups.h"
-#include "keeper/sessions/pod.h"
 #include "keeper/sessions/session.h"
 #include "vault/credential/credential.h"
 #include "vault/sharing.h"
@@ -269,8 +268,7 @@ static int64_t find_start_in(const struct vault *vault, struct index_walk walk, 
     for (bool is_read = false; !is_read && index_walk_next(vault, &walk);) {
         json_t *session = NULL;
         (void)vault_get(vault, RECORD_SESSION, slice_of(walk.name), &session);
-        is_read = (session_standing(session, walk.live_at) == REASON_NONE ||
-                   pod_session_is_lapsed(session, walk.live_at)) &&
+        is_read = session_standing(session, walk.live_at) == REASON_NONE &&
                   json_object_get(json_object_get(session, "may_borrow"), name) != NULL;
         if (is_read)
             start = family_start(vault, session);
@@ -283,17 +281,11 @@ static int64_t find_start_in(const struct vault *vault, struct index_walk walk, 
 static int64_t find_start(const struct vault *vault, const char *key, int64_t now)
 {
     static const char *const readers[LENDING_COUNT] = {GROUP_OWNER, GROUP_TENANT, GROUP_USERS};
-    static const char *const pods[LENDING_COUNT] = {OF_PODS GROUP_OWNER, OF_PODS GROUP_TENANT,
-                                                    OF_PODS GROUP_USERS};
     struct retired_key parts = retired_secrets_key_split(key);
     struct index_walk walk = {RECORD_SESSION, readers[parts.lending],
                               parts.lending == LENT_TO_ALL ? parts.name : parts.owner,
                               .live_at = now - CLOCK_SKEW_MS};
-    int64_t start = find_start_in(vault, walk, parts.name, now);
-    /* A pod may get its session back, and what it could have sent must then still be masked. */
-    walk.group = pods[parts.lending];
-    int64_t pods_start = find_start_in(vault, walk, parts.name, now);
-    return pods_start < start ? pods_start : start;
+    return find_start_in(vault, walk, parts.name, now);
 }
 
 void retired_secrets_prune(struct write_batch *batch, const struct vault *vault, const char *key,

@@ -9,6 +9,7 @@
 #include "vault/credential/credential.h"
 #include "vault/credential/kind.h"
 
+#include <sodium.h>
 #include <stdlib.h>
 
 #define ADMISSION_TAG 0x61646d74
@@ -20,9 +21,11 @@ struct admission {
     uint32_t tag;
     struct keeper *keeper;
     struct asker asker;
-    char profile[OWNER_SIZE]; /* that the pod asks for; "" if any will do */
+    char profile[OWNER_SIZE];                 /* that the pod asks for; "" if any will do */
+    uint8_t digest[crypto_generichash_BYTES]; /* of the pod's token */
     struct pod_identity identity;
 
+    char token[SESSION_TOKEN_SIZE];
     char id[SESSION_ID_SIZE]; /* "" while the pod waits */
     const char *event;        /* for the audit log, or NULL */
     bool is_renewed;
@@ -33,7 +36,7 @@ struct admission {
 static void admission_free(void *context)
 {
     struct admission *admission = tag_check(context, ADMISSION_TAG);
-    admission->tag = 0;
+    explicit_bzero(admission, sizeof *admission);
     free(admission);
 }
 
@@ -51,6 +54,12 @@ static json_t *request_of(const struct pod_entry *entry, const char *profile)
     return json_pack("{ss ss* so}", "profile", profile, "owner", entry->owner, "params", params);
 }
 
+static bool issue_token(struct admission *admission, json_t *session)
+{
+    return pod_session_issue_token(session, slice_make(admission->digest, sizeof admission->digest),
+                                   admission->token);
+}
+
 static bool add_session(struct admission *admission, const struct session_request *request,
                         struct write_batch *batch)
 {
@@ -63,8 +72,8 @@ static bool add_session(struct admission *admission, const struct session_reques
         json_pack("{so ss*}", "text", json_bytes(profile->text), "tenant", profile->tenant);
     json_put(session, "expires_at", json_integer(END_OF_TIME));
     json_put(session, "pod_name", json_string(admission->identity.name));
-    pod_bind_session(session, admission->identity.pod, secret.token,
-                     keeper->config->kubernetes.lease);
+    pod_bind_session(session, admission->identity.pod, keeper->config->kubernetes.lease);
+    (void)issue_token(admission, session);
     char tenant[OWNER_SIZE];
     text_format(tenant, sizeof tenant, "%.*s", SLICE_ARG(owner_tenant(request->owner)));
     bool ok = family != NULL &&
@@ -110,8 +119,7 @@ static bool create(struct admission *admission, const struct pod_entry *entry,
 static bool may_go_on(const json_t *session, const struct pod_entry *entry, int64_t now,
                       struct error *error)
 {
-    if (session == NULL ||
-        (session_standing(session, now) != REASON_NONE && !pod_session_is_lapsed(session, now)))
+    if (session == NULL || session_standing(session, now) != REASON_NONE)
         return FAIL(error, "its session %s, and a pod gets no second one: replace the pod",
                     json_object_get(session, "revoked_at") != NULL ? "was revoked" : "has ended");
     return (pod_entry_admits(entry, json_text(session, "owner")) &&
@@ -119,20 +127,30 @@ static bool may_go_on(const json_t *session, const struct pod_entry *entry, int6
            FAIL(error, "kubernetes.pods no longer gives it its session's profile and owner");
 }
 
-/* The lease runs from the review, so a result that is used again extends nothing. */
-static void renew(struct admission *admission, json_t *session, struct write_batch *batch)
+/* A paused session is most often a finished pod's, so it holds no place in its tenant's quota. */
+static bool has_room(struct admission *admission, const json_t *session)
 {
-    int64_t end = admission->identity.reviewed_at + admission->keeper->config->kubernetes.lease;
-    if (end > session_last_moment(session))
-        end = session_last_moment(session);
-    if (json_text(session, "pod_name") == NULL || pod_session_is_lapsed(session, clock_wall()))
+    char tenant[OWNER_SIZE];
+    text_format(tenant, sizeof tenant, "%.*s",
+                SLICE_ARG(owner_tenant(json_text(session, "owner"))));
+    return tenant_quota_check(admission->keeper, tenant, QUOTA_SESSIONS, 1, 0, &admission->detail);
+}
+
+/* The lease runs from the review, so a result that is used again extends nothing. */
+static bool renew(struct admission *admission, json_t *session, int64_t now,
+                  struct write_batch *batch)
+{
+    bool is_paused = pod_session_is_paused(session, now);
+    if (is_paused && !has_room(admission, session))
+        return false;
+    if (is_paused || json_text(session, "pod_name") == NULL)
         admission->event = "session_renew";
-    admission->is_renewed = end > json_get_integer(session, "expires_at");
-    if (admission->is_renewed)
-        json_put(session, "expires_at", json_integer(end));
+    admission->is_renewed = pod_session_confirm(
+        session, admission->identity.reviewed_at + admission->keeper->config->kubernetes.lease);
     json_put(session, "pod_name", json_string(admission->identity.name));
-    if (admission->is_renewed || admission->event != NULL)
+    if (issue_token(admission, session) || admission->is_renewed || admission->event != NULL)
         write_batch_add(batch, RECORD_SESSION, admission->id, session);
+    return true;
 }
 
 static bool resume(struct admission *admission, const struct pod_entry *entry, const json_t *record,
@@ -146,9 +164,8 @@ static bool resume(struct admission *admission, const struct pod_entry *entry, c
     if (now - json_get_integer(record, "seen_at") > DAY_MS)
         pod_record_add(batch, admission->identity.pod, admission->id);
     (void)vault_get(admission->keeper->vault, RECORD_SESSION, slice_of(admission->id), &session);
-    bool ok = may_go_on(session, entry, now, &admission->detail);
-    if (ok)
-        renew(admission, session, batch);
+    bool ok =
+        may_go_on(session, entry, now, &admission->detail) && renew(admission, session, now, batch);
     json_decref(session);
     return ok;
 }
@@ -207,7 +224,7 @@ static void send_page(const struct admission *admission, const json_t *session)
     ENSURE(page != NULL);
     if (session != NULL) {
         json_put(page, "session", json_string(admission->id));
-        json_put(page, "token", json_label(json_text(session, "pod_token")));
+        json_put(page, "token", json_string(admission->token));
         json_put(page, "profile", json_label(json_text(session, "profile")));
         add_stand_ins(keeper->vault, session, page);
     }
@@ -266,6 +283,8 @@ void pods_answer(struct keeper *keeper, struct asker asker, const struct ipc_ask
 {
     struct admission *admission = must_alloc(sizeof *admission);
     *admission = (struct admission){.tag = ADMISSION_TAG, .keeper = keeper, .asker = asker};
+    crypto_generichash(admission->digest, sizeof admission->digest, (const uint8_t *)ask->token.ptr,
+                       ask->token.len, NULL, 0);
     if (keeper->config->kubernetes.pod_count == 0)
         refuse(admission, REASON_POD_REFUSED, "the policy has no kubernetes.pods");
     else if ((ask->profile.len > 0 && !text_is_word(ask->profile, "-_.")) ||

@@ -1,10 +1,13 @@
 #include "keeper/sessions/pod.h"
 
+#include "base/encode.h"
 #include "vault/credential/credential.h"
 
+#include <sodium.h>
 #include <stdlib.h>
 
 #define UID_LENGTH 36
+#define SALT_SIZE 33
 
 /* A pod's name, given by mistake, would make a session that no pod ever takes. */
 static bool is_uid(struct slice text)
@@ -60,23 +63,63 @@ void pod_record_add(struct write_batch *batch, const char *pod, const char *sess
     free(name);
 }
 
-void pod_bind_session(json_t *session, const char *pod, const char *token, int64_t lease)
+void pod_bind_session(json_t *session, const char *pod, int64_t lease)
 {
-    int64_t last_moment = json_get_integer(session, "expires_at");
-    int64_t end = json_get_integer(session, "created_at") + lease;
+    char salt[SALT_SIZE];
+    random_hex(salt, sizeof salt);
+    (void)json_object_del(session, "token_hash");
     json_put(session, "pod", json_string(pod));
-    json_put(session, "pod_token", json_string(token));
+    json_put(session, "salt", json_string(salt));
     json_put(session, "lease", json_integer(lease));
-    json_put(session, "renewable_until", json_integer(last_moment));
-    json_put(session, "expires_at", json_integer(end < last_moment ? end : last_moment));
+    json_put(session, "renewable_until", json_integer(json_get_integer(session, "expires_at")));
+    (void)pod_session_confirm(session, json_get_integer(session, "created_at") + lease);
 }
 
-bool pod_session_is_lapsed(const json_t *session, int64_t now)
+bool pod_session_confirm(json_t *session, int64_t end)
 {
-    return json_text(session, "pod") != NULL &&
-           session_standing(session, now) == REASON_SESSION_EXPIRED &&
-           now < session_last_moment(session) &&
-           now < json_get_integer(session, "expires_at") + POD_GRACE_MS;
+    int64_t last_moment = session_last_moment(session);
+    if (end > last_moment)
+        end = last_moment;
+    if (end <= json_get_integer(session, "confirmed_until"))
+        return false;
+    int64_t expiry = end + POD_LONGEST_PAUSE_MS;
+    json_put(session, "confirmed_until", json_integer(end));
+    json_put(session, "expires_at", json_integer(expiry < last_moment ? expiry : last_moment));
+    return true;
+}
+
+int64_t session_serves_until(const json_t *session)
+{
+    int64_t end = json_get_integer(session, "expires_at");
+    int64_t confirmed = json_get_integer(session, "confirmed_until");
+    return json_text(session, "pod") != NULL && confirmed < end ? confirmed : end;
+}
+
+bool pod_session_is_paused(const json_t *session, int64_t now)
+{
+    return session_standing(session, now) == REASON_NONE && now >= session_serves_until(session);
+}
+
+bool pod_session_issue_token(json_t *session, struct slice digest, char token[SESSION_TOKEN_SIZE])
+{
+    uint8_t bytes[SESSION_TOKEN_SIZE / 2];
+    struct slice salt = slice_of(json_text(session, "salt"));
+    ENSURE(crypto_generichash(bytes, sizeof bytes, (const uint8_t *)salt.ptr, salt.len,
+                              (const uint8_t *)digest.ptr, digest.len) == 0);
+    sodium_bin2hex(token, SESSION_TOKEN_SIZE, bytes, sizeof bytes);
+    explicit_bzero(bytes, sizeof bytes);
+    if (token_hash_matches(session, "pod_hash", slice_of(token)))
+        return false;
+    if (json_object_get(session, "pod_hash") != NULL)
+        json_put(session, "earlier_pod_hash", json_incref(json_object_get(session, "pod_hash")));
+    token_hash_put(session, "pod_hash", slice_of(token));
+    return true;
+}
+
+bool pod_session_has_token(const json_t *session, struct slice token)
+{
+    return token_hash_matches(session, "pod_hash", token) ||
+           token_hash_matches(session, "earlier_pod_hash", token);
 }
 
 bool pod_check_request(const struct session_request *request, const struct config *config,

@@ -197,7 +197,8 @@ bool token_hash_matches(const json_t *record, const char *key, struct slice toke
 
 bool session_has_token(const json_t *session, struct slice token)
 {
-    return token_hash_matches(session, "token_hash", token);
+    return token_hash_matches(session, "token_hash", token) ||
+           pod_session_has_token(session, token);
 }
 
 enum record_state session_credential(const struct vault *vault, const json_t *session,
@@ -245,7 +246,7 @@ static const char *state_of(const json_t *session, int64_t now)
         return "damaged";
     enum reason standing = session_standing(session, now);
     if (standing == REASON_NONE)
-        return "active";
+        return pod_session_is_paused(session, now) ? "paused" : "active";
     return standing == REASON_SESSION_REVOKED ? "revoked" : "expired";
 }
 

@@ -31,6 +31,9 @@ static bool read_parent(struct session_request *request, const struct vault *vau
         return FAIL(error, "the parent's records are damaged: create a session without it");
     if (standing != REASON_NONE)
         return FAIL(error, "the parent has ended: name a live session");
+    /* A child would go on while its parent is paused. */
+    if (json_text(request->parent.json, "pod") != NULL)
+        return FAIL(error, "a pod's session has no children: create a session without a parent");
     return json_array_size(request->parent.family.ancestors) < FAMILY_MOST_ANCESTORS ||
            FAIL(error, "a session can have %d ancestors: name a parent higher up",
                 FAMILY_MOST_ANCESTORS);

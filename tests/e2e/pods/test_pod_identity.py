@@ -1,5 +1,6 @@
 """A gateway that knows pods by their service-account tokens, and `vaultproxy attach`."""
 
+import base64
 import concurrent.futures
 import contextlib
 import json
@@ -8,6 +9,7 @@ import threading
 import pytest
 
 from harness import clean_environment, procfs, respond, run, wait_for
+from harness.client import Client, request_bytes
 from harness.kubernetes.apiserver import ApiServer
 from harness.kubernetes.attach import Attached, Reviewer, present, tls_listener
 from harness.orchestrator import Orchestrator, control_settings, refusal
@@ -36,6 +38,15 @@ def state_of(proxy, session):
     return proxy.control("GET", f"/v1/sessions/{session}").json()["state"]
 
 
+def status_with(proxy, page, plain):
+    """Uses a session's token as one who stole it from the relay would."""
+    login = base64.b64encode(f"{page['session']}:{page['token']}".encode()).decode()
+    with Client(proxy.addresses[1]) as client:
+        client.send(request_bytes("GET", plain.url(), plain.authority,
+                                  {"Proxy-Authorization": f"Basic {login}"}))
+        return client.read_response().status
+
+
 def test_a_pod_has_one_session_for_as_long_as_its_token_passes(proxy, authority, reviewer, api,
                                                                origin):
     plain = origin("plain.test", tls=False)
@@ -43,6 +54,7 @@ def test_a_pod_has_one_session_for_as_long_as_its_token_passes(proxy, authority,
     proxy.start([api.rule(credential="key", budget={"requests": 3}), plain.rule()],
                 **policy(authority, reviewer.settings, "1500ms"))
     token, name = reviewer.issue("agents")
+    namesake = present(proxy, authority, reviewer.issue("agents")[0]).json()
     with contextlib.closing(Attached(proxy, authority, token)) as pod:
         pod.wait_log("has session")
         assert pod.probe() == 0
@@ -62,24 +74,28 @@ def test_a_pod_has_one_session_for_as_long_as_its_token_passes(proxy, authority,
         # The relay adds the session's token to a workload's own, and the gateway takes neither.
         assert present(proxy, None, token, address=pod.address).status == 407
 
-        # The lease runs out while no token passes, and a rotated one brings back the same budget.
+        # The lease runs out while no token passes, and a rotated one resumes with the same budget.
         del reviewer.statuses[token]
-        wait_for(lambda: state_of(proxy, made["session"]) == "expired", "the lease to end")
+        wait_for(lambda: state_of(proxy, made["session"]) == "paused", "the lease to end")
         assert refusal(pod.get(api)) == (403, "pod_refused")
         rotated, _ = reviewer.issue("agents", uid=name.split("/")[2])
         pod.rotate(rotated)
         assert [pod.get(api).status for _ in range(3)] == [200, 200, 429]
-        assert present(proxy, authority, rotated, "other").json()["profile"] == "default"
+        page = present(proxy, authority, rotated, "other").json()
+        assert page["profile"] == "default"
+        assert "no children" in proxy.control("POST", "/v1/sessions",
+                                              {"parent": page["session"]}).text
 
         proxy.control("DELETE", f"/v1/sessions/{made['session']}")
         assert pod.get(api).status in (403, 407)
         pod.wait_log("was revoked")
     assert len(api.requests) == 3
-    proxy.restart()
     assert "was revoked" in present(proxy, authority, rotated).text
-    namesake = present(proxy, authority, reviewer.issue("agents")[0]).json()
+
+    # Its lease ran out along with the first pod's, and it is as live as any to its owner's removal.
     assert namesake["session"] != made["session"]
-    wait_for(lambda: state_of(proxy, namesake["session"]) == "expired", "the lease to end")
+    assert state_of(proxy, namesake["session"]) == "paused"
+    assert status_with(proxy, namesake, plain) == 503
     proxy.control("DELETE", "/v1/owners/acme%2Fci")
     assert state_of(proxy, namesake["session"]) == "revoked"
     assert token not in proxy.log and token.encode() not in proxy.stored_bytes()
@@ -172,12 +188,21 @@ def test_a_warm_pod_is_given_its_session_later(proxy, authority, reviewer, api):
     assert "session" not in present(proxy, authority, reviewer.issue("pool")[0]).json()
 
 
-def test_replicas_give_a_pod_the_same_session(start_replicas, authority, reviewer, api):
-    replicas = start_replicas(2, [api.rule()], **policy(authority, reviewer.settings))
-    token, _ = reviewer.issue("agents")
+def test_replicas_give_a_pod_the_same_session(start_replicas, authority, reviewer, origin):
+    plain = origin("plain.test", tls=False)
+    replicas = start_replicas(2, [plain.rule()], **policy(authority, reviewer.settings))
+    token, name = reviewer.issue("agents")
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
         first, second = pool.map(lambda each: present(each, authority, token).json(), replicas)
     assert (first["session"], first["token"]) == (second["session"], second["token"])
+    assert status_with(replicas[0], first, plain) == 200
+
+    # The session's token follows the pod's, and the one before it stays good.
+    later = [present(replicas[0], authority, reviewer.issue("agents", uid=name[-36:])[0]).json()
+             for _ in range(2)]
+    assert [status_with(replicas[0], page, plain) for page in later] == [200, 200]
+    assert [status_with(replicas[1], page, plain) for page in later] == [200, 200]
+    assert status_with(replicas[1], first, plain) == 407
     replicas[0].control("DELETE", f"/v1/sessions/{first['session']}")
     assert "was revoked" in present(replicas[1], authority, token).text
 
@@ -215,6 +240,6 @@ def test_with_a_real_api_server(proxy, authority, api, tmp_path):
             kubectl("delete", "pod", "job")
             namesake = present(proxy, authority, start_pod()).json()
             assert namesake["session"] != made["session"]
-            wait_for(lambda: state_of(proxy, made["session"]) == "expired", "the lease to end",
+            wait_for(lambda: state_of(proxy, made["session"]) == "paused", "the lease to end",
                      timeout=60)
             assert pod.get(api).status == 403

@@ -6,7 +6,6 @@
 #include "keeper/credentials/forget.h"
 #include "keeper/credentials/retired_secrets.h"
 #include "keeper/sessions/announce.h"
-#include "keeper/sessions/pod.h"
 
 /* The owner's other approvals end with their sessions. Returns NULL after the last. */
 static struct approval *next_project_answer(const struct call *call, const struct approval *after)
@@ -77,11 +76,7 @@ static void remove_all(struct call *call, json_t *credentials)
         remove_guard(call, json_array_get(guards, i), &batch);
     for (const struct approval *at = NULL; (at = next_project_answer(call, at)) != NULL;)
         write_batch_add(&batch, RECORD_APPROVAL, at->id, NULL);
-    int64_t now = clock_wall();
-    json_t *sessions = call_revoke_sessions(call, GROUP_OWNER, now, &batch);
-    json_t *lapsed = call_revoke_sessions(call, OF_PODS GROUP_OWNER, now, &batch);
-    ENSURE(json_array_extend(sessions, lapsed) == 0);
-    json_decref(lapsed);
+    json_t *sessions = call_revoke_sessions(call, GROUP_OWNER, clock_wall(), &batch);
     call_set_reply(call, 200,
                    json_pack("{ss sO so so}", "owner", call->owner, "credentials", credentials,
                              "guards", guards, "sessions", sessions));

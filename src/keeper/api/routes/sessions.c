@@ -175,8 +175,7 @@ static void make_session(struct call *call, struct session_request *request)
                               ? idempotency_issue(&request->idempotency, session, &secret)
                               : NULL;
     if (request->pod != NULL)
-        pod_bind_session(session, request->pod, secret.token,
-                         call->keeper->config->kubernetes.lease);
+        pod_bind_session(session, request->pod, call->keeper->config->kubernetes.lease);
     text_format(call->item, sizeof call->item, "%s", secret.id);
     if (family == NULL) {
         call_refuse(call, 400, "bad_request", error.text);
@@ -340,14 +339,12 @@ json_t *call_revoke_sessions(const struct call *call, const char *group, int64_t
                              struct write_batch *batch)
 {
     const struct vault *vault = call->keeper->vault;
-    bool is_of_pods = slice_starts(slice_of(group), OF_PODS);
     json_t *views = json_array();
     for (struct index_walk walk = {RECORD_SESSION, group, call->item, .live_at = now};
          index_walk_next(vault, &walk);) {
         json_t *session = NULL;
         if (vault_get(vault, RECORD_SESSION, slice_of(walk.name), &session) == RECORD_FOUND &&
-            (is_of_pods ? pod_session_is_lapsed(session, now)
-                        : session_standing(session, now) == REASON_NONE)) {
+            session_standing(session, now) == REASON_NONE) {
             json_put(session, "revoked_at", json_integer(now));
             write_batch_add(batch, RECORD_SESSION, walk.name, session);
             json_push(views, family_describe_session(vault, walk.name, session, now));
