@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "cli/args/commands.h"
+#include "cli/find_profile.h"
 #include "client/client.h"
 #include "gateway/patterns/patterns.h"
 #include "policy/lint/lint.h"
@@ -91,6 +92,20 @@ static bool load_bindings(const struct paths *paths, struct table *bindings, str
     return true;
 }
 
+/* This is only a warning, since the profile may be stored later, or in a vault elsewhere. */
+static void report_pod_entry(struct report *report, const struct config *config,
+                             const struct paths *paths, const struct pod_entry *entry)
+{
+    for (size_t i = 0; i < entry->profile_count; i++) {
+        struct profile *compiled = NULL;
+        struct error error;
+        if (find_profile(paths, config, entry->profiles[i], entry->owner, &compiled, &error) ==
+            NULL)
+            report_warning(report, entry->at, error.text);
+        profile_free(compiled);
+    }
+}
+
 static void report_lint(struct report *report, const struct config *config,
                         const struct paths *paths)
 {
@@ -103,6 +118,8 @@ static void report_lint(struct report *report, const struct config *config,
     if (wanted > 0 && load_bindings(paths, &bindings, &arena))
         lint.bindings = &bindings;
     lint_config(&lint, config);
+    for (size_t i = 0; i < config->kubernetes.pod_count; i++)
+        report_pod_entry(report, config, paths, &config->kubernetes.pods[i]);
     table_free(&bindings, NULL);
     arena_free(&arena);
 }

@@ -154,6 +154,13 @@ def test_only_what_the_policy_and_the_api_server_allow(proxy, authority, reviewe
     proxy.wait_log("quota")
     assert "no longer gives" in present(proxy, authority, good).text
 
+    proxy.control("PUT", "/v1/profiles/stored", {"yaml": "rules: [{host: api.test}]"})
+    (proxy.root / "typo.yaml").write_text(
+        "{profiles: {agent: {rules: [{host: api.test}]}},\n"
+        " kubernetes: {pods: [{namespace: a, profiles: [agent, stored, agnet]}]}}")
+    warning, = proxy.vaultproxy("check", "--config", proxy.root / "typo.yaml").stderr.splitlines()
+    assert "typo.yaml:2:" in warning and "no profile 'agnet'" in warning and "'agent'" in warning
+
 
 def test_a_warm_pod_is_given_its_session_later(proxy, authority, reviewer, api):
     proxy.start([api.rule()], **policy(authority, reviewer.settings,
