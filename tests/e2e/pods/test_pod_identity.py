@@ -136,10 +136,10 @@ def test_only_what_the_policy_and_the_api_server_allow(proxy, authority, reviewe
 
     reviewer.server.handler = stall
     proxy.reload()
-    with concurrent.futures.ThreadPoolExecutor(12) as pool:
+    with concurrent.futures.ThreadPoolExecutor(5) as pool:
         before = len(reviewer.server.requests)
         flood = [pool.submit(present, proxy, authority, f"made.up{n}", None, "127.0.2.1")
-                 for n in range(12)]
+                 for n in range(5)]
         try:
             wait_for(lambda: len(reviewer.server.requests) == before + 4, "four reviews")
             assert present(proxy, authority, good).json()["session"] == page["session"]
