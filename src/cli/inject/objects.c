@@ -3,6 +3,7 @@
 #include "base/table.h"
 #include "cli/inject/chart_files.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 /* It marks the objects that are made here, which a later run replaces. */
@@ -86,6 +87,21 @@ static void put_text(struct arena *arena, struct item *map, const char *key, con
     item_put(arena, map, key, item_string(arena, slice_of(text)));
 }
 
+/* A hook can run before a release's other objects exist, so what it needs must be an earlier one.
+ */
+static void follow_hook(struct arena *arena, struct item *metadata, const struct item *owner)
+{
+    const struct item *theirs = metadata_of(owner, "annotations");
+    if (item_get(theirs, "helm.sh/hook") == NULL)
+        return;
+    char earlier[DECIMAL_SIZE + 1];
+    long weight = strtol(item_get_text(theirs, "helm.sh/hook-weight"), NULL, 10);
+    text_format(earlier, sizeof earlier, "%ld", weight > LONG_MIN ? weight - 1 : weight);
+    struct item *ours = item_open(arena, metadata, "annotations", ITEM_MAP);
+    item_put(arena, ours, "helm.sh/hook", item_get(theirs, "helm.sh/hook"));
+    put_text(arena, ours, "helm.sh/hook-weight", earlier);
+}
+
 /* Writes a new object in OWNER's namespace, and returns its map under KEY. */
 static struct item *add_object(struct walk *walk, const struct item *owner, const char *version,
                                const char *kind, const char *name, const char *key)
@@ -99,6 +115,7 @@ static struct item *add_object(struct walk *walk, const struct item *owner, cons
     if (metadata_of(owner, "namespace") != NULL)
         item_put(arena, metadata, "namespace", metadata_of(owner, "namespace"));
     put_text(arena, item_open(arena, metadata, "labels", ITEM_MAP), MADE_LABEL, "true");
+    follow_hook(arena, metadata, owner);
     char *made = object_key(object);
     table_put(&walk->made, slice_of(made), object);
     free(made);

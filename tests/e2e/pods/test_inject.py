@@ -129,3 +129,13 @@ def test_an_inbound_port_goes_into_the_rules():
                   "--inbound-port=80", "--inbound-port=81")
 
     assert "tcp sport { 80, 81 } ct direction reply accept" in done.stdout
+
+
+def test_a_helm_hook_has_its_network_policy_before_it_runs():
+    job = thing("Job", spec={"template": template()})
+    hook = {"helm.sh/hook": "pre-install", "helm.sh/hook-weight": "-5"}
+    job["metadata"]["annotations"] = {**hook, "helm.sh/hook-delete-policy": "hook-succeeded"}
+
+    made = find(load_objects(inject(json.dumps(job), *GATEWAY).stdout), "NetworkPolicy")
+
+    assert made["metadata"]["annotations"] == {**hook, "helm.sh/hook-weight": "-6"}
