@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from harness import SOURCE
 from harness.kubernetes.kubelet import SIDECAR, find, inject, load_objects
 
 GATEWAY = ["--mode=gateway", "--gateway=https://shared.egress.svc:8080",
@@ -139,3 +140,10 @@ def test_a_helm_hook_has_its_network_policy_before_it_runs():
     made = find(load_objects(inject(json.dumps(job), *GATEWAY).stdout), "NetworkPolicy")
 
     assert made["metadata"]["annotations"] == {**hook, "helm.sh/hook-weight": "-6"}
+
+
+def test_the_chart_has_a_copy_of_the_admission_policy():
+    """Helm reads nothing outside a chart, and a link does not survive a download of one file."""
+    released = SOURCE / "conf/kubernetes/admission.yaml"
+    assert not released.is_symlink()
+    assert released.read_text() == (released.parent / "chart/files/admission.yaml").read_text()
