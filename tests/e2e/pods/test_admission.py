@@ -89,6 +89,17 @@ def test_admission_and_inject_give_the_same_pod(server, authority, mode, profile
         assert made["podSelector"]["matchLabels"].items() <= got["metadata"]["labels"].items()
 
 
+def test_the_pod_of_the_agent_sandbox_example_is_admitted_as_restricted(server):
+    objects = load_objects((SOURCE / "conf/kubernetes/agent-sandbox/pool.yaml").read_text())
+    template = find(objects, "SandboxTemplate")["spec"]["podTemplate"]
+    server.kubectl("create", "serviceaccount", "pool", "-n", "gateway")
+
+    got = admitted(server, "gateway",
+                   pod(template["spec"], template["metadata"]["labels"]["vaultproxy/profile"]))
+
+    assert got["spec"]["initContainers"][0]["args"][0] == "attach"
+
+
 def test_the_namespace_has_the_policy_and_rules_that_inject_writes(server):
     stored = server.kubectl("get", "configmap/vaultproxy", "-n", "sidecar", "-o", "json").stdout
     got, wanted = json.loads(stored)["data"], find(example_objects(), "ConfigMap")["data"]
