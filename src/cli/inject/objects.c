@@ -34,6 +34,11 @@ static const char *name_of(const struct item *object)
     return item_text(name != NULL ? name : metadata_of(object, "generateName"));
 }
 
+static const struct item *label_of(const struct item *object)
+{
+    return item_get(metadata_of(object, "labels"), PROFILE_LABEL);
+}
+
 static char *object_key(const struct item *object)
 {
     return must_format("%s/%s/%s", item_get_text(object, "kind"),
@@ -195,9 +200,11 @@ static bool check_profile(const struct injection *injection, const char *profile
 static bool visit_template(struct walk *walk, const struct item *object, struct item *template,
                            size_t index)
 {
-    const struct item *label = item_get(metadata_of(template, "labels"), PROFILE_LABEL);
+    const struct item *label = label_of(template);
     if (label == NULL)
-        label = item_get(metadata_of(object, "labels"), PROFILE_LABEL);
+        label = label_of(item_get(item_get(object, "spec"), "jobTemplate"));
+    if (label == NULL)
+        label = label_of(object);
     const char *profile = label != NULL ? item_text(label) : walk->injection->profile;
     if (profile == NULL) {
         diag_log("warning: %s %s has no label " PROFILE_LABEL ", so it is not protected",
@@ -250,8 +257,7 @@ static bool visit_object(struct walk *walk, struct item *object)
         item_push(walk->arena, templates, item_get(object, "template"));
     else if (spec != NULL)
         find_templates(walk->arena, spec, templates);
-    if (templates->count == 0 && item_get(metadata_of(object, "labels"), PROFILE_LABEL) != NULL &&
-        spec != NULL)
+    if (templates->count == 0 && label_of(object) != NULL && spec != NULL)
         diag_log("warning: %s %s has the label " PROFILE_LABEL " and no pod template", kind,
                  name_of(object));
     for (size_t i = 0; i < templates->count; i++) {

@@ -147,3 +147,12 @@ def test_the_chart_has_a_copy_of_the_admission_policy():
     released = SOURCE / "conf/kubernetes/admission.yaml"
     assert not released.is_symlink()
     assert released.read_text() == (released.parent / "chart/files/admission.yaml").read_text()
+
+
+def test_the_label_may_be_on_a_cron_jobs_job_template():
+    made = {**template(), "spec": {"template": {"spec": template()["spec"]}}}
+
+    result = inject(json.dumps(thing("CronJob", spec={"jobTemplate": made})), *GATEWAY)
+
+    spec, = specs(load_objects(result.stdout))
+    assert "--profile=agent" in spec["initContainers"][0]["args"]
