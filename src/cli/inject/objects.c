@@ -159,12 +159,27 @@ static char *companion_name(const struct item *object, size_t index)
     return name;
 }
 
+/* Objects can share a generateName, and each must keep the ConfigMap with its own profile. */
+static char *unused_name(const struct walk *walk, const struct item *object, size_t index)
+{
+    for (;; index++) {
+        char *name = companion_name(object, index);
+        char *key =
+            must_format("ConfigMap/%s/%s", item_text(metadata_of(object, "namespace")), name);
+        bool is_used = table_get(&walk->made, slice_of(key)) != NULL;
+        free(key);
+        if (!is_used)
+            return name;
+        free(name);
+    }
+}
+
 static void inject_template(struct walk *walk, const struct item *object, struct item *template,
                             const char *profile, size_t index)
 {
     const struct injection *injection = walk->injection;
     bool has_files = injection->policy != NULL || injection->gateway_ca != NULL;
-    char *name = companion_name(object, index);
+    char *name = unused_name(walk, object, index);
     const struct item *parts = read_parts(walk, profile, has_files ? name : NULL);
     if (has_files) {
         struct item *data = add_object(walk, object, "v1", "ConfigMap", name, "data");

@@ -156,3 +156,13 @@ def test_the_label_may_be_on_a_cron_jobs_job_template():
 
     spec, = specs(load_objects(result.stdout))
     assert "--profile=agent" in spec["initContainers"][0]["args"]
+
+
+def test_jobs_that_share_a_generate_name_share_no_policy():
+    job = thing("Job", metadata={"generateName": "run-"}, spec={"template": template()})
+
+    objects = load_objects(inject(json.dumps(job) * 2, *SIDECAR).stdout)
+
+    made = [each["metadata"]["name"] for each in objects if each["kind"] == "ConfigMap"]
+    assert [spec["volumes"][0]["configMap"]["name"] for spec in specs(objects)] == made
+    assert len(set(made)) == 2
