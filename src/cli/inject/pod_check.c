@@ -97,6 +97,29 @@ static bool check_mount(const struct item *mount, const struct item *volumes, st
     return true;
 }
 
+/* Returns the port that the kubelet dials for HANDLER, as a number if it can, or NULL. */
+static const char *dialled_port(const struct item *handler, const struct item *ports)
+{
+    static const char *const kinds[] = {"httpGet", "tcpSocket", "grpc"};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        const struct item *port = item_get(item_get(handler, kinds[i]), "port");
+        if (port == NULL)
+            continue;
+        const struct item *named = item_named(ports, item_text(port));
+        return named != NULL ? item_get_text(named, "containerPort") : item_text(port);
+    }
+    return NULL;
+}
+
+static bool is_inbound(const struct injection *injection, const char *port)
+{
+    for (struct slice rest = slice_of(injection->inbound_ports); rest.len > 0;) {
+        if (slice_is(slice_trim(slice_cut(&rest, ',')), port))
+            return true;
+    }
+    return false;
+}
+
 static bool check_ports(const struct injection *injection, const struct item *container,
                         struct error *error)
 {
@@ -107,16 +130,18 @@ static bool check_ports(const struct injection *injection, const struct item *co
             return FAIL(error, "the proxy listens on its port, %ld; choose another", port);
     }
     /* Without --policy the rules are the namespace's, and its ports are not known here. */
-    if (injection->policy == NULL || injection->inbound_ports != NULL)
+    if (injection->policy == NULL)
         return true;
-    static const char *const probes[] = {"startupProbe", "readinessProbe", "livenessProbe"};
-    for (size_t i = 0; i < COUNT_OF(probes); i++) {
-        const struct item *probe = item_get(container, probes[i]);
-        if (probe != NULL && item_get(probe, "exec") == NULL)
-            return FAIL(error,
-                        "the rules would drop the answers to its %s; give its port with "
-                        "--inbound-port",
-                        probes[i]);
+    static const char *const handlers[] = {"startupProbe", "readinessProbe", "livenessProbe",
+                                           "postStart", "preStop"};
+    for (size_t i = 0; i < COUNT_OF(handlers); i++) {
+        const struct item *handler = item_get(container, handlers[i]);
+        if (handler == NULL)
+            handler = item_get(item_get(container, "lifecycle"), handlers[i]);
+        const char *port = dialled_port(handler, ports);
+        if (port != NULL && !is_inbound(injection, port))
+            return FAIL(error, "the rules would drop the answers to its %s; add --inbound-port %s",
+                        handlers[i], port);
     }
     return true;
 }

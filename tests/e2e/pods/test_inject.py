@@ -166,3 +166,13 @@ def test_jobs_that_share_a_generate_name_share_no_policy():
     made = [each["metadata"]["name"] for each in objects if each["kind"] == "ConfigMap"]
     assert [spec["volumes"][0]["configMap"]["name"] for spec in specs(objects)] == made
     assert len(set(made)) == 2
+
+
+def test_each_probe_needs_its_own_port_to_be_inbound():
+    probed = job({"ports": [{"name": "web", "containerPort": 3000}],
+                  "readinessProbe": {"httpGet": {"port": "web"}},
+                  "livenessProbe": {"tcpSocket": {"port": 300}}})
+
+    result = inject(probed, *SIDECAR, "--inbound-port=1", "--inbound-port=3000", status=None)
+
+    assert result.stderr.endswith("livenessProbe; add --inbound-port 300\n") and not result.stdout
