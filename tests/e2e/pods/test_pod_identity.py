@@ -54,7 +54,8 @@ def test_a_pod_has_one_session_for_as_long_as_its_token_passes(proxy, authority,
     proxy.start([api.rule(credential="key", budget={"requests": 3}), plain.rule()],
                 **policy(authority, reviewer.settings, "1500ms"))
     token, name = reviewer.issue("agents")
-    namesake = present(proxy, authority, reviewer.issue("agents")[0]).json()
+    namesakes, _ = reviewer.issue("agents")
+    namesake = present(proxy, authority, namesakes).json()
     with contextlib.closing(Attached(proxy, authority, token)) as pod:
         pod.wait_log("has session")
         assert pod.probe() == 0
@@ -96,6 +97,9 @@ def test_a_pod_has_one_session_for_as_long_as_its_token_passes(proxy, authority,
     assert namesake["session"] != made["session"]
     assert state_of(proxy, namesake["session"]) == "paused"
     assert status_with(proxy, namesake, plain) == 503
+    proxy.reload([api.rule()], **policy(authority, reviewer.settings,
+                                        tenants={"acme": {"quota": {"sessions": 0}}}))
+    assert "quota" in present(proxy, authority, namesakes).text
     proxy.control("DELETE", "/v1/owners/acme%2Fci")
     assert state_of(proxy, namesake["session"]) == "revoked"
     assert token not in proxy.log and token.encode() not in proxy.stored_bytes()
