@@ -253,18 +253,21 @@ static void a_pod_is_remembered_long_after_its_session(void **state)
     assert_true(authority_exists(keeper->vault));
 }
 
-static void a_lapse_ends_with_the_grace_the_ttl_or_a_revocation(void **state)
+static void a_pods_session_ends_with_a_long_pause_or_its_ttl(void **state)
 {
     (void)state;
     json_t *session = json_pack("{si sI}", "created_at", 0, "expires_at", (json_int_t)DAY_MS);
-    pod_bind_session(session, "a/b/c", "token", MINUTE_MS);
-    assert_false(pod_session_is_lapsed(session, MINUTE_MS - 1));
-    assert_true(pod_session_is_lapsed(session, MINUTE_MS));
-    assert_false(pod_session_is_lapsed(session, MINUTE_MS + POD_GRACE_MS));
-    json_put(session, "renewable_until", json_integer(2 * MINUTE_MS));
-    assert_false(pod_session_is_lapsed(session, 2 * MINUTE_MS));
-    json_put(session, "revoked_at", json_integer(1));
-    assert_false(pod_session_is_lapsed(session, MINUTE_MS));
+    session_set_token(session, "token");
+    pod_bind_session(session, "a/b/c", MINUTE_MS);
+    assert_null(json_object_get(session, "token_hash"));
+    assert_false(pod_session_is_paused(session, MINUTE_MS - 1));
+    assert_true(pod_session_is_paused(session, MINUTE_MS));
+    assert_int_equal(session_standing(session, MINUTE_MS + POD_LONGEST_PAUSE_MS),
+                     REASON_SESSION_EXPIRED);
+    assert_false(pod_session_confirm(session, MINUTE_MS - 1));
+    assert_true(pod_session_confirm(session, 2 * DAY_MS));
+    assert_false(pod_session_is_paused(session, DAY_MS - 1));
+    assert_int_equal(session_standing(session, DAY_MS), REASON_SESSION_EXPIRED);
     json_decref(session);
 }
 
@@ -280,7 +283,7 @@ int main(void)
         TEST(a_leaf_is_minted_only_for_one_canonical_host),
         TEST(ended_sessions_are_swept_after_a_day_and_their_profile_with_the_last),
         TEST(a_pod_is_remembered_long_after_its_session),
-        TEST(a_lapse_ends_with_the_grace_the_ttl_or_a_revocation),
+        TEST(a_pods_session_ends_with_a_long_pause_or_its_ttl),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
