@@ -59,3 +59,23 @@ def test_a_replica_that_was_cut_off_at_the_rekey_comes_back(start_replicas, rela
 
     wait_for(lambda: far.sees(session).get(api.url()).status == 200, "the replica to serve")
     assert api.requests[-1].headers.get("Authorization") == f"Bearer {secret}"
+
+
+def test_a_replica_restarts_between_any_two_steps(start_replicas, database, api):
+    first, second = start_replicas(2, [api.rule(credential="api")])
+    secret, session = first.put("api", api), first.session()
+    old, new = database.key, make_key()
+
+    def restart_with(keys):
+        second.stop()
+        second.key_file.write_text(keys)
+        assert bearer(second.start().sees(session), api) == secret
+
+    first.key_file.write_text(new)
+    assert "wrong master key" in first.vaultctl("rekey", status=1).stderr
+    first.key_file.write_text(old + new)
+    restart_with(new + old)
+    first.vaultctl("rekey")
+    assert "put the newest key last" in second.vaultctl("rekey", status=1).stderr
+    restart_with(old + new)
+    restart_with(new)
