@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "vault/reseal.h"
 
 #include <sodium.h>
 
@@ -17,6 +18,7 @@ static bool is_backed_up(enum record_kind kind, const char *name)
 {
     return record_types[kind].in_backup &&
            (kind != RECORD_META || (!slice_starts(slice_of(name), META_CHECKPOINT) &&
+                                    !slice_starts(slice_of(name), META_USED_KEY) &&
                                     !slice_starts(slice_of(name), META_DECLARED)));
 }
 

@@ -4,6 +4,8 @@
 #include "vault/vault.h"
 
 #define RESEAL_STEP 200
+/* With a master key's id after it, this names a record {"v": 1}: the vault has had that key. */
+#define META_USED_KEY "used_key/"
 
 /*
  * Seals a few more records under a new data key that MASTER wraps, and returns true once none is

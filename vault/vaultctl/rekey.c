@@ -7,6 +7,7 @@
 #include "keeper/core/keeper.h"
 #include "keeper/open.h"
 #include "vault/keys/key_file.h"
+#include "vault/reseal.h"
 #include "vault/vaultctl/vaultctl.h"
 
 #include <errno.h>
@@ -22,6 +23,7 @@ struct rekey {
     char *next_file; /* KEY.new */
     char *old_file;  /* KEY.old-ID, if the key file is replaced */
     bool is_listed;  /* the key file has the next key too, and is left as it is */
+    json_t *used;    /* has a member for the id of each key that the vault has had */
     int directory;   /* the key file's, locked; or -1 */
 };
 
@@ -30,6 +32,12 @@ static bool learn_present_key(struct rekey *rekey, struct error *error)
     struct vault_options options = {.mode = STORE_READ, .master = &rekey->present};
     struct keeper *keeper = keeper_open(rekey->paths, -1, options, error);
     bool opened = keeper != NULL;
+    struct table_cursor cursor = {0};
+    for (const char *name;
+         opened && (name = vault_next(keeper->vault, RECORD_META, &cursor)) != NULL;) {
+        if (slice_starts(slice_of(name), META_USED_KEY))
+            json_put(rekey->used, name + strlen(META_USED_KEY), json_true());
+    }
     keeper_close(keeper);
     return opened;
 }
@@ -54,9 +62,24 @@ static bool install_next_file(const struct rekey *rekey, struct error *error)
                 rekey->next_file, rekey->paths->key_file, strerror(errno));
 }
 
+/* A key file with several keys, a command or a KMS is the operator's, and is never replaced. */
+static bool is_list(const struct key_list *keys)
+{
+    return keys->count > 1 || keys->is_indirect;
+}
+
+static bool holds_list(const char *path)
+{
+    struct key_list *keys = key_file_read(path);
+    bool holds = is_list(keys);
+    sodium_free(keys);
+    return holds;
+}
+
 static bool finish_earlier_rekey(const struct rekey *rekey, struct error *error)
 {
-    if (rekey->present->recipe.kind != MASTER_KEY_FILE || access(rekey->next_file, F_OK) != 0)
+    if (rekey->present->recipe.kind != MASTER_KEY_FILE || access(rekey->next_file, F_OK) != 0 ||
+        holds_list(rekey->paths->key_file))
         return true;
     struct master_source source = {.key_file = rekey->next_file};
     struct master *left = master_obtain(&rekey->present->recipe, &source, false, error);
@@ -74,14 +97,39 @@ static bool keep_old_key(struct rekey *rekey, struct error *error)
     return master_save(rekey->present, rekey->old_file, error);
 }
 
-/* A key file with several keys, a command or a KMS is the operator's to edit, and is never
- * replaced. */
+/* A command that makes a key, where it should fetch one, would leave a vault that nothing opens. */
+static bool gives_same_again(const char *path, const struct key_list *keys, struct error *error)
+{
+    struct key_list *again = key_file_read(path);
+    bool ok = !again->has_failed || FAIL(error, "%s", again->failure.text);
+    ok = ok && ((again->count == keys->count &&
+                 sodium_memcmp(again->keys, keys->keys, keys->count * KEY_SIZE) == 0) ||
+                FAIL(error,
+                     "%s gave other keys when it was read again, so nothing was changed: a "
+                     "command must print the same key each time",
+                     path));
+    sodium_free(again);
+    return ok;
+}
+
+/* Going back would put a leaked key in force, and have the operator remove the wrong line. */
+static bool is_unused(const struct rekey *rekey, const char *advice, const char *path,
+                      struct error *error)
+{
+    char id[MASTER_ID_SIZE];
+    master_id(rekey->next, id);
+    return json_object_get(rekey->used, id) == NULL ||
+           FAIL(error,
+                "the vault has had the next key (key %s) before, so nothing was changed: %s %s", id,
+                advice, path);
+}
+
 static bool take_listed_key(struct rekey *rekey, struct error *error)
 {
     const char *path = rekey->paths->key_file;
     struct key_list *keys = key_file_read(path);
     const uint8_t *last = keys->keys[keys->count > 0 ? keys->count - 1 : 0];
-    rekey->is_listed = keys->count > 1 || keys->is_indirect;
+    rekey->is_listed = is_list(keys);
     bool ok = !keys->has_failed || FAIL(error, "%s", keys->failure.text);
     if (ok && rekey->is_listed && sodium_memcmp(last, rekey->present->key, KEY_SIZE) == 0)
         ok = FAIL(error,
@@ -92,6 +140,8 @@ static bool take_listed_key(struct rekey *rekey, struct error *error)
         rekey->next = key_memory(sizeof *rekey->next);
         rekey->next->recipe = rekey->present->recipe;
         memcpy(rekey->next->key, last, KEY_SIZE);
+        ok = is_unused(rekey, "put the newest key last in", path, error) &&
+             gives_same_again(path, keys, error);
     }
     sodium_free(keys);
     return ok;
@@ -115,10 +165,15 @@ static bool obtain_next_key(struct rekey *rekey, const struct args *args, struct
     struct master_recipe recipe = master_recipe_new(kind);
     rekey->next = master_obtain(&recipe, &source, true, error);
     if (rekey->next == NULL && in_place)
-        return FAIL(error, "%s; to put the new key elsewhere, give --new-key-file", error->text);
+        return FAIL(
+            error,
+            "%s; if the key file is read-only, add a new key at its end, or give --new-key-file",
+            error->text);
     if (rekey->next == NULL)
         error_prefix(error, "the new key");
-    return rekey->next != NULL && (!in_place || keep_old_key(rekey, error));
+    return rekey->next != NULL &&
+           (!in_place ||
+            (is_unused(rekey, "move away", rekey->next_file, error) && keep_old_key(rekey, error)));
 }
 
 static void put_master(json_t *body, const char *member, const struct master *master)
@@ -166,7 +221,7 @@ static int run(const struct args *args)
     if (args_has(args, "new-key-file") &&
         (args_has(args, "passphrase") || args_has(args, "new-passphrase-file")))
         return args_misuse(args, "choose a key file or a passphrase, not both");
-    struct rekey rekey = {.paths = args_paths(args)};
+    struct rekey rekey = {.paths = args_paths(args), .used = json_object()};
     struct error error;
     rekey.next_file = must_format("%s" MASTER_NEXT_SUFFIX, rekey.paths->key_file);
     lock_key_directory(&rekey);
@@ -179,6 +234,7 @@ static int run(const struct args *args)
         close(rekey.directory);
     master_free(rekey.present);
     master_free(rekey.next);
+    json_decref(rekey.used);
     free(rekey.next_file);
     free(rekey.old_file);
     return ok ? EXIT_SUCCESS : command_fail(&error);

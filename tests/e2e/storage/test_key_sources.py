@@ -104,3 +104,23 @@ def test_each_source_serves_through_a_rekey_and_a_restore(make_proxy, origin, au
         write_entries(proxy, entry)
         complaint = proxy.vaultctl("list", status=1).stderr
         assert words in complaint and services.identity not in complaint
+
+
+def test_an_operator_s_slip_at_a_rekey_loses_no_key(make_proxy):
+    proxy = make_proxy().init()
+    old, new = proxy.key_file.read_text(), make_key()
+    maker = {"version": 1,
+             "command": ["sh", "-c", "echo vaultproxy-key-v1:$(openssl rand -hex 32)"]}
+    proxy.key_file.write_text(old + json.dumps(maker))
+    assert "the same key each time" in proxy.vaultctl("rekey", status=1).stderr
+
+    # A rekey that was refused leaves this file, and its key is a natural one to list.
+    left = proxy.key_file.with_name("master.key.new")
+    left.write_text(new)
+    proxy.key_file.write_text(old + new)
+    proxy.vaultctl("backup", proxy.root / "backup")
+    proxy.vaultctl("rekey")
+    proxy.vaultctl("restore", proxy.root / "backup", "--force")
+    proxy.key_file.write_text(new + old)
+    assert "put the newest key last" in proxy.vaultctl("rekey", status=1).stderr
+    assert proxy.key_file.read_text() == new + old

@@ -4,10 +4,13 @@
 #include "keeper/replica/replica.h"
 #include "vault/reseal.h"
 
+#include <stdlib.h>
+
 #define KEY_CHECK_POLL_MS 50
 
 struct rekey_state {
     struct key_check check;
+    bool has_noted_key;
     struct call *call; /* set once the vault reseals for it */
 };
 
@@ -39,13 +42,37 @@ static void record_rekey(struct call *call)
     recorder_event(call->keeper->recorder, "rekey", fields, COUNT_OF(fields));
 }
 
+static void log_failure(void *context, const struct error *error)
+{
+    (void)context;
+    if (error != NULL)
+        diag_log("the present master key's id was not stored: %s", error->text);
+}
+
+/* By this record vaultctl knows an old key that is listed last. Returns whether it is storing it.
+ */
+static bool note_present_key(struct call *call)
+{
+    struct rekey_state *state = call->state;
+    struct vault *vault = call->keeper->vault;
+    if (state->has_noted_key)
+        return false;
+    state->has_noted_key = true;
+    char *name = must_format(META_USED_KEY "%s", keyset_master_id(vault_keyset(vault)));
+    json_t *record = json_pack("{si}", "v", 1);
+    vault_commit(vault, &(struct vault_change){RECORD_META, name, record}, 1, log_failure, NULL);
+    json_decref(record);
+    free(name);
+    return true;
+}
+
 static void rekey(struct call *call, const struct master *next)
 {
     struct vault *vault = call->keeper->vault;
     struct error error;
     char id[MASTER_ID_SIZE];
     ((struct rekey_state *)call->state)->call = call;
-    if (!vault_reseal_some(vault, next, call)) {
+    if (note_present_key(call) || !vault_reseal_some(vault, next, call)) {
         call_retry(call, 0);
         return;
     }
@@ -60,8 +87,7 @@ static void rekey(struct call *call, const struct master *next)
         call_on_committed(call, &error);
 }
 
-/* This runs under the write lock at each step, so the last check is of the replicas at the commit.
- */
+/* Each step runs this under the write lock, so the last check is of the replicas at the commit. */
 static void rekey_if_all_have(struct call *call, const struct master *next)
 {
     struct rekey_state *state = call->state;
