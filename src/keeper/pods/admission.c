@@ -93,7 +93,7 @@ static bool create(struct admission *admission, const struct pod_entry *entry,
     if (!pod_entry_lists(entry, profile))
         return FAIL(&admission->detail, "its entry in kubernetes.pods does not list profile '%s'",
                     profile);
-    struct session_request request = {0};
+    struct session_request request = {.is_for_pod = true};
     json_t *body = request_of(entry, profile);
     bool ok = session_request_read(&request, admission->keeper, body, &admission->detail) &&
               add_session(admission, &request, batch);

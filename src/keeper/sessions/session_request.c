@@ -93,7 +93,17 @@ static const struct profile *fit_replicas(struct session_request *request,
         return profile;
     if (!profile_fit_earlier(profile, &request->earlier, error))
         return NULL;
-    return request->earlier != NULL ? request->earlier : profile;
+    if (request->earlier == NULL)
+        return profile;
+    /* The earlier presets protect less, and here nobody would read the reply's warning. */
+    if (request->is_for_pod && strcmp(request->earlier->digest, profile->digest) != 0) {
+        error_format(error,
+                     "profile '%s' has presets that a running replica of release 127ae64 lacks: "
+                     "upgrade every replica first",
+                     profile->name);
+        return NULL;
+    }
+    return request->earlier;
 }
 
 static bool read_ttl(struct session_request *request, const char *text,

@@ -16,6 +16,7 @@ struct session_request {
     struct profile *earlier; /* the scope's profile, if it has an older replica's presets */
     int64_t ttl;
     bool asked_for_ttl;
+    bool is_for_pod;      /* the caller sets this for a pod that asks for its own session */
     const json_t *labels; /* the operator's; may be NULL */
     json_t *sources;      /* NULL: any address */
     json_t *confined;     /* see stored_profile_confine */

@@ -172,14 +172,19 @@ def test_a_warm_pod_is_given_its_session_later(proxy, authority, reviewer, api):
     assert "session" not in present(proxy, authority, reviewer.issue("pool")[0]).json()
 
 
-def test_replicas_give_a_pod_the_same_session(start_replicas, authority, reviewer, api):
-    replicas = start_replicas(2, [api.rule()], **policy(authority, reviewer.settings))
+def test_replicas_give_a_pod_the_same_session(start_replicas, database, authority, reviewer):
+    replicas = start_replicas(2, [{"use": "npm"}], **policy(authority, reviewer.settings))
     token, _ = reviewer.issue("agents")
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
         first, second = pool.map(lambda each: present(each, authority, token).json(), replicas)
     assert (first["session"], first["token"]) == (second["session"], second["token"])
     replicas[0].control("DELETE", f"/v1/sessions/{first['session']}")
     assert "was revoked" in present(replicas[1], authority, token).text
+
+    # A lease with such a name is of release 127ae64, whose npm preset denies less.
+    database.sql("INSERT INTO vaultproxy_replicas VALUES ('0123', now() + '1h', 1000000)")
+    assert present(replicas[0], authority, reviewer.issue("agents")[0]).status == 403
+    replicas[0].wait_log("127ae64 lacks")
 
 
 @pytest.mark.kubernetes

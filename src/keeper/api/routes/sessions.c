@@ -161,7 +161,9 @@ static void describe_creation(struct call *call, const struct session_request *r
     family_describe_labels(family, call->reply);
     json_put(call->reply, "warnings", json_array());
     if (request->earlier != NULL)
-        call_warn(call, "it has the presets of release 127ae64, which a replica still runs");
+        call_warn(
+            call,
+            "a replica still runs 127ae64, so it has that release's presets, which protect less");
     if (request->asked_for_ttl && json_get_integer(session, "expires_at") < began_at + request->ttl)
         call_warn(call, "it will end with its parent, sooner than the ttl that was asked for");
 }
