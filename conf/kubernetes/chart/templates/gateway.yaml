@@ -71,7 +71,7 @@ spec:
             preStop:
               sleep: {seconds: 5}
           {{- /* A replica waits for a database that is away, and a restart would not help it. */}}
-          {{- $_ := set $proxy.startupProbe "failureThreshold" 3600 }}
+          {{- $_ := set $proxy.startupProbe.httpGet "path" "/healthz" }}
           {{- omit $proxy "restartPolicy" "args" "ports" "volumeMounts" | toYaml | nindent 10 }}
           args: {{ without $proxy.args "--export-trust=/run/vaultproxy/trust" | toJson }}
           ports:
