@@ -59,8 +59,10 @@ def test_the_running_proxys_own_secrets_are_hidden(user, authority):
     key, pem, manifest = (user.work / name for name in ("key", "tls.pem", "manifest.yaml"))
     shutil.copy(user.key_file, key)
     shutil.copy(authority.issue("127.0.0.1"), pem)
-    for name in "key.new", "key.old-0123", "token", "db key", "db.pass", "keys":
+    for name in "key.new", "key.old-0123", "token", "db key", "db.pass", "keys", "kms token":
         (user.work / name).write_text(name)
+    with open(key, "a") as entries:
+        json.dump({"version": 1, "kms": "transit", "token_file": f"{user.work}/kms token"}, entries)
     manifest.write_text("{version: 1, credentials: [{name: a, hosts: a, secret: {file: token}}]}")
     user.write_policy([], listen=["127.0.0.1:0", {
         "address": "127.0.0.1:0", "tls": {"cert_file": str(pem), "key_file": str(pem)}}])

@@ -185,6 +185,7 @@ def test_the_database_is_reached_over_verified_tls(make_proxy, authority, api):
 
         name_host("other.test")
         assert "does not match host name" in replica.vaultctl("init", status=1).stderr
+        assert "does not match host name" in replica.vaultproxy("serve", "--init", status=1).stderr
         name_host("db.test")
         secret = replica.init().put("api", api, "x" * 8000)
         assert bearer(replica.start().session(), api) == secret
