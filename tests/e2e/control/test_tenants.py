@@ -1,5 +1,6 @@
 """A tenant's token can neither see nor change what is not the tenant's, through any route."""
 
+import contextlib
 import hashlib
 import json
 import types
@@ -252,7 +253,22 @@ def test_a_tenant_halts_and_resumes_only_itself_on_every_replica(start_replicas,
 
     must(acme.call("POST", "/v1/halt", {}))
     assert other.call("POST", "/v1/resume", {"tenant": "acme"}).status == 400
-    assert "resumed everything for tenant acme" in far.vaultctl("resume", "--tenant", "acme").stdout
+
+    # The operator's halt of a tenant is another one, which the tenant sees and cannot lift.
+    assert "halted everything for tenant acme at" in far.vaultctl("halt", "--tenant", "acme").stdout
+    first = must(acme.call("GET", "/v1/halts?limit=1"))
+    second = must(acme.call("GET", f"/v1/halts?limit=1&after={first['next']}"))
+    assert [each["by_tenant"] for each in first["items"] + second["items"]] == [False, True]
+    assert must(other.call("GET", "/v1/halts")) == []
+    assert "resumed everything for tenant acme, by the tenant" in far.vaultctl(
+        "resume", "--tenant", "acme", "--by-tenant").stdout
+    assert must(acme.call("POST", "/v1/resume", {"tenant": "acme"}))["resumed"] is None
+    assert acme.call("POST", "/v1/resume", {"by_tenant": False}).status == 400
+    assert verdicts() == [HALTED, HALTED, OK]
+    for wrong in {"tenant": "acme", "owner": "acme"}, {"tenant": ""}, {"by_tenant": True}:
+        assert far.control("POST", "/v1/resume", wrong).status == 400
+    assert must(far.control("POST", "/v1/resume", {"tenant": "acme"}))["remaining"] == []
+    assert "spelling" in must(far.control("POST", "/v1/halt", {"tenant": "acm"}))["warnings"][0]
     assert verdicts() == [OK] * 3
 
 
@@ -291,6 +307,17 @@ def test_names_watches_and_warnings_stay_within_a_tenant(proxy, authority, origi
         409, "too_many_halts")
     must(other.call("POST", "/v1/halt", {"credential": "third"}))
 
+    # No spelling of a name or an owner reaches another tenant's record.
+    for owner in "other/acme", "other/x":
+        must(other.call("PUT", f"/v1/credentials/theirs?owner={owner}", SECRET))
+    for target in ("theirs%2Fother?owner=acme", "theirs%09other?owner=acme",
+                   "other%2Ftheirs?owner=acme", "theirs?owner=acme/../other/x",
+                   "theirs?owner=acme/", "theirs?owner=acme%252F..", "theirs?owner=other/x%00"):
+        for method, route in ("POST", "refresh"), ("DELETE", "credentials"):
+            assert acme.call(method, f"/v1/{route}/{target}").status in (400, 404), target
+    assert must(acme.call("DELETE", "/v1/owners/acme%2F..%2Fother"))["credentials"] == []
+    assert len(must(other.call("GET", "/v1/credentials"))) == 3
+
     # A guard neither binds another tenant nor tells what that one sends.
     value = make_secret()
     must(acme.call("PUT", "/v1/guards/guard?owner=acme/ann", {"value": value}))
@@ -325,3 +352,15 @@ def test_names_watches_and_warnings_stay_within_a_tenant(proxy, authority, origi
     must(proxy.control("DELETE", "/v1/tokens/ci"))
     heir = tenant_of(proxy, authority, "heir", name="ci")
     assert heir.session(idempotency_key="k").info["owner"] == "heir"
+
+    # Calls whose bodies never come take up only a part of the listener's room.
+    with contextlib.ExitStack() as stack:
+        def begin_call():
+            client = stack.enter_context(heir.connect())
+            client.send(f"POST /v1/halt HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {heir.token}"
+                        "\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n".encode())
+            return client.sock.recv(12)[-3:]
+
+        assert [begin_call() for _ in range(76)] == [b"100"] * 75 + [b"503"]
+        must(other.call("GET", "/v1/halts"))
+    wait_for(lambda: heir.call("GET", "/v1/halts").status == 200)
