@@ -1,10 +1,12 @@
 # The image: vaultproxy, vaultctl and nft with their libraries, and no shell.
 #   docker build -f Containerfile -t vaultproxy .
 FROM docker.io/library/debian:12-slim AS build
-RUN apt-get update && apt-get install -y --no-install-recommends libpq5 nftables
 WORKDIR /src
+# The packages have a layer of their own, which a change to the source leaves in the cache.
+COPY scripts/lib scripts/
+RUN . scripts/lib && need $BUILD_PACKAGES bubblewrap libpq5 nftables && need_llhttp
 COPY . .
-RUN scripts/build && make -s -C build install-strip
+RUN scripts/build CFLAGS=-O2 && make -s -C build install-strip
 RUN conf/container/make-root /image /usr/local/bin/vaultproxy /usr/local/bin/vaultctl \
     /usr/local/libexec/vaultproxy/*
 
