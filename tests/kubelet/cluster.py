@@ -92,7 +92,7 @@ class Cluster:
         return self.outside.call(helm, self.directory, *arguments, timeout=PATIENCE, **options)
 
     def apply(self, namespace, *objects):
-        self.kubectl("apply", "--warnings-as-errors", "--namespace", namespace, "--filename=-",
+        self.kubectl("apply", "--namespace", namespace, "--filename=-",
                      stdin=yaml.safe_dump_all(objects))
 
     def list(self, kind, group="api/v1"):

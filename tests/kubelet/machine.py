@@ -33,11 +33,6 @@ class Outside(NodeNetwork):
         self.origin = self._serve(stack, "api.github.com", ORIGIN[4])
         self.other = self._serve(stack, "other.example.com", ELSEWHERE[4])
 
-    @property
-    def upstream(self):
-        """What a policy needs for the origins, whose addresses and CA are not public."""
-        return {"private": {"**.com": [OUTSIDE]}, "ca_file": "origins.pem"}
-
     def _serve(self, stack, host, address):
         self.dns.set(host, address)
         origin = self.call(Origin, host, certificate=self.authority.issue(host), address=address,

@@ -8,7 +8,7 @@ import pytest
 from attempts import Attempts
 from harness import SOURCE, make_secret
 from harness.kubernetes.apiserver import TOOLS
-from machine import CACHE, IMAGE, WORKLOAD, Machine
+from machine import CACHE, IMAGE, OUTSIDE, WORKLOAD, Machine
 
 FILES = {
     "usr/local/lib/docker/cli-plugins/docker-compose": TOOLS / "docker-compose",
@@ -26,13 +26,14 @@ DEVCONTAINER = "cd /project; /opt/nodejs/bin/node /opt/cli/devcontainer.js"
 def machine(stack, directory, outside):
     """With no registry, the images are given the names that the files ask for."""
     made = Machine(stack, directory, outside, FILES)
+    upstream = {"private": {"**.com": [OUTSIDE]}, "ca_file": "origins.pem"}
     made.start("dockerd")
     made.sh(f"""for _ in $(seq 90); do [ -S /run/docker.sock ] || sleep 1; done
         docker load --input /vaultproxy.tar; docker load --input /workload.tar
         docker tag {IMAGE} vaultproxy-vaultproxy
         docker tag {WORKLOAD} docker.io/curlimages/curl
         docker tag {WORKLOAD} mcr.microsoft.com/devcontainers/base:debian
-        echo 'upstream: {json.dumps(outside.upstream)}' >>/proxy/config.yaml""")
+        echo 'upstream: {json.dumps(upstream)}' >>/proxy/config.yaml""")
     made.write("/proxy/origins.pem", outside.authority.path.read_text())
     made.write("/proxy/compose.override.yaml", json.dumps({"services": {"vaultproxy": {
         "volumes": ["./origins.pem:/etc/vaultproxy/policy/origins.pem:ro"]}}}))
