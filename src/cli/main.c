@@ -9,8 +9,17 @@
 #include <sys/prctl.h>
 
 static const struct command *const commands[] = {
-    &run_command,    &serve_command,  &check_command,  &explain_command,    &suggest_command,
-    &replay_command, &doctor_command, &inject_command, &completion_command, NULL,
+    &run_command,
+    &serve_command,
+    &check_command,
+    &explain_command,
+    &suggest_command,
+    &replay_command,
+    &doctor_command,
+    &inject_command,
+    &attach_command,
+    &completion_command,
+    NULL,
 };
 
 static const struct program vaultproxy = {

@@ -7,6 +7,7 @@
 #include "keeper/listeners/session_listener.h"
 #include "keeper/sessions/announce.h"
 #include "keeper/sessions/labels.h"
+#include "keeper/sessions/pod.h"
 #include "keeper/sessions/session.h"
 #include "keeper/sessions/session_request.h"
 #include "policy/presets/subscription.h"
@@ -113,6 +114,11 @@ static void on_created(void *context, const struct error *error)
 static void add_environment(struct call *call, const struct session_request *request,
                             const struct session_secret *secret)
 {
+    /* A pod has its variables and trust files already, and only it is told the token. */
+    if (json_text(call->reply, "pod") != NULL) {
+        json_put(call->reply, "env", json_object());
+        return;
+    }
     struct proxy_access proxy = {request->proxy, secret->id, secret->token};
     struct buf url = {.secret = true};
     proxy_access_url(&proxy, &url);
@@ -168,6 +174,9 @@ static void make_session(struct call *call, struct session_request *request)
     json_t *idempotency = request->idempotency.key != NULL
                               ? idempotency_issue(&request->idempotency, session, &secret)
                               : NULL;
+    if (request->pod != NULL)
+        pod_bind_session(session, request->pod, secret.token,
+                         call->keeper->config->kubernetes.lease);
     text_format(call->item, sizeof call->item, "%s", secret.id);
     if (family == NULL) {
         call_refuse(call, 400, "bad_request", error.text);
@@ -187,11 +196,23 @@ static void make_session(struct call *call, struct session_request *request)
     json_decref(session);
 }
 
+static bool is_pod_taken(const struct vault *vault, const char *pod)
+{
+    json_t *record = NULL;
+    bool is_taken = pod != NULL && pod_record_get(vault, pod, &record) != RECORD_MISSING;
+    json_decref(record);
+    return is_taken;
+}
+
 static void create(struct call *call, struct session_request *request)
 {
     struct error error;
-    if (!session_request_read(request, call->keeper, call->body, &error))
+    if (!session_request_read(request, call->keeper, call->body, &error) ||
+        (request->pod != NULL &&
+         !pod_check_request(request, call->keeper->config, call_tenant(call), &error)))
         call_refuse(call, 400, "bad_request", error.text);
+    else if (is_pod_taken(call->keeper->vault, request->pod))
+        call_refuse(call, 409, "pod_taken", "that pod has had its one session: take another pod");
     else if (!locate_proxy(call->keeper, request, &error))
         call_refuse(call, 503, "not_ready", error.text);
     else
@@ -249,9 +270,13 @@ static void route_session_create(struct call *call)
 {
     struct session_request request = {0};
     struct error error;
+    /* A revoked token's name may be given to another tenant's. No name has a colon. */
+    char caller[OWNER_SIZE + CREDENTIAL_NAME_SIZE];
+    text_format(caller, sizeof caller, "%s%s%s", call_tenant(call),
+                call_has_tenant(call) ? ":" : "", call->control_token.name);
     if (keeper_config(call->keeper, &error) == NULL)
         call_refuse(call, 503, "not_ready", error.text);
-    else if (!idempotency_read(&request.idempotency, call->body, call->control_token.name, &error))
+    else if (!idempotency_read(&request.idempotency, call->body, caller, &error))
         call_refuse(call, 400, "bad_request", error.text);
     else
         create_once(call, &request);
@@ -270,17 +295,15 @@ static json_t *describe_listed(const struct call *call, enum record_kind kind, c
     return view;
 }
 
-/* A damaged session is always listed, as nothing about it can be known. */
+/* A damaged session is always listed, but not to a tenant, as nothing about it can be known. */
 static void route_session_list(struct call *call)
 {
     struct listing listing = listing_begin(call);
-    bool is_of_owner = call->owner[0] != '\0';
-    struct index_walk walks[] = {
-        {RECORD_SESSION, is_of_owner ? GROUP_OWNER : GROUP_ALL, call->owner,
-         .live_at = call->all ? 0 : clock_wall()},
-        {RECORD_SESSION, .group = GROUP_DAMAGED},
-    };
-    listing_add_groups(&listing, walks, is_of_owner ? 2 : 1, describe_listed);
+    bool adds_damaged = call->owner[0] != '\0' && !call_has_tenant(call);
+    struct index_walk walks[] = {tenancy_walk(call, RECORD_SESSION, call->owner),
+                                 {RECORD_SESSION, .group = GROUP_DAMAGED}};
+    walks[0].live_at = call->all ? 0 : clock_wall();
+    listing_add_groups(&listing, walks, adds_damaged ? 2 : 1, describe_listed);
     if (listing_end(&listing))
         call_finish(call);
 }
@@ -315,11 +338,13 @@ json_t *call_revoke_sessions(const struct call *call, const char *group, int64_t
 {
     const struct vault *vault = call->keeper->vault;
     json_t *views = json_array();
-    for (struct index_walk walk = {RECORD_SESSION, group, call->item, .live_at = now};
+    for (struct index_walk walk = {RECORD_SESSION, group, call->item,
+                                   .live_at = now - POD_GRACE_MS};
          index_walk_next(vault, &walk);) {
         json_t *session = NULL;
         if (vault_get(vault, RECORD_SESSION, slice_of(walk.name), &session) == RECORD_FOUND &&
-            session_standing(session, now) == REASON_NONE) {
+            (session_standing(session, now) == REASON_NONE ||
+             pod_session_is_lapsed(session, now))) {
             json_put(session, "revoked_at", json_integer(now));
             write_batch_add(batch, RECORD_SESSION, walk.name, session);
             json_push(views, family_describe_session(vault, walk.name, session, now));
@@ -413,6 +438,8 @@ static void route_session_renew(struct call *call)
     else if (!json_check(call->body, members, COUNT_OF(members), &error) ||
              !session_read_ttl(json_text(call->body, "ttl"), &ttl, &error))
         call_refuse(call, 400, "bad_request", error.text);
+    else if (json_text(session.json, "pod") != NULL)
+        call_refuse(call, 400, "bad_request", "a pod's session is renewed only by the pod's token");
     else if (standing != REASON_NONE)
         call_refuse(call, 409, "session_ended",
                     "the session has ended, and cannot come back: create another");
@@ -433,13 +460,15 @@ static bool may_create_session(const struct call *call, struct error *error)
 const struct route session_routes[] = {
     {"POST", "/v1/sessions",
      TAKES_BODY | RECORDS | NEEDS_WRITE_LOCK | NEEDS_POLICY | TAKES_KEY | FOR_SESSIONS,
-     .handle = route_session_create, .remote_may = may_create_session},
+     .handle = route_session_create, .tenancy = TENANCY_NEW_SESSION,
+     .remote_may = may_create_session},
     {"GET", "/v1/sessions", TAKES_OWNER | TAKES_ALL | TAKES_PAGE | FOR_SESSIONS,
-     .handle = route_session_list},
-    {"GET", "/v1/sessions/", FOR_SESSIONS, .handle = route_session_show},
+     .handle = route_session_list, .tenancy = TENANCY_LISTING},
+    {"GET", "/v1/sessions/", FOR_SESSIONS, .handle = route_session_show,
+     .tenancy = TENANCY_SESSION},
     {"DELETE", "/v1/sessions/", RECORDS | NEEDS_WRITE_LOCK | FOR_SESSIONS,
-     .handle = route_session_revoke},
+     .handle = route_session_revoke, .tenancy = TENANCY_SESSION},
     {"POST", "/v1/sessions/*/renew", MAY_TAKE_BODY | RECORDS | NEEDS_WRITE_LOCK | FOR_SESSIONS,
-     .handle = route_session_renew},
+     .handle = route_session_renew, .tenancy = TENANCY_SESSION},
     {0},
 };
