@@ -31,7 +31,8 @@ KUBELET = {
     "authorization": {"mode": "AlwaysAllow"},
     "clusterDNS": [NAME_SERVER[4]], "clusterDomain": "cluster.local",
     "localStorageCapacityIsolation": False, "makeIPTablesUtilChains": False,
-    "runtimeRequestTimeout": "10m",
+    # An emulated processor can take longer to start a probe than the probe is given.
+    "runtimeRequestTimeout": "10m", "featureGates": {"ExecProbeTimeout": False},
 }
 
 

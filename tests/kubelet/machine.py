@@ -61,7 +61,7 @@ class Machine(Guest):
         make_disk(directory / "disk", files)
         self.process = stack.enter_context(outside.call(
             subprocess.Popen,
-            ["qemu-system-x86_64", "-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", "2",
+            ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem",
              "-m", "3072", "-nodefaults", "-display", "none", "-no-reboot",
              "-netdev", "tap,id=cable,ifname=guest,script=no,downscript=no",
              "-device", "virtio-net-pci,netdev=cable,romfile=", "-device", "virtio-rng-pci",
@@ -70,8 +70,8 @@ class Machine(Guest):
              "-serial", f"file:{self.console}", "-serial", "stdio",
              "-kernel", next(CACHE.glob("guest/boot/vmlinuz-*")),
              "-append", "root=/dev/nvme0n1 rootwait rw init=/init console=ttyS0 quiet panic=-1 "
-                        "mitigations=off cryptomgr.notests init_on_alloc=0"],
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0))
+                        "mitigations=off cryptomgr.notests init_on_alloc=0 audit=0"],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, start_new_session=True))
         stack.callback(self.process.kill)
         self.answer()
         (directory / "disk").unlink()
