@@ -30,17 +30,15 @@ spec:
     # The API server has mounted the token by now. A pod that asked for it keeps it, and is refused.
     - name: dropsToken
       expression: "!has(object.spec.automountServiceAccountToken)"
-    {{- range list "env" "volumeMounts" }}
-    - name: {{ . }}
-      expression: {{ get $parts.workload . | include "vaultproxy.cel" | toJson }}
-    {{- end }}
   mutations:
     - patchType: JSONPatch
       jsonPatch:
         expression: |
           [JSONPatch{op: 'add', path: '/metadata/labels/vaultproxy~1mode', value: '{{ $mode }}'}] +
-          (variables.dropsToken ?
-            [JSONPatch{op: 'add', path: '/spec/automountServiceAccountToken', value: false}] : []) +
+          {{- range $key, $value := $parts.pod }}
+          (has(object.spec.{{ $key }}) ? [] :
+            [JSONPatch{op: 'add', path: '/spec/{{ $key }}', value: {{ $value }}}]) +
+          {{- end }}
           dyn(object.spec).?volumes.orValue([]).transformList(i, v,
             variables.dropsToken && v.name.startsWith('kube-api-access-'),
             JSONPatch{op: 'remove', path: '/spec/volumes/' + string(i)}) +
@@ -48,8 +46,9 @@ spec:
           (has(object.spec.securityContext.{{ $key }}) ? [] : [JSONPatch{op: 'add',
             path: '/spec/securityContext/{{ $key }}', value: {{ include "vaultproxy.cel" $value }}}]) +
           {{- end }}
-          {{- include "vaultproxy.confine" "initContainers" | nindent 10 }} +
-          {{- include "vaultproxy.confine" "containers" | nindent 10 }} +
+          {{- range list "initContainers" "containers" }}
+          ({{ include "vaultproxy.confine" (list . $parts.workload) | nindent 12 }}) +
+          {{- end }}
           {{- include "vaultproxy.prepend" (list "initContainers" $ours.initContainers) | nindent 10 }} +
           {{- if eq $mode "gateway" }}
           (object.metadata.labels['vaultproxy/profile'] == '' ? [] : [JSONPatch{op: 'add',
@@ -107,6 +106,10 @@ spec:
         variables.mode != 'sidecar' || request.operation == 'UPDATE' ||
         !variables.pod.?volumes.orValue([]).exists(v, v.?configMap.?name.orValue('') == 'vaultproxy') ||
         object.metadata.labels['vaultproxy/profile'] in {{ toJson $profiles }}
+    - message: the proxy listens on port 8080, and a sidecar on 8053, 8081 and 9090 too; choose another
+      expression: >-
+        variables.workloads.all(c, c.?ports.orValue([]).all(p, !(p.containerPort in
+          (variables.mode == 'sidecar' ? [8053, 8080, 8081, 9090] : [8080]))))
     {{- rest $checks.validations | toYaml | nindent 4 }}
 ---
 # The NetworkPolicy and the checks above find a pod by its labels.
