@@ -27,7 +27,12 @@ def machine(stack, directory, outside):
     """With no registry, the images are given the names that the files ask for."""
     made = Machine(stack, directory, outside, FILES)
     upstream = {"private": {"**.com": [OUTSIDE]}, "ca_file": "origins.pem"}
-    made.start("dockerd")
+    # Docker would give up on a containerd that it started itself, which takes long here.
+    made.write("/etc/containerd/config.toml",
+               'version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri"]\n')
+    made.start("containerd")
+    made.sh("ctr --connect-timeout 3m version")
+    made.start("dockerd", "--containerd /run/containerd/containerd.sock")
     made.sh(f"""for _ in $(seq 90); do [ -S /run/docker.sock ] || sleep 1; done
         docker load --input /vaultproxy.tar; docker load --input /workload.tar
         docker tag {IMAGE} vaultproxy-vaultproxy

@@ -100,6 +100,7 @@ def cluster(stack, directory, outside):
 
 def start_gateway(cluster, database):
     make_namespace(cluster, "egress", RESTRICTED)
+    make_namespace(cluster, "sandboxes", "vaultproxy/mode=gateway", RESTRICTED)
     pem = cluster.outside.authority.issue(GATEWAY).read_text()
     cluster.apply(
         "egress",
@@ -122,7 +123,6 @@ def start_gateway(cluster, database):
 
 
 def prepare_sandboxes(cluster):
-    make_namespace(cluster, "sandboxes", "vaultproxy/mode=gateway", RESTRICTED)
     prepare(cluster, "sandboxes", {"namespace": {"gateway": {
         "url": f"https://{GATEWAY}:8080", "ca": cluster.outside.authority.path.read_text()}}})
 
