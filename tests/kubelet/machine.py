@@ -61,7 +61,7 @@ class Machine(Guest):
         make_disk(directory / "disk", files)
         self.process = stack.enter_context(outside.call(
             subprocess.Popen,
-            ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem",
+            ["qemu-system-x86_64", "-machine", "q35", "-accel", "tcg", "-cpu", "Nehalem",
              "-m", "3072", "-nodefaults", "-display", "none", "-no-reboot",
              "-netdev", "tap,id=cable,ifname=guest,script=no,downscript=no",
              "-device", "virtio-net-pci,netdev=cable,romfile=", "-device", "virtio-rng-pci",

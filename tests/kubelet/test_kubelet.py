@@ -113,6 +113,7 @@ def start_gateway(cluster, database):
             {"namespace": "sandboxes", "profiles": ["agent"]}]
     install(cluster, "egress", "shared", {
         **proxy_values(cluster, "egress", kubernetes={"pods": pods}), "workers": 1,
+        "resources": {"requests": {"cpu": "500m"}},
         "gateway": {
             "replicas": 1, "tls": {"enabled": True, "secret": "gateway-control"},
             "store": {"url": f"postgresql://proxy@{HOST}:{database.port}/vault?sslmode=verify-full"
