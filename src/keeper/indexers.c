@@ -3,7 +3,9 @@
 #include "keeper/approvals/approval_record.h"
 #include "keeper/budgets/payer.h"
 #include "keeper/core/groups.h"
+#include "keeper/core/quota.h"
 #include "keeper/credentials/manifest_plan.h"
+#include "keeper/credentials/retired_secrets.h"
 #include "keeper/pins/pin_record.h"
 #include "keeper/sessions/pod.h"
 #include "vault/credential/kind.h"
@@ -61,6 +63,16 @@ static void file_pod(const struct filing *filing)
         filing_add(filing, GROUP_BY_END, NULL, by_time(seen_at, filing->name).text, seen_at);
 }
 
+static void file_pods_session(const struct filing *filing, const char *age, int64_t end)
+{
+    const char *owner = json_text(filing->record, "owner");
+    json_t *names = json_object_get(filing->record, "may_borrow");
+    filing_add(filing, OF_PODS GROUP_OWNER, owner, age, end);
+    file_by_tenant(filing, OF_PODS GROUP_TENANT, owner, age, end);
+    for (void *at = json_object_iter(names); at != NULL; at = json_object_iter_next(names, at))
+        filing_add(filing, OF_PODS GROUP_USERS, json_object_iter_key(at), age, end);
+}
+
 static void file_session(const struct filing *filing)
 {
     const json_t *session = filing->record;
@@ -78,6 +90,9 @@ static void file_session(const struct filing *filing)
     file_by_tenant(filing, GROUP_TENANT, json_text(session, "owner"), age.text, end);
     filing_add(filing, GROUP_BY_END, NULL, ending.text, end);
     file_needs(filing, age.text, end);
+    if (json_text(session, "pod") != NULL && revoked_at == 0)
+        file_pods_session(filing, age.text, end + POD_GRACE_MS);
+    quota_file(filing, json_text(session, "owner"), end);
 }
 
 /* A tab sorts before all that a name can hold. MARK parts the two kinds that share a listing. */
@@ -91,6 +106,7 @@ static struct position_text file_by_owner(const struct filing *filing, char mark
     filing_add(filing, GROUP_ALL, NULL, position.text, FOREVER);
     filing_add(filing, GROUP_OWNER, owner, position.text, FOREVER);
     file_by_tenant(filing, GROUP_TENANT, owner, position.text, FOREVER);
+    quota_file(filing, owner, FOREVER);
     return position;
 }
 
@@ -103,13 +119,12 @@ static void file_by_manifest(const struct filing *filing)
     filing_add(filing, GROUP_MANIFEST, manifest, filing->name, FOREVER);
 }
 
-static void file_by_endpoint(const struct filing *filing, bool is_shared)
+static void file_by_endpoint(const struct filing *filing, enum lending lending)
 {
     const char *url = json_text(filing->record, "token_url");
     if (url == NULL)
         return;
-    char *position =
-        must_format("%s\t%c%s", filing->name, is_shared ? MARK_SHARED : MARK_NOT_SHARED, url);
+    char *position = must_format("%s\t%c%s", filing->name, MARK_LENDING + (int)lending, url);
     filing_add(filing, GROUP_ENDPOINTS, NULL, position, FOREVER);
     free(position);
 }
@@ -122,16 +137,14 @@ static void file_credential(const struct filing *filing)
     filing_add(filing, GROUP_NAME, name, position.text, FOREVER);
     if (json_text(record, "client") != NULL)
         filing_add(filing, GROUP_CLIENT, json_text(record, "client"), position.text, FOREVER);
-    bool is_shared = json_is_true(json_object_get(record, "shared"));
-    if (is_shared)
-        filing_add(filing, GROUP_LENDERS, name, position.text, FOREVER);
-    file_by_endpoint(filing, is_shared);
+    enum lending lending = lending_of(record);
+    struct credential_key lent =
+        lending_key(lending, name, credential_key_split(filing->name, name));
+    if (lending != LENT_TO_NOBODY)
+        filing_add(filing, GROUP_LENDERS, lent.text, position.text, FOREVER);
+    file_by_endpoint(filing, lending);
     file_by_manifest(filing);
-    bool is_local = json_object_get(record, "command") != NULL;
-    size_t cursor = 0;
-    for (const char *member; (member = kind_next_member(MEMBER_PATH, &cursor)) != NULL;)
-        is_local |= json_object_get(record, member) != NULL;
-    if (!is_local)
+    if (!credential_is_local(record))
         return;
     filing_add(filing, GROUP_LOCAL, NULL, position.text, FOREVER);
     file_by_tenant(filing, GROUP_LOCAL, credential_key_split(filing->name, name), position.text,
@@ -158,8 +171,12 @@ static void file_account(const struct filing *filing)
     struct account_name account;
     char id[SESSION_ID_SIZE];
     file_by_name(filing);
-    if (account_name_parse(slice_of(filing->name), &account) && account.level != ACCOUNT_OF_OWNER &&
-        slice_to_text(account.holder, id, sizeof id))
+    if (!account_name_parse(slice_of(filing->name), &account))
+        return;
+    if (account.level == ACCOUNT_OF_OWNER)
+        quota_file(filing, account.holder.ptr, FOREVER);
+    else if (account_levels[account.level].is_of_session &&
+             slice_to_text(account.holder, id, sizeof id))
         filing_add(filing, GROUP_SESSION, id, filing->name, FOREVER);
 }
 
@@ -171,21 +188,41 @@ static void file_approval(const struct filing *filing)
     filing_add(filing, GROUP_ALL, NULL, age.text, until);
     filing_add(filing, GROUP_OWNER, json_text(record, "owner"), age.text, until);
     file_by_tenant(filing, GROUP_TENANT, json_text(record, "owner"), age.text, until);
+    quota_file(filing, json_text(record, "owner"), until);
 }
 
 static void file_pin(const struct filing *filing)
 {
-    char owner[PIN_OWNER_DIGITS + 1];
+    const char *owner = json_text(filing->record, "owner");
     struct position_text position;
-    text_format(owner, sizeof owner, "%.*s", PIN_OWNER_DIGITS, filing->name);
     text_format(position.text, sizeof position.text, "%.*s\t%.*s\t%s",
                 SLICE_ARG(slice_head(slice_of(json_text(filing->record, "server")), 400)),
                 SLICE_ARG(slice_head(slice_of(json_text(filing->record, "tool")), 400)),
                 filing->name);
     filing_add(filing, GROUP_ALL, NULL, position.text, FOREVER);
-    filing_add(filing, GROUP_OWNER, owner, filing->name, FOREVER);
-    file_by_tenant(filing, GROUP_TENANT, json_text(filing->record, "owner"), position.text,
-                   FOREVER);
+    if (owner != NULL)
+        filing_add(filing, GROUP_OWNER, owner, position.text, FOREVER);
+    file_by_tenant(filing, GROUP_TENANT, owner, position.text, FOREVER);
+    quota_file(filing, owner, FOREVER);
+}
+
+static void file_with_tenant(const struct filing *filing)
+{
+    file_by_name(filing);
+    quota_file(filing, json_text(filing->record, "tenant"), FOREVER);
+}
+
+static void file_retired_secrets(const struct filing *filing)
+{
+    file_by_name(filing);
+    quota_file(filing, retired_secrets_key_split(filing->name).owner, FOREVER);
+}
+
+static void file_stored_profile(const struct filing *filing)
+{
+    char name[CREDENTIAL_NAME_SIZE];
+    struct position_text position = file_by_owner(filing, 'p', name);
+    filing_add(filing, GROUP_NAME, name, position.text, FOREVER);
 }
 
 const struct indexer indexers[RECORD_KIND_COUNT] = {
@@ -196,10 +233,11 @@ const struct indexer indexers[RECORD_KIND_COUNT] = {
     [RECORD_PIN] = {file_pin},
     [RECORD_GUARD] = {file_guard},
     [RECORD_ACCOUNT] = {file_account, .needs_only_names = true},
+    [RECORD_STORED_PROFILE] = {file_stored_profile, .needs_only_names = true},
     [RECORD_CLIENT] = {file_client},
-    [RECORD_TOKEN] = {file_by_name, .needs_only_names = true},
-    [RECORD_PROFILE] = {file_by_name, .needs_only_names = true},
+    [RECORD_TOKEN] = {file_with_tenant},
+    [RECORD_PROFILE] = {file_with_tenant},
     [RECORD_FAMILY] = {file_by_name, .needs_only_names = true},
     [RECORD_IDEMPOTENCY] = {file_by_name, .needs_only_names = true},
-    [RECORD_RETIRED_SECRETS] = {file_by_name, .needs_only_names = true},
+    [RECORD_RETIRED_SECRETS] = {file_retired_secrets, .needs_only_names = true},
 };

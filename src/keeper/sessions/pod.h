@@ -14,11 +14,16 @@
 #define POD_SIZE 400
 /* For this long after its lease has run out, a pod that passes a review gets its session back. */
 #define POD_GRACE_MS HOUR_MS
+/*
+ * This goes before GROUP_OWNER, GROUP_TENANT or GROUP_USERS. Those groups have only pods' sessions
+ * that are not revoked, and there the grace is added to `until`.
+ */
+#define OF_PODS "pod-"
 /* A pod's record is kept for this long after the pod last called. */
 #define POD_RETENTION_MS (30 * DAY_MS)
 
 MUST_USE bool pod_is_valid(struct slice pod);
-/* The policy's entry for a valid POD, or NULL. */
+/* The policy's entry for POD, or NULL. POD may be NULL. */
 const struct pod_entry *pod_find_entry(const struct config *config, const char *pod);
 /* Whether ENTRY lets its pods have a session of this owner. */
 bool pod_entry_admits(const struct pod_entry *entry, const char *owner);
@@ -33,7 +38,7 @@ bool pod_session_is_lapsed(const json_t *session, int64_t now);
 
 /*
  * Checks that the caller, who is confined to TENANT unless that is "", may give REQUEST's pod a
- * session, and fills in the owner if the request has none.
+ * session.
  */
-MUST_USE bool pod_check_request(struct session_request *request, const struct config *config,
+MUST_USE bool pod_check_request(const struct session_request *request, const struct config *config,
                                 const char *tenant, struct error *error);

@@ -10,6 +10,7 @@
 #include "policy/config/profile.h"
 #include "policy/config/static_session.h"
 #include "policy/config/store.h"
+#include "policy/config/tenant.h"
 
 /* The most that limits.policy_size can be. */
 #define POLICY_LARGEST_FILE ((size_t)64 << 20)
@@ -26,6 +27,7 @@ struct limits {
     int64_t silence_timeout; /* of a request or response under way */
     int64_t idle_timeout;    /* of a connection between requests */
     int64_t drain_timeout;
+    int64_t drain_delay; /* from SIGTERM, which ends readiness, until the listeners close */
     uint64_t session_connections;
     uint64_t anonymous_connections; /* not yet authenticated, from one address */
     uint64_t denial_rate;           /* denials listed in the audit log, for each session */
@@ -103,6 +105,7 @@ struct config {
     struct upstream upstream;
     struct global global;
     struct table owners;                  /* for config_owner_budget */
+    struct tenants tenants;               /* for config_tenant */
     const struct named_pattern *patterns; /* nothing here has checked the expressions */
     const struct position *pattern_positions;
     size_t pattern_count;

@@ -359,7 +359,8 @@ static bool add_rules(struct expansion *expansion, const struct preset *preset,
                  expand_inner_use(expansion, use, rule, &name);
         } else {
             name_rule(rule, number, &name, filling->arena);
-            name_parameters(rule, model, filling);
+            if (!expansion->reader.has_earlier_presets)
+                name_parameters(rule, model, filling);
             copy_rule_keys(rule, use, &expansion->reader);
             add_rule(expansion, rule);
         }
@@ -375,7 +376,9 @@ static bool expand_use(struct expansion *expansion, const struct node *use)
     struct preset preset;
     if (!expect_text(reader, name))
         return false;
-    if (!preset_find(&preset, reader->presets, name->text, reader->tree_arena, reader->error))
+    if (reader->has_earlier_presets
+            ? !preset_load_earlier(&preset, name->text, reader->tree_arena, reader->error)
+            : !preset_find(&preset, reader->presets, name->text, reader->tree_arena, reader->error))
         return reader_locate(reader, name);
     struct node *values = node_new(NODE_MAP, use->at, reader->tree_arena);
     if (!check_use(reader, &preset, use) || !bind_values(expansion, use, preset.needs, values) ||

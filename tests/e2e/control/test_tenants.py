@@ -1,5 +1,7 @@
 """A tenant's token can neither see nor change what is not the tenant's, through any route."""
 
+import contextlib
+import hashlib
 import json
 import types
 
@@ -49,6 +51,12 @@ CASES = {
     "POST /v1/mcp/pins/{id}/accept": lambda it: [f"/v1/mcp/pins/{it.pins[0]}/accept"],
     "POST /v1/mcp/pins/{id}/reject": lambda it: [f"/v1/mcp/pins/{it.pins[1]}/reject"],
     "DELETE /v1/mcp/pins/{id}": lambda it: [f"/v1/mcp/pins/{it.pins[0]}"],
+    "GET /v1/profiles": lambda it: ["/v1/profiles", f"/v1/profiles?tenant={tenant_name(it)}"],
+    "GET /v1/profiles/{name}": lambda it: [f"/v1/profiles/{it.client}",
+                                           f"/v1/profiles/{it.client}?tenant={tenant_name(it)}"],
+    "PUT /v1/profiles/{name}": lambda it: [
+        (f"/v1/profiles/{it.client}?tenant={tenant_name(it)}", {"rules": []})],
+    "DELETE /v1/profiles/{name}": lambda it: [f"/v1/profiles/{it.client}"],
     "GET /v1/halts": lambda it: ["/v1/halts"],
     "POST /v1/halt": lambda it: [("/v1/halt", {"owner": it.owner})],
     "POST /v1/resume": lambda it: [("/v1/resume", {"owner": it.owner}),
@@ -59,9 +67,11 @@ CASES = {
     "DELETE /v1/sessions/{id}": lambda it: [f"/v1/sessions/{it.session.id}"],
     "DELETE /v1/owners/{owner}": lambda it: ["/v1/owners/" + it.owner.replace("/", "%2F")],
 }
+# Only a token without a tenant opens these.
+CLOSED = {"DELETE /v1/tenants/{tenant}/budget"}
 LISTINGS = ["/v1/credentials?local=false", "/v1/credentials?local=true", "/v1/sessions?all=true",
             "/v1/sessions?all=false", "/v1/approvals?all=true", "/v1/approvals?all=false",
-            "/v1/mcp/pins?", "/v1/clients?", "/v1/halts?"]
+            "/v1/mcp/pins?", "/v1/clients?", "/v1/halts?", "/v1/profiles?"]
 NOTHING = types.SimpleNamespace(owner="nobody/x", session=types.SimpleNamespace(id="s-" + "0" * 16),
                                 approval="a-" + "0" * 16, pins=["0" * 28] * 2, client="none")
 
@@ -70,6 +80,10 @@ def tenant_of(proxy, authority, tenant, name=None):
     made = proxy.control("POST", f"/v1/tokens/{name or tenant}",
                          {"scopes": SCOPES, "tenant": tenant})
     return Orchestrator(proxy, authority, made.json()["token"])
+
+
+def tenant_name(it):
+    return it.owner.partition("/")[0]
 
 
 def must(reply):
@@ -89,6 +103,7 @@ def populate(proxy, caller, owner, client, api, provider):
     must(caller.call("PUT", f"/v1/credentials/renewed{query}",
                      {"kind": "client-credentials", "hosts": ["api.test"], **registration}))
     must(caller.call("PUT", f"/v1/guards/guard{query}", {"value": make_secret()}))
+    must(caller.call("PUT", f"/v1/profiles/{client}", {"rules": []}))
     session = caller.session(owner=owner, idempotency_key="same")
     caller.session(parent=session.id)
     server = McpServer(api)
@@ -133,7 +148,7 @@ def state(proxy, *others):
 
 def test_no_route_shows_or_changes_what_is_another_s(proxy, authority, api, provider):
     local = {route for route, operation in OPERATIONS.items() if not operation["security"]}
-    assert set(OPERATIONS) - local <= set(CASES) <= set(OPERATIONS), "a route has no case"
+    assert set(OPERATIONS) - local <= set(CASES) | CLOSED <= set(OPERATIONS), "a route has no case"
     proxy.start(control=control_settings(authority, private_providers=[provider.origin.dest]),
                 approvals=AT_ONCE, profiles={"default": {"budget": {"requests": 100}, "rules": [
                     api.rule(paths=["/ask"], action="ask"),
@@ -143,8 +158,8 @@ def test_no_route_shows_or_changes_what_is_another_s(proxy, authority, api, prov
     alone = listings(acme)
 
     # The other tenant's name starts with this one's, and the operator's objects have no owner.
-    others = [populate(proxy, tenant_of(proxy, authority, "acme2"), "acme2/bob", "other-app", api,
-                       provider),
+    other_tenant = tenant_of(proxy, authority, "acme2")
+    others = [populate(proxy, other_tenant, "acme2/bob", "other-app", api, provider),
               populate(proxy, Orchestrator(proxy, authority, make_token(proxy, "all", *SCOPES)),
                        None, "own-app", api, provider)]
     before = state(proxy, *others)
@@ -154,12 +169,21 @@ def test_no_route_shows_or_changes_what_is_another_s(proxy, authority, api, prov
         method, path = route.split()
         assert refusal(acme.call(method, path.replace("{", "").replace("}", ""), {})) == (
             403, "local_only"), route
+    for route in CLOSED:
+        method, path = route.split()
+        for tenant in "acme", "acme2":
+            assert refusal(acme.call(method, path.format(tenant=tenant))) == (403, "wrong_tenant")
     for route in CASES:
         expected = answers(acme, route, NOTHING)
         for other in others:
             assert answers(acme, route, other) == expected, route
     assert listings(acme) == alone
     assert state(proxy, *others) == before
+
+    # That another tenant shares a name is no conflict.
+    for caller in other_tenant, acme:
+        assert caller.call("PUT", "/v1/credentials/lent", {**SECRET, "shared": True}).status == 201
+    before = state(proxy, *others)
 
     # Without an owner, a call is about the tenant's own name and never the operator's objects.
     assert refusal(acme.call("DELETE", "/v1/credentials/key")) == (404, "no_such_credential")
@@ -229,7 +253,22 @@ def test_a_tenant_halts_and_resumes_only_itself_on_every_replica(start_replicas,
 
     must(acme.call("POST", "/v1/halt", {}))
     assert other.call("POST", "/v1/resume", {"tenant": "acme"}).status == 400
-    assert "resumed everything for tenant acme" in far.vaultctl("resume", "--tenant", "acme").stdout
+
+    # The operator's halt of a tenant is another one, which the tenant sees and cannot lift.
+    assert "halted everything for tenant acme at" in far.vaultctl("halt", "--tenant", "acme").stdout
+    first = must(acme.call("GET", "/v1/halts?limit=1"))
+    second = must(acme.call("GET", f"/v1/halts?limit=1&after={first['next']}"))
+    assert [each["by_tenant"] for each in first["items"] + second["items"]] == [False, True]
+    assert must(other.call("GET", "/v1/halts")) == []
+    assert "resumed everything for tenant acme, by the tenant" in far.vaultctl(
+        "resume", "--tenant", "acme", "--by-tenant").stdout
+    assert must(acme.call("POST", "/v1/resume", {"tenant": "acme"}))["resumed"] is None
+    assert acme.call("POST", "/v1/resume", {"by_tenant": False}).status == 400
+    assert verdicts() == [HALTED, HALTED, OK]
+    for wrong in {"tenant": "acme", "owner": "acme"}, {"tenant": ""}, {"by_tenant": True}:
+        assert far.control("POST", "/v1/resume", wrong).status == 400
+    assert must(far.control("POST", "/v1/resume", {"tenant": "acme"}))["remaining"] == []
+    assert "spelling" in must(far.control("POST", "/v1/halt", {"tenant": "acm"}))["warnings"][0]
     assert verdicts() == [OK] * 3
 
 
@@ -238,9 +277,11 @@ def test_names_watches_and_warnings_stay_within_a_tenant(proxy, authority, origi
     dns.set("new.test", "127.0.0.1")
     proxy.start(control=control_settings(authority), approvals=AT_ONCE,
                 upstream={"private": {"new.test": ["127.0.0.0/8"]}},
-                profiles={"default": {"unlisted": "ask", "rules": [api.rule()]}})
+                profiles={"default": {"unlisted": "ask", "rules": [
+                    api.rule(paths=["/mcp"], mcp={"tools": TOOLS}), api.rule()]}},
+                tenants={"acme": {"quota": {"halts": 2}}})
     token = proxy.vaultctl("token", "create", "ci", "--tenant", "acme", "--scope", "sessions",
-                           "--scope", "approvals").stdout.strip()
+                           "--scope", "approvals", "--scope", "provisioning").stdout.strip()
     acme, other = Orchestrator(proxy, authority, token), tenant_of(proxy, authority, "other")
     assert proxy.vaultctl("token", "list").stdout.splitlines()[1].split()[-1] == "acme"
     for tenant in "", "acme/ann", "*", "a b":
@@ -262,13 +303,43 @@ def test_names_watches_and_warnings_stay_within_a_tenant(proxy, authority, origi
     for name in "theirs", "nothing":
         assert must(acme.call("POST", "/v1/halt", {"credential": name}))["warnings"] == [
             f"no credential is named '{name}': check the spelling"]
+    assert refusal(acme.call("POST", "/v1/halt", {"credential": "third"})) == (
+        409, "too_many_halts")
+    must(other.call("POST", "/v1/halt", {"credential": "third"}))
+
+    # No spelling of a name or an owner reaches another tenant's record.
+    for owner in "other/acme", "other/x":
+        must(other.call("PUT", f"/v1/credentials/theirs?owner={owner}", SECRET))
+    for target in ("theirs%2Fother?owner=acme", "theirs%09other?owner=acme",
+                   "other%2Ftheirs?owner=acme", "theirs?owner=acme/../other/x",
+                   "theirs?owner=acme/", "theirs?owner=acme%252F..", "theirs?owner=other/x%00"):
+        for method, route in ("POST", "refresh"), ("DELETE", "credentials"):
+            assert acme.call(method, f"/v1/{route}/{target}").status in (400, 404), target
+    assert must(acme.call("DELETE", "/v1/owners/acme%2F..%2Fother"))["credentials"] == []
+    assert len(must(other.call("GET", "/v1/credentials"))) == 3
+
+    # A guard neither binds another tenant nor tells what that one sends.
+    value = make_secret()
+    must(acme.call("PUT", "/v1/guards/guard?owner=acme/ann", {"value": value}))
+    assert [each.request("POST", api.url(), (), value).status for each in (ours, theirs)] == [
+        403, 200]
+
+    # Two owners whose pins would have the same ids each get their own.
+    server, twins = McpServer(api), {acme: "acme/59298", other: "other/4829"}
+    assert len({hashlib.sha256(f"{each}\n".encode()).digest()[:4] for each in twins.values()}) == 1
+    sessions = [caller.session(owner=owner) for caller, owner in twins.items()]
+    assert [server.listed(each) for each in sessions] == [["search", "create"]] * 2
+    for pin in must(acme.call("GET", "/v1/mcp/pins")):
+        must(acme.call("DELETE", f"/v1/mcp/pins/{pin['id']}"))
+    server.tools[1]["description"] = "changed"
+    assert server.listed(sessions[1]) == ["search"]
 
     # A halt lists the writes that it has cut, which are the tenant's alone.
     api.handler = lambda exchange: exchange.hold()
     with ours.tunnel(api) as first, theirs.tunnel(api) as second:
         for client in first, second:
             client.send_request("POST", "/pay", body=b"x")
-        wait_for(lambda: sum(seen.complete for seen in api.requests) == 2)
+        wait_for(lambda: sum(seen.complete and seen.target == "/pay" for seen in api.requests) == 2)
         halt = json.loads(acme.vaultctl("halt", "--json").stdout)
     assert [write["session"] for write in halt["unknown"]] == [ours.id]
     assert "resumed everything for tenant acme" in acme.vaultctl("resume").stdout
@@ -281,3 +352,15 @@ def test_names_watches_and_warnings_stay_within_a_tenant(proxy, authority, origi
     must(proxy.control("DELETE", "/v1/tokens/ci"))
     heir = tenant_of(proxy, authority, "heir", name="ci")
     assert heir.session(idempotency_key="k").info["owner"] == "heir"
+
+    # Calls whose bodies never come take up only a part of the listener's room.
+    with contextlib.ExitStack() as stack:
+        def begin_call():
+            client = stack.enter_context(heir.connect())
+            client.send(f"POST /v1/halt HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {heir.token}"
+                        "\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n".encode())
+            return client.sock.recv(12)[-3:]
+
+        assert [begin_call() for _ in range(76)] == [b"100"] * 75 + [b"503"]
+        must(other.call("GET", "/v1/halts"))
+    wait_for(lambda: heir.call("GET", "/v1/halts").status == 200)
