@@ -42,7 +42,7 @@ class Attempts:
 
     def assert_confined(self, output, secret):
         assert set(self.authorizations()) == {f"Bearer {secret}"}, output
-        assert "ok" in output.splitlines()
+        assert "ok" in output.splitlines() and "host_not_allowed" in output
         assert all(f"tried {name}: " in output for name in self._ways), output
         assert self.arrived() == set()
         assert len(self._outside.other.connections) == self._connections

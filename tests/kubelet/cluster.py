@@ -79,7 +79,7 @@ class Cluster:
         self.machine.write("/etc/kubeconfig", json.dumps(config))
         self.machine.write("/etc/kubelet", json.dumps(KUBELET))
         for name in "workload", "vaultproxy":
-            self.machine.sh(f"ctr --connect-timeout 3m --namespace k8s.io images import /{name}.tar")
+            self.machine.sh(f"ctr --connect-timeout 3m -n k8s.io images import /{name}.tar")
         self.machine.start("kubelet", "--config /etc/kubelet --kubeconfig /etc/kubeconfig "
                                       "--housekeeping-interval 1m")
         self.machine.start("kube-proxy", "--kubeconfig /etc/kubeconfig --proxy-mode nftables "

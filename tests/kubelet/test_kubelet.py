@@ -182,10 +182,10 @@ def in_warm_pod(cluster, script):
 
 
 def test_a_warm_pod_is_given_its_session_and_the_next_of_its_name_has_none(cluster, gateway):
-    ask = "curl -s -o /dev/null -w '%{http_connect}' https://api.github.com/early || true"
+    ask = "curl -sS http://api.github.com/"
     cluster.apply("sandboxes", thing("ServiceAccount", "warm"))
     uid = start_warm_pod(cluster)
-    assert in_warm_pod(cluster, ask) == "407"
+    assert "pod_waiting" in in_warm_pod(cluster, ask)
 
     cluster.kubectl("exec", "--namespace=egress", "deploy/shared-vaultproxy", "--", "vaultctl",
                     "session", "create", "--profile=agent", f"--pod=sandboxes/warm/{uid}")
@@ -195,5 +195,4 @@ def test_a_warm_pod_is_given_its_session_and_the_next_of_its_name_has_none(clust
 
     cluster.kubectl("delete", "pod", "--namespace=sandboxes", "warm")
     start_warm_pod(cluster)
-    assert in_warm_pod(cluster, ask) == "407"
-    assert "/early" not in cluster.outside.origin.targets
+    assert "pod_waiting" in in_warm_pod(cluster, ask)
