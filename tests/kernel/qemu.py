@@ -11,7 +11,6 @@ import subprocess
 HERE = pathlib.Path(__file__).resolve().parent
 BUILD = pathlib.Path(os.environ.get("VAULTPROXY_RELEASE_BUILD", HERE.parents[1] / "build"))
 GUEST = pathlib.Path(os.environ.get("VAULTPROXY_GUEST", BUILD / "guest"))
-PATIENCE = 240
 PROGRAMS = ["/usr/bin/bwrap", "/usr/bin/setpriv", "/usr/bin/setfattr", "/usr/bin/systemd-run",
             "/usr/bin/systemctl", "/usr/bin/dbus-daemon", "/lib/systemd/systemd"]
 USER_UNITS = {
@@ -61,6 +60,8 @@ def make_initramfs(root, archive):
 
 
 class Guest:
+    patience = 240
+
     def __init__(self, directory):
         make_initramfs(directory / "root", directory / "initramfs")
         self.console = directory / "console"
@@ -75,7 +76,7 @@ class Guest:
     def answer(self):
         text = b""
         while not (end := re.search(rb"^== (\d+)\n", text, re.M)):
-            is_ready = select.select([self.process.stdout], [], [], PATIENCE)[0]
+            is_ready = select.select([self.process.stdout], [], [], self.patience)[0]
             more = self.process.stdout.read(4096) if is_ready else b""
             assert more, f"the guest is silent:\n{self.console.read_text()}"
             text += more
