@@ -56,6 +56,8 @@ def make_disk(disk, files):
 
 
 class Machine(Guest):
+    patience = 900
+
     def __init__(self, stack, directory, outside, files):
         self.console = directory / "console"
         make_disk(directory / "disk", files)
