@@ -41,6 +41,7 @@ static stage_function *const stages[] = {
     stage_blank_again,         /* for a second try, take the secret out of the body */
     stage_use_approval,        /* use the approval up, once and durably */
     stage_inject,              /* write the head afresh, with the credential */
+    stage_postgres_login,      /* log in to a database for the sandbox */
     stage_await_reply,         /* upload until the reply has a head */
     stage_renew_token,         /* on a 401, renew and perhaps go back to connect */
     stage_take_labels,         /* bind every worker before the sandbox reads anything */
@@ -50,6 +51,7 @@ static stage_function *const stages[] = {
     stage_read_lfs_batch,      /* note the URLs in a Git LFS batch */
     stage_inspect_reply,       /* an inspector may filter the body further */
     stage_send_reply_head,     /* mask the head and send it */
+    stage_open_tunnel,         /* tell a TCP client that it is connected */
     stage_relay,               /* move the bodies both ways */
 };
 

@@ -108,21 +108,30 @@ static bool dest_parse_host(struct slice text, struct dest *dest, struct error *
 static bool parse(struct slice text, bool is_stored, struct dest *dest, struct error *error)
 {
     *dest = (struct dest){0};
-    if (slice_search(text, SLICE("://")) < text.len) {
-        dest->wrote_scheme = true;
-        dest->plain = slice_starts_nocase(text, "http://");
-        if (!dest->plain && !slice_starts_nocase(text, "https://"))
-            return FAIL(error, "the scheme must be http:// or https://");
-        text = slice_skip(text, slice_find(text, ':') + strlen("://"));
+    struct endpoint scheme = {0};
+    size_t scheme_end = slice_search(text, SLICE("://"));
+    if (scheme_end < text.len) {
+        if (!endpoint_set_scheme(&scheme, slice_head(text, scheme_end)))
+            return FAIL(error, "the scheme must be http:// or https://, or else tcp://, "
+                               "postgres:// or ssh://");
+        *dest =
+            (struct dest){.wrote_scheme = true, .plain = scheme.plain, .service = scheme.service};
+        text = slice_skip(text, scheme_end + strlen("://"));
     }
     if (slice_find_any(text, "/?#@") < text.len)
-        return FAIL(error, "a destination is [http://]HOST[:PORT], with no path, range or user");
+        return FAIL(error, "a destination is [%s://]HOST[:PORT], with no path, range or user",
+                    dest->service == SERVICE_HTTP ? "http" : endpoint_scheme(&scheme));
     struct slice host;
     if (!authority_split(text, &host, &dest->port))
         return FAIL(error, "the port must be from 1 to 65535, and an IPv6 address needs brackets");
     dest->wrote_port = dest->port != 0;
     if (!dest->wrote_port)
-        dest->port = scheme_port(dest->plain);
+        dest->port = endpoint_usual_port(&scheme);
+    if (dest->port == 0)
+        return FAIL(error, "tcp:// needs a port, as in tcp://cache.example.com:6379");
+    if (dest->service != SERVICE_HTTP && slice_has(host, '*'))
+        return FAIL(error, "%s:// takes no wildcard; write each host out",
+                    endpoint_scheme(&scheme));
     /* A template with an empty domain gives this, and without the dot it would match far more. */
     if (!is_stored && slice_ends(host, "*."))
         return FAIL(error,
@@ -140,11 +149,17 @@ bool dest_parse_stored(struct slice text, struct dest *dest, struct error *error
     return parse(text, true, dest, error);
 }
 
+struct endpoint dest_endpoint(const struct dest *dest)
+{
+    struct endpoint to = {{.is_address = dest->is_address}, dest->port, dest->plain, dest->service};
+    memcpy(to.host.name, dest->host, sizeof dest->host);
+    return to;
+}
+
 void dest_format(const struct dest *dest, char out[ENDPOINT_TEXT_SIZE])
 {
-    struct endpoint endpoint = {.port = dest->port, .plain = dest->plain};
-    memcpy(endpoint.host.name, dest->host, sizeof dest->host);
-    if (dest->plain)
+    const struct endpoint endpoint = dest_endpoint(dest);
+    if (dest->plain || dest->service != SERVICE_HTTP)
         endpoint_format(&endpoint, out);
     else
         endpoint_authority(&endpoint, out);
@@ -157,19 +172,22 @@ bool dest_matches_host(const struct dest *dest, const struct host *host)
 
 bool dest_matches(const struct dest *dest, const struct endpoint *endpoint)
 {
-    return dest->plain == endpoint->plain && dest->port == endpoint->port &&
-           dest_matches_host(dest, &endpoint->host);
+    return dest->service == endpoint->service && dest->plain == endpoint->plain &&
+           dest->port == endpoint->port && dest_matches_host(dest, &endpoint->host);
 }
 
 bool dest_catches(const struct dest *dest, const struct endpoint *endpoint)
 {
-    return (!dest->wrote_scheme || dest->plain == endpoint->plain) &&
+    bool any_scheme =
+        !dest->wrote_scheme || dest->service == SERVICE_TCP || endpoint->service == SERVICE_TCP;
+    return (any_scheme || (dest->service == endpoint->service && dest->plain == endpoint->plain)) &&
            (!dest->wrote_port || dest->port == endpoint->port) &&
            pattern_covers(dest, endpoint->host.name);
 }
 
 bool dest_overlaps(const struct dest *a, const struct dest *b)
 {
-    return a->plain == b->plain && a->port == b->port && a->is_address == b->is_address &&
+    return a->service == b->service && a->plain == b->plain && a->port == b->port &&
+           a->is_address == b->is_address &&
            dns_labels_pair_up(a->host, b->host, dns_labels_meet, true);
 }

@@ -1,6 +1,6 @@
 /*
- * A destination pattern, [http://]HOST[:PORT], as rules and credentials name it. In HOST, the label
- * `*` stands for exactly one label and `**` for one or more.
+ * A destination pattern, [SCHEME://]HOST[:PORT], as rules and credentials name it. For HTTP, the
+ * label `*` in HOST stands for exactly one label and `**` for one or more.
  */
 #pragma once
 
@@ -12,12 +12,15 @@ struct dest {
     bool plain;
     uint16_t port; /* the scheme's own if none was written */
     bool wrote_scheme, wrote_port;
+    enum service service;
 };
 
 /* The error does not quote TEXT. */
 MUST_USE bool dest_parse(struct slice text, struct dest *dest, struct error *error);
 /* The same, but it also takes `*.`, which an earlier release may have stored. */
 MUST_USE bool dest_parse_stored(struct slice text, struct dest *dest, struct error *error);
+/* An endpoint of DEST's own text, wildcards and all. */
+struct endpoint dest_endpoint(const struct dest *dest);
 /* The shortest text that dest_matches treats alike. */
 void dest_format(const struct dest *dest, char out[ENDPOINT_TEXT_SIZE]);
 
@@ -25,7 +28,10 @@ void dest_format(const struct dest *dest, char out[ENDPOINT_TEXT_SIZE]);
 bool dest_matches(const struct dest *dest, const struct endpoint *endpoint);
 bool dest_matches_host(const struct dest *dest, const struct host *host);
 
-/* For forbidding: what was not written matches anything, and wildcards match addresses too. */
+/*
+ * For forbidding: what was not written matches anything, and wildcards match addresses too. TCP can
+ * carry any scheme, so tcp:// catches them all and is caught by them all.
+ */
 bool dest_catches(const struct dest *dest, const struct endpoint *endpoint);
 
 /* Whether some endpoint is matched by both. */

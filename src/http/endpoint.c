@@ -2,6 +2,21 @@
 
 #define LONGEST_LABEL 63
 
+/* Of two names for one scheme, the first is the one that we write. */
+static const struct scheme {
+    const char *name;
+    enum service service;
+    bool plain;
+    uint16_t port;
+} schemes[] = {
+    {"https", SERVICE_HTTP, false, 443},
+    {"http", SERVICE_HTTP, true, 80},
+    {"tcp", SERVICE_TCP, false, 0},
+    {"postgres", SERVICE_POSTGRES, false, 5432},
+    {"postgresql", SERVICE_POSTGRES, false, 5432},
+    {"ssh", SERVICE_SSH, false, 22},
+};
+
 static bool label_is_valid(struct slice label)
 {
     return text_is_word(label, "-_") && label.len <= LONGEST_LABEL;
@@ -72,13 +87,47 @@ bool endpoint_parse(struct slice authority, bool plain, struct endpoint *endpoin
     if (!authority_split(authority, &host, &port) || !host_parse(host, &endpoint->host))
         return false;
     endpoint->plain = plain;
+    endpoint->service = SERVICE_HTTP;
     endpoint->port = port != 0 ? port : scheme_port(plain);
     return true;
 }
 
 bool endpoint_equal(const struct endpoint *a, const struct endpoint *b)
 {
-    return a->port == b->port && a->plain == b->plain && strcmp(a->host.name, b->host.name) == 0;
+    return a->port == b->port && a->plain == b->plain && a->service == b->service &&
+           strcmp(a->host.name, b->host.name) == 0;
+}
+
+bool endpoint_set_scheme(struct endpoint *endpoint, struct slice name)
+{
+    for (size_t i = 0; i < COUNT_OF(schemes); i++) {
+        if (slice_is_nocase(name, schemes[i].name)) {
+            endpoint->service = schemes[i].service;
+            endpoint->plain = schemes[i].plain;
+            return true;
+        }
+    }
+    return false;
+}
+
+static const struct scheme *scheme_of(const struct endpoint *endpoint)
+{
+    if (endpoint->service == SERVICE_HTTP)
+        return &schemes[endpoint->plain];
+    const struct scheme *scheme = schemes;
+    while (scheme->service != endpoint->service)
+        scheme++;
+    return scheme;
+}
+
+const char *endpoint_scheme(const struct endpoint *endpoint)
+{
+    return scheme_of(endpoint)->name;
+}
+
+uint16_t endpoint_usual_port(const struct endpoint *endpoint)
+{
+    return scheme_of(endpoint)->port;
 }
 
 void endpoint_authority(const struct endpoint *endpoint, char out[ENDPOINT_TEXT_SIZE])
@@ -87,7 +136,7 @@ void endpoint_authority(const struct endpoint *endpoint, char out[ENDPOINT_TEXT_
     bool bracket = strchr(name, ':') != NULL;
     char *end = stpcpy(stpcpy(stpcpy(out, bracket ? "[" : ""), name), bracket ? "]" : "");
     char room[DECIMAL_SIZE];
-    if (endpoint->port != scheme_port(endpoint->plain))
+    if (endpoint->service != SERVICE_HTTP || endpoint->port != scheme_port(endpoint->plain))
         ENSURE(
             slice_to_text(slice_of_number(endpoint->port, room), stpcpy(end, ":"), sizeof "65535"));
 }
@@ -96,7 +145,7 @@ void endpoint_format(const struct endpoint *endpoint, char out[ENDPOINT_TEXT_SIZ
 {
     char authority[ENDPOINT_TEXT_SIZE];
     endpoint_authority(endpoint, authority);
-    text_format(out, ENDPOINT_TEXT_SIZE, "%s://%s", scheme_name(endpoint->plain), authority);
+    text_format(out, ENDPOINT_TEXT_SIZE, "%s://%s", endpoint_scheme(endpoint), authority);
 }
 
 bool url_split(struct slice url, bool *plain, struct slice *authority, struct slice *target)

@@ -11,10 +11,19 @@ struct host {
     bool is_address;
 };
 
+/* What is spoken at a place. All but HTTP are carried as a tunnel that the proxy does not read. */
+enum service {
+    SERVICE_HTTP,
+    SERVICE_TCP,
+    SERVICE_POSTGRES,
+    SERVICE_SSH, /* only a credential's destination has it; the rule says tcp:// */
+};
+
 struct endpoint {
     struct host host;
     uint16_t port;
-    bool plain; /* http, not https */
+    bool plain; /* http, not https; false for any other service */
+    enum service service;
 };
 
 /*
@@ -41,8 +50,14 @@ static inline const char *scheme_name(bool plain)
     return plain ? "http" : "https";
 }
 
+/* Takes a scheme's name in any case, and sets `service` and `plain`. */
+MUST_USE bool endpoint_set_scheme(struct endpoint *endpoint, struct slice name);
+const char *endpoint_scheme(const struct endpoint *endpoint);
+/* The port that its scheme implies, which for tcp is 0. */
+uint16_t endpoint_usual_port(const struct endpoint *endpoint);
+
 #define ENDPOINT_TEXT_SIZE (HOST_SIZE + 20)
-/* The value for a Host field: without the port if that is the scheme's own. */
+/* The value for a Host field: without the port if that is HTTP's or HTTPS's own. */
 void endpoint_authority(const struct endpoint *endpoint, char out[ENDPOINT_TEXT_SIZE]);
 /* The same, after the scheme. */
 void endpoint_format(const struct endpoint *endpoint, char out[ENDPOINT_TEXT_SIZE]);

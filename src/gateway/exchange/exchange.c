@@ -140,11 +140,29 @@ enum step exchange_refuse_scanned(struct exchange *exchange, enum reason reason)
     return exchange_refuse(exchange, reason, detail.text);
 }
 
+/* A TCP client may send all that it has behind its CONNECT, close its half, and then read. */
+static bool client_has_quit(const struct exchange *exchange)
+{
+    bool is_dialling =
+        exchange->to.service == SERVICE_TCP && exchange->status == 0 && !exchange->approval.waited;
+    return exchange->client_leg->peer_quit && !is_dialling;
+}
+
+/* A pool keeps its connections idle for hours, and TCP's keepalive finds the peers that are gone.
+ */
+static bool may_idle(const struct exchange *exchange)
+{
+    return exchange->is_open && !exchange->up.whole && !exchange->down.whole;
+}
+
 void exchange_progress(struct exchange *exchange)
 {
     int64_t silence = worker_limits(exchange->worker)->silence_timeout;
-    exchange->in_grace = exchange->client_leg->peer_quit && silence > QUIT_GRACE_MS;
-    deadline_set(&exchange->deadline, exchange->in_grace ? QUIT_GRACE_MS : silence);
+    exchange->in_grace = client_has_quit(exchange) && silence > QUIT_GRACE_MS;
+    if (!exchange->in_grace && may_idle(exchange))
+        deadline_clear(&exchange->deadline);
+    else
+        deadline_set(&exchange->deadline, exchange->in_grace ? QUIT_GRACE_MS : silence);
 }
 
 static void on_silence(void *owner)
@@ -181,7 +199,7 @@ static void advance(void *owner)
         return;
     if (done && !capture_awaits_body(exchange)) {
         finish(exchange, false);
-    } else if ((done || exchange->client_leg->peer_quit) && !exchange->in_grace) {
+    } else if ((done || client_has_quit(exchange)) && !exchange->in_grace) {
         exchange->in_grace = true;
         deadline_set(&exchange->deadline, QUIT_GRACE_MS);
     }

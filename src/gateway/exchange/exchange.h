@@ -17,7 +17,7 @@
 enum exchange_kind {
     EXCHANGE_REQUEST,
     EXCHANGE_WEBSOCKET,   /* a handshake, and then frames if the origin agrees */
-    EXCHANGE_PASSTHROUGH, /* a CONNECT, and then bytes */
+    EXCHANGE_PASSTHROUGH, /* a CONNECT, and then bytes: TLS, or whatever `to.service` says */
 };
 
 /*
@@ -114,7 +114,9 @@ struct exchange {
         struct tls_identity *identity;
     } leaf;
     struct buf client_hello; /* tunnel.c: the first bytes of a passthrough tunnel */
-    struct {                 /* inspect.c */
+    bool is_open;            /* tunnel.c: a tunnel that is not HTTP's carries bytes both ways */
+    struct postgres_login *postgres; /* postgres.c; NULL for any other service */
+    struct {                         /* inspect.c */
         size_t next;
         void *states[MOST_INSPECTORS]; /* NULL for an inspector that has not run */
     } inspectors;

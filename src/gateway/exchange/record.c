@@ -51,7 +51,7 @@ static void describe_session(struct ipc_record *record, const struct session *se
 
 static void describe_endpoint(struct ipc_record *record, const struct endpoint *to)
 {
-    record->scheme = slice_of(scheme_name(to->plain));
+    record->scheme = slice_of(endpoint_scheme(to));
     record->host = slice_of(to->host.name);
     record->port = to->port;
 }

@@ -221,7 +221,7 @@ static bool on_host_answer(struct exchange *exchange, const struct ipc_message *
 static enum step ask_about_host(struct exchange *exchange, unsigned causes)
 {
     const struct ipc_ask_host ask = {.session = slice_of(exchange->session->id),
-                                     .scheme = slice_of(scheme_name(exchange->to.plain)),
+                                     .scheme = slice_of(endpoint_scheme(&exchange->to)),
                                      .host = slice_of(exchange->to.host.name),
                                      .port = exchange->to.port,
                                      .is_read = is_read(exchange, causes)};
@@ -258,7 +258,7 @@ static bool ask_keeper(struct exchange *exchange, unsigned causes, struct slice 
         .rule = slice_of(exchange->verdict.rule),
         .credential = slice_of(exchange->verdict.credential),
         .method = request->method,
-        .scheme = slice_of(scheme_name(exchange->to.plain)),
+        .scheme = slice_of(endpoint_scheme(&exchange->to)),
         .host = buf_slice(&approval.host),
         .port = exchange->to.port,
         .target = buf_slice(&approval.target),

@@ -152,7 +152,10 @@ enum step stage_check_credential(struct exchange *exchange)
         return exchange_refuse(exchange, REASON_OVERLOADED, NULL);
     /* A credential that was removed has only values to mask. The keeper says what became of it. */
     bool is_remnant = !credential->usable && credential->version == 0;
-    if (!is_remnant && !dest_list_includes(&credential->dest_list, &exchange->to))
+    /* The only credential that a TCP rule can have is an SSH key. */
+    struct endpoint to = exchange->to;
+    to.service = to.service == SERVICE_TCP ? SERVICE_SSH : to.service;
+    if (!is_remnant && !dest_list_includes(&credential->dest_list, &to))
         return refuse(exchange, REASON_CREDENTIAL_NOT_ALLOWED, NULL);
     return is_fresh(exchange, credential) ? STEP_NEXT
                                           : ask_for_token(exchange, &exchange->token.refresh, 0);

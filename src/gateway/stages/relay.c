@@ -62,6 +62,8 @@ static bool pass_end(struct exchange *exchange, struct body_pipe *body_pipe, str
         return false;
     to->ops->send_end(to, trailers);
     body_pipe->whole = true;
+    if (exchange->is_open)
+        exchange_progress(exchange);
     return true;
 }
 

@@ -41,6 +41,9 @@ enum step stage_await_reply(struct exchange *exchange)
     if (origin_leg->fault == REASON_BAD_RESPONSE ||
         (origin_leg->fault != REASON_NONE && !origin_leg->has_head))
         return exchange_refuse(exchange, origin_leg->fault, origin_leg->fault_text);
+    /* Such a tunnel has no reply to wait for, and its client's leg may not be raw yet. */
+    if (exchange->to.service != SERVICE_HTTP)
+        return STEP_NEXT;
     enum reason reason = exchange_upload(exchange);
     if (reason != REASON_NONE)
         return exchange_refuse_scanned(exchange, reason);

@@ -14,6 +14,12 @@ enum step stage_canonicalise(struct exchange *exchange);
 /* tunnel.c */
 enum step stage_tunnel(struct exchange *exchange);
 enum step stage_passthrough(struct exchange *exchange);
+enum step stage_open_tunnel(struct exchange *exchange);
+/* Answers the CONNECT with 200. From then on, the client's bytes are its leg's body. */
+void exchange_accept_tunnel(struct exchange *exchange);
+
+/* postgres.c */
+enum step stage_postgres_login(struct exchange *exchange);
 
 /* verdict.c */
 enum step stage_judge(struct exchange *exchange);

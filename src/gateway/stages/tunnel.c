@@ -58,7 +58,10 @@ enum step stage_tunnel(struct exchange *exchange)
 {
     if (!slice_is(exchange_request(exchange)->method, "CONNECT"))
         return STEP_NEXT;
-    if (policy_passes_through(&exchange->session->scope, &exchange->to)) {
+    const struct scope *scope = &exchange->session->scope;
+    struct endpoint *to = &exchange->to;
+    to->service = profile_service_at(scope->profile, &to->host, to->port);
+    if (to->service != SERVICE_HTTP || policy_passes_through(scope, to)) {
         exchange->kind = EXCHANGE_PASSTHROUGH;
         return STEP_NEXT;
     }
@@ -109,14 +112,31 @@ static enum step check_hello(struct exchange *exchange)
     return STEP_NEXT;
 }
 
+void exchange_accept_tunnel(struct exchange *exchange)
+{
+    accept_connect(exchange);
+    exchange->client_leg->ops->go_raw(exchange->client_leg);
+}
+
+/* A TCP client is answered last, since nothing inside its tunnel could tell it of a refusal. */
+enum step stage_open_tunnel(struct exchange *exchange)
+{
+    if (exchange->to.service == SERVICE_HTTP)
+        return STEP_NEXT;
+    if (exchange->status == 0)
+        exchange_accept_tunnel(exchange);
+    exchange->is_open = true;
+    exchange_progress(exchange);
+    return STEP_NEXT;
+}
+
 /* A passthrough tunnel is relayed unread, for clients that pin certificates. */
 enum step stage_passthrough(struct exchange *exchange)
 {
-    if (exchange->kind != EXCHANGE_PASSTHROUGH)
+    if (exchange->kind != EXCHANGE_PASSTHROUGH || exchange->to.service != SERVICE_HTTP)
         return STEP_NEXT;
     if (exchange->status == 0) {
-        accept_connect(exchange);
-        exchange->client_leg->ops->go_raw(exchange->client_leg);
+        exchange_accept_tunnel(exchange);
         deadline_set(&exchange->deadline, worker_limits(exchange->worker)->handshake_timeout);
     }
     return buf_len(&exchange->client_leg->in.body) > 0 || exchange->client_leg->ended

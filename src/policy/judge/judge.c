@@ -87,6 +87,13 @@ bool policy_passes_through(const struct scope *scope, const struct endpoint *to)
     return scope == NULL;
 }
 
+enum service profile_service_at(const struct profile *profile, const struct host *host,
+                                uint16_t port)
+{
+    const struct rule *rule = ruleset_tunnel_at(&profile->rules, host, port);
+    return rule != NULL && !host_is_self_service(host) ? rule->service : SERVICE_HTTP;
+}
+
 struct verdict policy_judge_passthrough(const struct config *config, const struct scope *scope,
                                         const struct request_facts *facts)
 {

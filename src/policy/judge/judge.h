@@ -124,7 +124,14 @@ bool verdict_is_idempotent(const struct verdict *verdict, const struct head *req
  * scope and in every ancestor.
  */
 bool policy_passes_through(const struct scope *scope, const struct endpoint *to);
-/* The verdict on such a tunnel. A global rule that would have to see inside it refuses it. */
+/*
+ * What a CONNECT for HOST:PORT is for: the service of the profile's first tcp:// or postgres://
+ * rule for that place, even if it denies, or else SERVICE_HTTP. Ancestors have their say in the
+ * verdict.
+ */
+enum service profile_service_at(const struct profile *profile, const struct host *host,
+                                uint16_t port);
+/* The verdict on either tunnel. A global rule that would have to see inside it refuses it. */
 MUST_USE struct verdict policy_judge_passthrough(const struct config *config,
                                                  const struct scope *scope,
                                                  const struct request_facts *facts);

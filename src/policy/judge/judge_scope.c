@@ -241,13 +241,15 @@ static struct verdict check_labels(const struct judging *judging, const struct r
     const char *label = label_out_of_bounds(judging, query);
     if (label != NULL)
         return refusal_for_label(rule, label, true);
+    /* A TLS tunnel cannot be approved: its requests could be shown, if the rule let them be read.
+     */
+    bool may_ask = query != NULL || rule->service != SERVICE_HTTP;
     struct verdict verdict = verdict_of(REASON_NONE, rule);
     const struct labels *held = &judging->facts->labels;
     for (size_t i = 0; i < held->count; i++) {
         if (labels_have(&rule->accepts, held->names[i]))
             continue;
-        /* A tunnel cannot be approved, since nobody could be shown what goes through it. */
-        if (query == NULL || !labels_have(&judging->scope->profile->flows.asking, held->names[i]))
+        if (!may_ask || !labels_have(&judging->scope->profile->flows.asking, held->names[i]))
             return refusal_for_label(rule, held->names[i], false);
         verdict.ask |= ASK_BY_LABEL;
     }
@@ -298,12 +300,27 @@ static struct token_endpoint_view token_endpoints_of(const struct judging *judgi
                                         judging->scope->profile};
 }
 
+/* A connection is asked about as a whole. IS_ASKED says that global policy wants it so. */
+static struct verdict judge_connection(const struct judging *judging, const struct rule *rule,
+                                       bool is_asked)
+{
+    struct verdict verdict = check_labels(judging, rule, NULL);
+    if (verdict.reason == REASON_NONE) {
+        verdict.ask |=
+            (is_asked ? ASK_BY_GLOBAL : 0) | (rule->action == ACTION_ASK ? ASK_BY_RULE : 0);
+        verdict.credential = rule->credential;
+    }
+    return verdict;
+}
+
 struct verdict judge_scope_passthrough(const struct judging *judging)
 {
     const struct global *global = &judging->config->global;
     const struct endpoint *to = judging->facts->to;
     const struct rule *rule = ruleset_first_for(&global->deny, to, false);
-    if (rule == NULL)
+    bool is_http = to->service == SERVICE_HTTP;
+    bool is_asked = !is_http && ruleset_first_for(&global->ask, to, true) != NULL;
+    if (rule == NULL && !is_asked)
         rule = ruleset_first_for(&global->ask, to, false);
     if (rule != NULL)
         return verdict_of(REASON_GLOBAL_DENY, rule);
@@ -314,13 +331,19 @@ struct verdict judge_scope_passthrough(const struct judging *judging)
     const struct tenant *tenant = stored_profile_tenant(judging->config, judging->scope->profile);
     if (tenant != NULL && !tenant->passthrough)
         return refusal_for_tenant("passthrough");
-    ENSURE(scope_passes_through(judging->scope, to));
-    rule = ruleset_first_for(&judging->scope->profile->rules, to, false);
+    ENSURE(!is_http || scope_passes_through(judging->scope, to));
+    const struct ruleset *rules = &judging->scope->profile->rules;
+    rule = is_http ? ruleset_first_for(rules, to, false)
+                   : ruleset_tunnel_at(rules, &to->host, to->port);
+    if (rule != NULL && rule->action == ACTION_DENY)
+        return verdict_of(rule->quiet ? REASON_QUIET_DENY : REASON_RULE_DENY, rule);
+    if (rule == NULL || rule->service != to->service)
+        return verdict_of(REASON_HOST_NOT_ALLOWED, NULL);
     /* A login program has to reach the endpoint of the credential that it replaces. */
     if (!slice_starts(slice_of(judging->scope->profile->name), LOGIN_PROFILE_PREFIX) &&
         token_endpoints_are_at(token_endpoints_of(judging), to))
         return verdict_of(REASON_TOKEN_ENDPOINT, rule);
-    return check_labels(judging, rule, NULL);
+    return is_http ? check_labels(judging, rule, NULL) : judge_connection(judging, rule, is_asked);
 }
 
 struct verdict judge_by_rule(const struct judging *judging, const struct rule *rule,

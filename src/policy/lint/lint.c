@@ -22,14 +22,6 @@ static void warn(const struct review *review, const struct rule *rule, const str
     free(message);
 }
 
-/* Makes an endpoint of DEST's own text. A pattern that matches it covers DEST. */
-static struct endpoint endpoint_of(const struct dest *dest)
-{
-    struct endpoint to = {{.is_address = dest->is_address}, dest->port, dest->plain};
-    memcpy(to.host.name, dest->host, sizeof dest->host);
-    return to;
-}
-
 /* A rule of SET that takes the request for each of METHODS, or NULL if one gets past them all. */
 static const struct rule *taker_of_methods(const struct ruleset *set, struct query query,
                                            uint64_t methods)
@@ -76,7 +68,7 @@ static const struct rule *taker_of(const struct review *review, const struct rul
 {
     const struct rule *taker = NULL;
     for (size_t i = 0; i < rule->host_count && (i == 0 || taker != NULL); i++) {
-        struct endpoint to = endpoint_of(&rule->hosts[i]);
+        struct endpoint to = dest_endpoint(&rule->hosts[i]);
         struct query query = {.to = &to,
                               .params = review->params,
                               .before = before,
@@ -148,7 +140,7 @@ static bool host_is_out_of_reach(const struct review *review, const struct dest 
                                  struct error *finding)
 {
     const struct ruleset *ceiling = &review->config->global.allow;
-    struct endpoint to = endpoint_of(dest);
+    struct endpoint to = dest_endpoint(dest);
     if (dest->has_wildcard && strspn(dest->host, "0123456789.*") == strlen(dest->host) &&
         strspn(dest->host, ".*") < strlen(dest->host)) {
         error_format(

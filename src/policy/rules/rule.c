@@ -2,6 +2,7 @@
 
 #include "policy/rules/mcp.h"
 #include "policy/rules/method.h"
+#include "policy/rules/tcp_rule.h"
 #include "policy/yaml/schemas.h"
 
 #define LONGEST_RULE_NAME 64
@@ -20,7 +21,7 @@ static bool read_rule_name(struct reader *reader, struct node *node, void *field
     return true;
 }
 
-bool read_dest(struct reader *reader, struct node *node, void *field)
+static bool read_any_dest(struct reader *reader, struct node *node, void *field)
 {
     if (!expect_text(reader, node))
         return false;
@@ -33,11 +34,28 @@ bool read_dest(struct reader *reader, struct node *node, void *field)
            reader_locate(reader, node);
 }
 
+bool read_dest(struct reader *reader, struct node *node, void *field)
+{
+    const struct dest *dest = field;
+    return read_any_dest(reader, node, field) &&
+           (dest->service == SERVICE_HTTP ||
+            REFUSE(reader, node, "only a rule's 'host' takes this scheme; remove it"));
+}
+
+static bool read_host(struct reader *reader, struct node *node, void *field)
+{
+    const struct dest *dest = field;
+    return read_any_dest(reader, node, field) &&
+           (dest->service != SERVICE_SSH ||
+            REFUSE(reader, node, "ssh:// is for a key's destination; in a rule, write tcp://%s:%u",
+                   dest->host, dest->port));
+}
+
 static bool read_hosts(struct reader *reader, struct node *node, void *field)
 {
     struct rule *rule = field;
     node_make_list(reader, node);
-    rule->hosts = read_each(reader, node, sizeof *rule->hosts, read_dest);
+    rule->hosts = read_each(reader, node, sizeof *rule->hosts, read_host);
     rule->host_count = node->count;
     return rule->hosts != NULL;
 }
@@ -386,6 +404,8 @@ bool rule_read(struct rule *rule, enum rule_kind kind, struct reader *reader, st
         rule->methods &= ~METHOD_TRACE;
     if (node_find(node, "content") == NULL)
         rule->untrusted = seems_untrusted(rule);
-    return check_protocol(rule, reader, node) && check_limits(rule, reader, node) &&
-           (!rule->passthrough || check_passthrough(rule, reader, node));
+    return tcp_rule_check(rule, kind, reader, node) && check_protocol(rule, reader, node) &&
+           check_limits(rule, reader, node) &&
+           (!rule->passthrough || rule->service != SERVICE_HTTP ||
+            check_passthrough(rule, reader, node));
 }

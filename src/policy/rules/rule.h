@@ -37,7 +37,11 @@ struct rule {
     size_t path_count;
     enum action action;
     const char *credential; /* NULL if none */
-    bool keep_client_auth, websocket, passthrough;
+    enum service service;   /* of all the hosts of a profile's rule */
+    bool keep_client_auth, websocket;
+    bool passthrough;             /* it says `tls: passthrough`, or its service is not HTTP */
+    const char *const *databases; /* for PostgreSQL; NULL if the rule lists none */
+    size_t database_count;
     const struct condition *match;  /* all must hold, or the next rule is tried */
     const struct condition *forbid; /* any that holds refuses */
     struct labels labels, accepts;
@@ -100,5 +104,5 @@ bool rule_has_wildcard_host(const struct rule *rule);
 read_function read_pattern_mode;
 const char *action_name(enum action action);
 
-/* Reads into a struct dest. */
+/* Reads an HTTP destination into a struct dest. */
 read_function read_dest;

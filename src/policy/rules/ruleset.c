@@ -82,8 +82,8 @@ static void site_add_rule(struct site *site, const struct rule *rule, struct are
 static struct site *site_for(struct ruleset *set, const struct dest *dest, struct arena *arena)
 {
     char text[ENDPOINT_TEXT_SIZE];
-    text_format(text, sizeof text, "%s %u %d%d%d", dest->host, dest->port, dest->plain,
-                dest->wrote_scheme, dest->wrote_port);
+    text_format(text, sizeof text, "%s %u %d%d%d%d", dest->host, dest->port, (int)dest->service,
+                dest->plain, dest->wrote_scheme, dest->wrote_port);
     struct site *site = table_get(&set->sites_by_text, slice_of(text));
     if (site == NULL) {
         site = arena_must_alloc(arena, 1, sizeof *site);
@@ -257,6 +257,20 @@ const struct rule *ruleset_first_for(const struct ruleset *set, const struct end
     return best;
 }
 
+const struct rule *ruleset_tunnel_at(const struct ruleset *set, const struct host *host,
+                                     uint16_t port)
+{
+    const struct rule *best = NULL;
+    struct hostmap_cursor cursor = hostmap_find(&set->sites, host);
+    for (const struct site *site; (site = hostmap_next(&cursor)) != NULL;) {
+        if (site->dest->service != SERVICE_HTTP && site->dest->port == port &&
+            site->first != NULL && (best == NULL || site->first < best) &&
+            dest_matches_host(site->dest, host))
+            best = site->first;
+    }
+    return best;
+}
+
 bool ruleset_minds(const struct ruleset *set, const struct endpoint *to, enum request_part part)
 {
     struct hostmap_cursor cursor = hostmap_find(&set->sites, &to->host);
@@ -288,7 +302,8 @@ bool ruleset_lists(const struct ruleset *set, const struct host *host)
 {
     struct hostmap_cursor cursor = hostmap_find(&set->sites, host);
     for (const struct site *site; (site = hostmap_next(&cursor)) != NULL;) {
-        const struct endpoint there = {*host, site->dest->port, site->dest->plain};
+        const struct endpoint there = {*host, site->dest->port, site->dest->plain,
+                                       site->dest->service};
         if (dest_matches_host(site->dest, host) ||
             (site->denied && dest_catches(site->dest, &there)))
             return true;

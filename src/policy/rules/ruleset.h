@@ -43,6 +43,10 @@ const struct rule *ruleset_first(const struct ruleset *set, const struct query *
 const struct rule *ruleset_first_for(const struct ruleset *set, const struct endpoint *to,
                                      bool blanket);
 
+/* The first rule that names this place with tcp:// or postgres://, even to deny it; or NULL. */
+const struct rule *ruleset_tunnel_at(const struct ruleset *set, const struct host *host,
+                                     uint16_t port);
+
 enum request_part {
     PART_PATH,
     PART_METHOD,
