@@ -20,7 +20,7 @@ struct call {
     struct buf body;
 };
 
-struct service {
+struct kms_service {
     const char *name, *content_type;
     const char *ciphertext;           /* the request's member */
     const char *envelope, *plaintext; /* the reply's members; the first may be NULL */
@@ -87,7 +87,7 @@ static bool send_as_vault_token(struct call *call, const json_t *token)
     return head_set(&call->head, "X-Vault-Token", slice_of(json_text(token, "secret")));
 }
 
-static const struct service services[] = {
+static const struct kms_service services[] = {
     {"aws", "application/x-amz-json-1.1", "CiphertextBlob", NULL, "Plaintext", token_for_role,
      sign_for_aws},
     {"google", "application/json", "ciphertext", NULL, "plaintext", token_for_google,
@@ -114,7 +114,7 @@ static json_t *route_to(const struct call *call, const char *text, struct url *u
                      "nameservers", "own");
 }
 
-static json_t *obtain_token(const struct service *service, const struct call *call,
+static json_t *obtain_token(const struct kms_service *service, const struct call *call,
                             struct error *error)
 {
     static const char *const shared[] = {"token_file", "token_url", "role_arn", "audience"};
@@ -141,7 +141,7 @@ static json_t *obtain_token(const struct service *service, const struct call *ca
 }
 
 /* No text of the reply is quoted, since it might hold a secret. */
-static bool take_reply(const struct service *service, const struct fetch_reply *reply,
+static bool take_reply(const struct kms_service *service, const struct fetch_reply *reply,
                        json_t *result, struct error *error)
 {
     if (reply->status != 200)
@@ -157,8 +157,8 @@ static bool take_reply(const struct service *service, const struct fetch_reply *
     return plaintext != NULL || FAIL(error, "its reply has no plaintext: check the \"url\"");
 }
 
-static bool send_call(const struct service *service, const struct call *call, const json_t *route,
-                      json_t *result, struct error *error)
+static bool send_call(const struct kms_service *service, const struct call *call,
+                      const json_t *route, json_t *result, struct error *error)
 {
     char *fields[MOST_FIELDS + 1] = {0};
     ENSURE(call->head.count <= MOST_FIELDS);
@@ -178,7 +178,7 @@ static bool send_call(const struct service *service, const struct call *call, co
     return ok;
 }
 
-static const struct service *find_service(const json_t *entry, struct error *error)
+static const struct kms_service *find_service(const json_t *entry, struct error *error)
 {
     static const struct json_member members[] = {
         {"version", JSON_INTEGER, true},   {"kms", JSON_STRING, true},
@@ -212,7 +212,7 @@ json_t *kms_read_trust(const json_t *entry, struct error *error)
 
 bool kms_decrypt(const json_t *entry, json_t *trust, json_t *result, struct error *error)
 {
-    const struct service *service = find_service(entry, error);
+    const struct kms_service *service = find_service(entry, error);
     if (service == NULL)
         return false;
     struct call call = {.entry = entry, .trust = trust};

@@ -17,7 +17,7 @@ struct frontend {
     void *context;
     char name[32];
     struct service_kind service_kind;
-    struct service *service;
+    struct child_service *service;
     int listener; /* -1 while it is off */
     struct address wanted, bound;
     bool waive_seccomp;

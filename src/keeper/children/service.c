@@ -28,11 +28,11 @@
 /* The keeper's end of one channel. */
 struct channel_end {
     uint32_t tag;
-    struct service *service;
+    struct child_service *service;
     struct channel *channel; /* NULL once it has closed */
 };
 
-struct service {
+struct child_service {
     uint32_t tag;
     struct event_base *base;
     const struct service_kind *kind;
@@ -73,7 +73,7 @@ int service_program(void)
     return program;
 }
 
-void service_kill(struct service *service, const char *why)
+void service_kill(struct child_service *service, const char *why)
 {
     struct process *process = &service->process;
     if (process->pid == 0 || process->reaped || process->killed)
@@ -83,7 +83,7 @@ void service_kill(struct service *service, const char *why)
     (void)kill(process->pid, SIGKILL);
 }
 
-void service_set_deadline(struct service *service, int64_t patience, const char *why)
+void service_set_deadline(struct child_service *service, int64_t patience, const char *why)
 {
     struct process *process = &service->process;
     const int64_t kill_at = clock_steady() + patience;
@@ -97,7 +97,7 @@ void service_set_deadline(struct service *service, int64_t patience, const char 
 /* Time in which the keeper itself was stopped is not held against the process. */
 static void on_kill_time(void *owner)
 {
-    struct service *service = tag_check(owner, SERVICE_TAG);
+    struct child_service *service = tag_check(owner, SERVICE_TAG);
     if (clock_overslept(service->process.kill_at)) {
         service->process.kill_at = 0;
         service_set_deadline(service, EXIT_PATIENCE_MS, service->process.kill_reason);
@@ -106,7 +106,7 @@ static void on_kill_time(void *owner)
     }
 }
 
-static void report_exit(struct service *service, int status, const char *what)
+static void report_exit(struct child_service *service, int status, const char *what)
 {
     const struct service_kind *kind = service->kind;
     struct error how;
@@ -124,7 +124,7 @@ static void report_exit(struct service *service, int status, const char *what)
         service->backoff = LONGEST_BACKOFF_MS;
 }
 
-static void forget_process(struct service *service)
+static void forget_process(struct child_service *service)
 {
     deadline_clear(&service->killer);
     child_log_flush(service->log);
@@ -133,7 +133,7 @@ static void forget_process(struct service *service)
     service->incarnation++;
 }
 
-static void finish_if_gone(struct service *service)
+static void finish_if_gone(struct child_service *service)
 {
     const int status = service->process.wait_status;
     if (!service->process.reaped || service->process.open_channels > 0)
@@ -151,7 +151,7 @@ static void on_message(void *context, const struct ipc_message *message, int fd)
 {
     (void)fd; /* The keeper's end of a channel takes no descriptors. */
     struct channel_end *end = tag_check(context, CHANNEL_END_TAG);
-    struct service *service = end->service;
+    struct child_service *service = end->service;
     size_t index = (size_t)(end - service->process.ends);
     if ((service->kind->may_send & IPC_BIT(message->type)) == 0 ||
         !service->kind->on_message(service->context, index, message))
@@ -161,7 +161,7 @@ static void on_message(void *context, const struct ipc_message *message, int fd)
 static void on_close(void *context)
 {
     struct channel_end *end = tag_check(context, CHANNEL_END_TAG);
-    struct service *service = end->service;
+    struct child_service *service = end->service;
     channel_free(end->channel);
     end->channel = NULL;
     service->process.open_channels--;
@@ -173,7 +173,7 @@ static void on_close(void *context)
 static void on_child_signal(evutil_socket_t number, short what, void *argument)
 {
     (void)number, (void)what;
-    struct service *service = tag_check(argument, SERVICE_TAG);
+    struct child_service *service = tag_check(argument, SERVICE_TAG);
     struct process *process = &service->process;
     if (process->pid == 0 || process->reaped)
         return;
@@ -181,7 +181,7 @@ static void on_child_signal(evutil_socket_t number, short what, void *argument)
     finish_if_gone(service);
 }
 
-static void adopt(struct service *service, pid_t pid, const int *fds, size_t count)
+static void adopt(struct child_service *service, pid_t pid, const int *fds, size_t count)
 {
     static const struct channel_handler handler = {.on_message = on_message, .on_close = on_close};
     struct channel_end *ends = must_alloc(count * sizeof *ends);
@@ -198,7 +198,7 @@ static void adopt(struct service *service, pid_t pid, const int *fds, size_t cou
 
 static void on_start_time(void *owner)
 {
-    struct service *service = tag_check(owner, SERVICE_TAG);
+    struct child_service *service = tag_check(owner, SERVICE_TAG);
     struct service_plan plan = service->kind->plan(service->context);
     char *argv[5] = {"vaultproxy", (char *)service->kind->word};
     size_t argc = 2;
@@ -219,13 +219,13 @@ static void on_start_time(void *owner)
     free(fds);
 }
 
-void service_start(struct service *service)
+void service_start(struct child_service *service)
 {
     if (service->process.pid == 0)
         deadline_set(&service->starter, 0);
 }
 
-void service_stop(struct service *service)
+void service_stop(struct child_service *service)
 {
     struct process *process = &service->process;
     const int64_t kill_at = clock_steady() + service->kind->linger_ms;
@@ -241,16 +241,17 @@ void service_stop(struct service *service)
     forget_process(service);
 }
 
-void service_retire(struct service *service)
+void service_retire(struct child_service *service)
 {
     service->is_retired = true;
     deadline_clear(&service->starter);
 }
 
-struct service *service_new(struct event_base *base, const struct service_kind *kind, void *context)
+struct child_service *service_new(struct event_base *base, const struct service_kind *kind,
+                                  void *context)
 {
-    struct service *service = must_alloc(sizeof *service);
-    *service = (struct service){
+    struct child_service *service = must_alloc(sizeof *service);
+    *service = (struct child_service){
         .tag = SERVICE_TAG,
         .base = base,
         .kind = kind,
@@ -265,7 +266,7 @@ struct service *service_new(struct event_base *base, const struct service_kind *
     return service;
 }
 
-void service_free(struct service *service)
+void service_free(struct child_service *service)
 {
     service_stop(service);
     deadline_free(&service->starter);
@@ -276,27 +277,27 @@ void service_free(struct service *service)
     free(service);
 }
 
-pid_t service_pid(const struct service *service)
+pid_t service_pid(const struct child_service *service)
 {
     return service->process.pid;
 }
 
-size_t service_channel_count(const struct service *service)
+size_t service_channel_count(const struct child_service *service)
 {
     return service->process.channel_count;
 }
 
-struct channel *service_channel(const struct service *service, size_t index)
+struct channel *service_channel(const struct child_service *service, size_t index)
 {
     return index < service->process.channel_count ? service->process.ends[index].channel : NULL;
 }
 
-uint64_t service_incarnation(const struct service *service)
+uint64_t service_incarnation(const struct child_service *service)
 {
     return service->incarnation;
 }
 
-int64_t service_cpu_time(const struct service *service)
+int64_t service_cpu_time(const struct child_service *service)
 {
     clockid_t clock = 0;
     struct timespec used;

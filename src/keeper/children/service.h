@@ -9,7 +9,7 @@
 
 #include <sys/types.h>
 
-struct service;
+struct child_service;
 
 /* How to start the next process. ipc/messages.h describes each child's arguments. */
 struct service_plan {
@@ -53,27 +53,27 @@ MUST_USE bool service_open_program(struct error *error);
 int service_program(void);
 
 /* No process runs until service_start. */
-struct service *service_new(struct event_base *base, const struct service_kind *kind,
-                            void *context);
+struct child_service *service_new(struct event_base *base, const struct service_kind *kind,
+                                  void *context);
 /* Calls service_stop first. */
-void service_free(struct service *service);
+void service_free(struct child_service *service);
 
 /* Starts a process in the loop's next iteration, unless one is running. */
-void service_start(struct service *service);
+void service_start(struct child_service *service);
 /* Closes the channels, and blocks until the process has ended or been killed. Calls no handler. */
-void service_stop(struct service *service);
+void service_stop(struct child_service *service);
 /* Starts no further process, and lets the present one close its channels as it finishes. */
-void service_retire(struct service *service);
+void service_retire(struct child_service *service);
 /* Both log WHY. The second kills the process unless it has ended within PATIENCE milliseconds. */
-void service_kill(struct service *service, const char *why);
-void service_set_deadline(struct service *service, int64_t patience, const char *why);
+void service_kill(struct child_service *service, const char *why);
+void service_set_deadline(struct child_service *service, int64_t patience, const char *why);
 
 /* Both are 0 while there is no process. */
-pid_t service_pid(const struct service *service);
-size_t service_channel_count(const struct service *service);
+pid_t service_pid(const struct child_service *service);
+size_t service_channel_count(const struct child_service *service);
 /* NULL if there is no process, or if that channel has closed. */
-struct channel *service_channel(const struct service *service, size_t index);
+struct channel *service_channel(const struct child_service *service, size_t index);
 /* Changes when a process ends, so that a late answer is not sent to the next one. */
-uint64_t service_incarnation(const struct service *service);
+uint64_t service_incarnation(const struct child_service *service);
 /* The processor time that the process has used, in milliseconds, or 0 if that is unknown. */
-int64_t service_cpu_time(const struct service *service);
+int64_t service_cpu_time(const struct child_service *service);

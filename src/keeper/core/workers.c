@@ -35,7 +35,7 @@ struct workers {
     uint32_t tag;
     const struct workers_handler *handler;
     void *context;
-    struct service *gateway;
+    struct child_service *gateway;
     struct deadline watchdog;
     bool draining;
     uint64_t last_notice;

@@ -21,7 +21,7 @@ struct interceptor {
     char kinds[MOST_SOCKETS + 1]; /* of enum intercept_socket */
     size_t count;
     struct buf plan; /* the latest IPC_INTERCEPT_PLAN, encoded, for each new process */
-    struct service *service;
+    struct child_service *service;
 };
 
 static struct service_plan plan_process(void *context)
