@@ -90,6 +90,8 @@ static void finish(struct exchange *exchange, bool at_once)
                                : answer_refuse(client_leg, &refusal);
     else if (has_news && exchange->origin_leg != NULL && !exchange->down.whole)
         answer_break_off(client_leg, &exchange->origin_leg->in.head, &refusal);
+    /* Only a reset tells either end of a bare connection that it has not had everything. */
+    at_once |= has_news && exchange->is_open;
     record_finish(exchange);
     capture_keep(exchange);
     if (exchange->origin_leg != NULL)
@@ -148,8 +150,7 @@ static bool client_has_quit(const struct exchange *exchange)
     return exchange->client_leg->peer_quit && !is_dialling;
 }
 
-/* A pool keeps its connections idle for hours, and TCP's keepalive finds the peers that are gone.
- */
+/* A pool keeps its connections idle for hours. TCP's keepalive finds a peer that has gone. */
 static bool may_idle(const struct exchange *exchange)
 {
     return exchange->is_open && !exchange->up.whole && !exchange->down.whole;

@@ -142,8 +142,17 @@ static struct address_list permitted_addresses(const struct connector *connector
     return permitted;
 }
 
-static const char *why_not_permitted(const struct connector *connector)
+static const char *why_not_permitted(struct connector *connector)
 {
+    const char *name = connector->to.host.name;
+    /* Databases are seldom public. The address that was found is not for the sandbox to learn. */
+    if (connector->to.service != SERVICE_HTTP && !connector->public_only) {
+        error_format(&connector->problem,
+                     "add upstream: {private: {\"%s\": [RANGE]}} to the policy, with a range such "
+                     "as 10.0.0.0/8, or 127.0.0.1 for the proxy's own host",
+                     name);
+        return connector->problem.text;
+    }
     return connector->public_only
                ? "'mode: learn' and stored profiles reach only public addresses; this host needs a "
                  "rule in the policy file"

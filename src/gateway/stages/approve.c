@@ -96,7 +96,7 @@ static bool has_unseen_part(const struct exchange *exchange, const struct head *
 {
     const struct inspection_summary *inspected = &exchange->inspected;
     return (inspected->has_subject && inspected->subject_omits_data) ||
-           exchange->kind == EXCHANGE_WEBSOCKET || (head->has_body && !exchange->up.drained) ||
+           exchange->kind != EXCHANGE_REQUEST || (head->has_body && !exchange->up.drained) ||
            ((exchange->verdict.ask & ASK_BY_LABEL) != 0 && may_hide_data(head));
 }
 
@@ -116,6 +116,18 @@ static bool mask(struct approval_request *approval, const struct exchange *excha
     return ok;
 }
 
+/* Nothing of a tunnel's CONNECT reaches the origin, so only its place is approved. */
+static bool head_to_approve(struct exchange *exchange, struct head *head)
+{
+    char authority[ENDPOINT_TEXT_SIZE];
+    if (exchange->kind != EXCHANGE_PASSTHROUGH)
+        return exchange_rewrite(exchange, NULL, head);
+    endpoint_authority(&exchange->to, authority);
+    head->method = SLICE("CONNECT");
+    head->scheme = slice_of(endpoint_scheme(&exchange->to));
+    return arena_copy(&head->arena, slice_of(authority), &head->authority);
+}
+
 /*
  * BODY is the decoded body, or an inspector's subject. CAUSE says why a person is asked, and is
  * part of what they approve. The session must be loaded. Fails when memory has run out.
@@ -125,7 +137,7 @@ static bool approval_request_fill(struct approval_request *approval, struct exch
 {
     struct head head = {0};
     approval->preview.secret = true;
-    bool ok = exchange_rewrite(exchange, NULL, &head);
+    bool ok = head_to_approve(exchange, &head);
     if (ok) {
         take_digest(approval, exchange, &head, cause);
         buf_add_text(&approval->host, exchange->to.host.name);
@@ -183,6 +195,9 @@ static void describe_causes(const struct exchange *exchange, unsigned causes, st
     }
     for (size_t i = 0; (causes & ASK_BY_LABEL) != 0 && i < held->count; i++)
         buf_printf(out, " %s", held->names[i]);
+    if (exchange->kind == EXCHANGE_PASSTHROUGH)
+        buf_add_text(out,
+                     "; this opens one connection, which can carry anything both ways, unread");
 }
 
 static bool on_decision(struct exchange *exchange, const struct ipc_message *answer)

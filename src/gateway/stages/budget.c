@@ -113,6 +113,8 @@ bool exchange_afford(struct exchange *exchange, struct body_pipe *body_pipe, uin
 /* Counts the head that the sandbox chose as HTTP/1.1 would write it, whichever version it used. */
 static uint64_t head_size(const struct exchange *exchange, const struct head *head)
 {
+    if (exchange->to.service != SERVICE_HTTP)
+        return 0; /* Nothing of its CONNECT leaves, and the rule spells out its host. */
     return head->method.len + head->target.len + strlen(exchange->to.host.name) +
            strlen("  HTTP/1.1\r\nHost: \r\n\r\n") + head_fields_size(head);
 }

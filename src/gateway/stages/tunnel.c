@@ -63,6 +63,7 @@ enum step stage_tunnel(struct exchange *exchange)
     to->service = profile_service_at(scope->profile, &to->host, to->port);
     if (to->service != SERVICE_HTTP || policy_passes_through(scope, to)) {
         exchange->kind = EXCHANGE_PASSTHROUGH;
+        exchange_progress(exchange);
         return STEP_NEXT;
     }
     if (exchange->leaf.call == CALL_WAITING)

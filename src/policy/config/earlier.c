@@ -57,6 +57,13 @@ bool profile_fit_earlier(const struct profile *profile, struct profile **earlier
     if (!slice_starts(profile->text, "{\"version\": \"1\""))
         return FAIL(error, "a running replica of release 127ae64 cannot read profile '%s': " ADVICE,
                     profile->name);
+    for (size_t i = 0; i < profile->rules.count; i++) {
+        if (profile->rules.rules[i].service != SERVICE_HTTP)
+            return FAIL(error,
+                        "profile '%s' has a tcp:// or postgres:// rule, which a running replica of "
+                        "release 127ae64 cannot read: " ADVICE,
+                        profile->name);
+    }
     struct arena tree = {0};
     if (profile->unexpanded.len > 0)
         *earlier = expand_as_earlier(profile, &tree);

@@ -64,7 +64,8 @@ const struct parent *config_parent_for(const struct config *config, const struct
     const struct parent *parent = &config->upstream.parent;
     for (size_t i = 0; i < parent->exception_count; i++) {
         const struct dest *exception = &parent->exceptions[i];
-        if (dest_matches_host(exception, &to->host) && dest_catches(exception, to))
+        if (dest_matches_host(exception, &to->host) && dest_catches(exception, to) &&
+            (!exception->wrote_scheme || exception->service == to->service))
             return NULL;
     }
     return parent->at.port != 0 ? parent : NULL;

@@ -139,8 +139,10 @@ static bool check_against_policy(const struct reader *reader, const struct confi
                           rule->credential);
         if (rule->passthrough && tenant != NULL && !tenant->passthrough)
             return REFUSE(reader, &place,
-                          "nothing is scanned with 'tls: passthrough', and the policy does not "
-                          "give this tenant 'passthrough: true'; remove it");
+                          "nothing is scanned with %s, and the policy does not "
+                          "give this tenant 'passthrough: true'; remove it",
+                          rule->service == SERVICE_HTTP ? "'tls: passthrough'"
+                                                        : "tcp:// or postgres://");
     }
     return true;
 }

@@ -154,8 +154,9 @@ void token_endpoints_free(struct token_endpoints *token_endpoints)
 /* A site on port 443 may answer on port 80 too, and the reverse. */
 static bool is_reachable(const struct token_endpoint *entry, const struct endpoint *to)
 {
-    return entry->port == to->port ||
-           (entry->port == scheme_port(entry->plain) && to->port == scheme_port(to->plain));
+    bool may_be_plain = to->plain || to->service == SERVICE_TCP;
+    bool is_usual = to->port == scheme_port(to->plain) || to->port == scheme_port(may_be_plain);
+    return entry->port == to->port || (entry->port == scheme_port(entry->plain) && is_usual);
 }
 
 static bool concerns(const struct token_endpoint *entry, struct token_endpoint_view view)

@@ -93,6 +93,11 @@ static bool is_shadowed(const struct review *review, const struct rule *rule, st
 {
     const struct rule *taker =
         review->set->kind == RULE_OF_PROFILE ? taker_of(review, rule, review->set, rule) : NULL;
+    if (taker == NULL && rule->service != SERVICE_HTTP && rule->host_count == 1) {
+        const struct endpoint to = dest_endpoint(rule->hosts);
+        taker = ruleset_tunnel_at(review->set, &to.host, to.port);
+        taker = taker != rule ? taker : NULL;
+    }
     if (taker != NULL)
         error_format(finding,
                      "is shadowed by rule '%s' on line %u, and never decides; move it "
@@ -157,6 +162,13 @@ static bool host_is_out_of_reach(const struct review *review, const struct dest 
         return false;
     if (ceiling->rules != NULL && !ruleset_mention(ceiling, &to).granted) {
         error_format(finding, "it is outside global.allow; add it there");
+        return true;
+    }
+    const struct rule *denier = ruleset_first_for(&review->config->global.deny, &to, false);
+    if (dest->service != SERVICE_HTTP && denier != NULL && !rule_is_blanket(denier)) {
+        error_format(finding,
+                     "global rule '%s' would have to see inside; give that rule's host a port",
+                     denier->name);
         return true;
     }
     return lint_host_is_refused(review->config, &to.host, finding);
@@ -240,6 +252,25 @@ static void review_credential(const struct review *review, const struct rule *ru
     warn(review, rule, &advice);
 }
 
+/* Every CONNECT for a place goes to its TCP rule, wherever that stands among the rules. */
+static void review_tunnel(const struct review *review, const struct rule *rule,
+                          const struct dest *dest)
+{
+    struct endpoint to = dest_endpoint(dest);
+    to.service = SERVICE_HTTP;
+    const struct rule *other = ruleset_first_for(review->set, &to, false);
+    to.plain = true;
+    other = other != NULL ? other : ruleset_first_for(review->set, &to, false);
+    if (other == NULL)
+        return;
+    struct error finding;
+    error_format(&finding,
+                 "carries anything to port %u of %s unread, which gets round rule '%s' on line %u; "
+                 "remove one of the two",
+                 dest->port, dest->host, other->name, other->at.line);
+    warn(review, rule, &finding);
+}
+
 static void review_hosts(const struct review *review, const struct rule *rule)
 {
     for (size_t i = 0; i < rule->host_count; i++) {
@@ -250,8 +281,14 @@ static void review_hosts(const struct review *review, const struct rule *rule)
             error_prefix(&finding, "cannot reach %s", text);
             warn(review, rule, &finding);
         }
+        if (rule->service != SERVICE_HTTP)
+            review_tunnel(review, rule, &rule->hosts[i]);
+        /* The only credential that a TCP rule can have is an SSH key. */
+        struct dest bound = rule->hosts[i];
+        bound.service = bound.service == SERVICE_TCP ? SERVICE_SSH : bound.service;
+        dest_format(&bound, text);
         if (rule->credential != NULL && review->lint->bindings != NULL)
-            review_credential(review, rule, &rule->hosts[i], text);
+            review_credential(review, rule, &bound, text);
     }
 }
 

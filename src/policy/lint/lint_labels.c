@@ -57,8 +57,9 @@ static void review_source(const struct label_review *review, const struct rule *
         struct error finding;
         error_format(&finding,
                      "rule '%s' gives label '%s', which would lock the session out of its own "
-                     "source after one answer; %s",
-                     rule->name, label, fix);
+                     "source %s; %s",
+                     rule->name, label,
+                     rule->service == SERVICE_HTTP ? "after one answer" : "at once", fix);
         warn(review, rule->at, &finding);
     }
 }
@@ -96,6 +97,8 @@ static const char *how_to_narrow(const struct rule *way)
 {
     if (way_is_redirect(way))
         return "limit that rule with budget.upload, approve its targets in global.labels";
+    if (way->service != SERVICE_HTTP)
+        return "limit that rule with budget.upload, approve its hosts in global.labels";
     return way_reaches_dns(way)
                ? "spell out that rule's hosts, since a name reaches DNS"
                : "limit that rule with 'send' or budget.upload, approve its hosts in global.labels";

@@ -116,7 +116,7 @@ static void ruleset_index(struct ruleset *set, const struct rule *rule, struct a
         if (site->first_blanket == NULL && rule_is_blanket(rule))
             site->first_blanket = rule;
         site->granted |= rule->action != ACTION_DENY;
-        site->has_credential |= rule->credential != NULL;
+        site->has_credential |= rule->credential != NULL && rule->service == SERVICE_HTTP;
         site->tests_fields |= rule_tests(rule, PLACE_HEADER);
         site->tests_query |= rule_tests(rule, PLACE_QUERY);
         site->has_methods |=

@@ -21,6 +21,10 @@ static void spellings_become_one(void **state)
         {"**.A.test.:8443", "**.a.test:8443"},
         {"[0:0::1]:81", "[::1]:81"},
         {"[::ffff:192.0.2.1]", "192.0.2.1"},
+        {"TCP://A.test.:443", "tcp://a.test:443"},
+        {"tcp://[0::1]:6379", "tcp://[::1]:6379"},
+        {"postgresql://a.test", "postgres://a.test:5432"},
+        {"ssh://a.test", "ssh://a.test:22"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char text[ENDPOINT_TEXT_SIZE];
@@ -60,6 +64,10 @@ static void malformed_destinations_are_refused(void **state)
         "**.",
         "api.*.",
         "http://*.:8080",
+        "tcp://a.test",
+        "tcp://*.a.test:1",
+        "postgres://**",
+        "postgres://a.test/db",
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct dest dest;
@@ -102,6 +110,36 @@ static void granting_is_narrow_and_forbidding_is_wide(void **state)
         if (dest_matches(&dest, &to) != cases[i].matches ||
             dest_catches(&dest, &to) != cases[i].catches)
             fail_msg("%s against %s", cases[i].dest, cases[i].endpoint);
+    }
+}
+
+static void only_its_own_scheme_grants_a_connection(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *dest, *place;
+        bool matches, catches;
+    } cases[] = {
+        {"tcp://a.test:1", "tcp://a.test:1", true, true},
+        {"tcp://a.test:1", "tcp://a.test:2", false, false},
+        {"a.test", "tcp://a.test:443", false, true},
+        {"**", "postgres://a.test", false, true},
+        {"a.test:443", "tcp://a.test:22", false, false},
+        {"https://a.test", "tcp://a.test:443", false, true},
+        {"https://a.test", "postgres://a.test", false, false},
+        {"tcp://a.test:443", "a.test", false, true},
+        {"tcp://a.test:5432", "postgres://a.test", false, true},
+        {"postgres://a.test", "tcp://a.test:5432", false, true},
+        {"ssh://a.test", "a.test:22", false, false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct dest dest = dest_from(cases[i].dest);
+        struct dest place = dest_from(cases[i].place);
+        struct endpoint to = dest_endpoint(&place);
+        if (dest_matches(&dest, &to) != cases[i].matches ||
+            dest_overlaps(&dest, &place) != cases[i].matches ||
+            dest_catches(&dest, &to) != cases[i].catches)
+            fail_msg("%s against %s", cases[i].dest, cases[i].place);
     }
 }
 
@@ -153,6 +191,7 @@ int main(void)
         cmocka_unit_test(spellings_become_one),
         cmocka_unit_test(malformed_destinations_are_refused),
         cmocka_unit_test(granting_is_narrow_and_forbidding_is_wide),
+        cmocka_unit_test(only_its_own_scheme_grants_a_connection),
         cmocka_unit_test(overlapping_agrees_with_matching),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -163,6 +163,13 @@ static void mistakes_are_located_and_explained(void **state)
         {RULE("{host: a, mcp: {tool: {}}}"), "t:4:25:", "unknown key 'tool'"},
         {RULE("{host: a, mcp: {tools: {'*': allow, b: deny}}}"), "t:4:45:", "put this before it"},
         {RULE("{host: a, tls: passthrough, mcp: {}}"), "t:4:9:", "get past 'mcp'"},
+        {RULE("{host: 'tcp://a:1', methods: GET}"), "t:4:29:", "'methods' cannot apply"},
+        {RULE("{host: 'tcp://a:1', patterns: block}"), "t:4:29:", "'patterns' cannot apply"},
+        {RULE("{host: 'tcp://a:1', tls: inspect}"), "t:4:29:", "'tls' cannot apply"},
+        {RULE("{host: 'tcp://a:1', action: auto}"), "t:4:37:", "'action: auto' cannot apply"},
+        {RULE("{host: [a, 'tcp://a:1']}"), "t:4:16:", "a rule of their own"},
+        {RULE("{host: 'ssh://a'}"), "t:4:16:", "write tcp://a:22"},
+        {RULE("{host: a, redirects: 'tcp://a:1'}"), "t:4:30:", "only a rule's 'host'"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_refused(slice_of(cases[i][0]), cases[i][1], cases[i][2]);
