@@ -44,7 +44,11 @@ static json_t *describe_channel(const struct config *config, const char *label,
                                 const struct rule *rule)
 {
     static const struct send anything = {.body = SEND_NO_LIMIT, .max_url = SEND_NO_LIMIT};
-    const struct send *send = rule->send != NULL ? rule->send : &anything;
+    static const char *const none[1];
+    static const struct send only_bytes = {
+        .body = SEND_NO_LIMIT, .query = {none, 0}, .headers = {none, 0}};
+    const struct send *unlimited = rule->service == SERVICE_HTTP ? &anything : &only_bytes;
+    const struct send *send = rule->send != NULL ? rule->send : unlimited;
     return json_pack("{ss so so so so so so so sb sb sb sb sb}", "rule", rule->name, "hosts",
                      describe_hosts(config, label, rule), "body", describe_limit(send->body),
                      "content_types", describe_words(&send->content_types), "query",
@@ -71,7 +75,7 @@ static json_t *describe_label(const struct config *config, const struct profile 
             json_array_append_new(channels, describe_channel(config, label, rule));
         else if (rule->action != ACTION_DENY)
             json_array_append_new(asks && flow_bounds_of(config, label, rule) != FLOW_OUTSIDE &&
-                                          !rule->passthrough
+                                          (!rule->passthrough || rule->service != SERVICE_HTTP)
                                       ? asking
                                       : closed,
                                   json_string(rule->name));

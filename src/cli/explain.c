@@ -5,6 +5,7 @@
 #include "http/coding.h"
 #include "http/mislabel.h"
 #include "http/wellformed.h"
+#include "policy/judge/connection.h"
 #include "policy/judge/github.h"
 #include "policy/judge/override.h"
 #include "policy/judge/rewrite.h"
@@ -20,6 +21,7 @@
 struct request {
     struct head head;
     bool plain;
+    struct dest place; /* of a connection that is not HTTP; otherwise all zero */
     struct buf body;
     const char *labels[2 * LABELS_MOST]; /* those given, then the profile's */
     size_t label_count;
@@ -84,17 +86,45 @@ static bool take_body(struct request *request, const char *given, struct error *
            FAIL(error, "out of memory");
 }
 
+/* A connection has no method, though the audit log shows it as CONNECT. */
+static bool take_connection(struct request *request, const char *url, const struct args *args,
+                            struct error *error)
+{
+    if (!dest_parse(slice_of(url), &request->place, error))
+        return false;
+    if (request->place.service == SERVICE_SSH)
+        request->place.service = SERVICE_TCP;
+    const char *method = args_operand(args, 1) != NULL ? args_operand(args, 0) : "CONNECT";
+    if (!slice_is_nocase(slice_of(method), "CONNECT") || args_has(args, "header") ||
+        args_has(args, "body"))
+        return FAIL(error,
+                    "such a connection has no method, --header or --body; give its URL alone");
+    return take_params(request, args, error) && take_labels(request, args, error);
+}
+
 static bool take_request(struct request *request, const struct args *args, struct error *error)
 {
     struct head *head = &request->head;
-    struct slice url = slice_of(args_operand(args, 1));
+    if (args_operand(args, 2) != NULL)
+        return FAIL(error, "too many arguments");
+    const char *last = args_operand(args, args_operand(args, 1) != NULL ? 1 : 0);
+    struct slice url = slice_of(last);
+    struct endpoint scheme = {0};
+    if (endpoint_set_scheme(&scheme, slice_head(url, slice_find(url, ':'))) &&
+        scheme.service != SERVICE_HTTP)
+        return take_connection(request, last, args, error);
+    if (args_operand(args, 1) == NULL)
+        return FAIL(
+            error,
+            "give a METHOD and a URL, as in: GET https://example.com/, or tcp://HOST:PORT alone");
     head->method = slice_of(args_operand(args, 0));
     if (!http_is_token(head->method))
         return FAIL(error, "the method comes first, as in: GET https://example.com/");
     if (slice_is_nocase(head->method, "CONNECT"))
         return FAIL(error, "rules judge the requests inside a tunnel; ask about one of those");
     if (!url_split(slice_cut(&url, '#'), &request->plain, &head->authority, &head->target))
-        return FAIL(error, "the URL must start with https:// or http://");
+        return FAIL(error,
+                    "the URL must start with https:// or http://, or else tcp:// or postgres://");
     if (!slice_starts(head->target, "/")) {
         char *target = must_format("/%.*s", SLICE_ARG(head->target));
         head->target = slice_of(arena_must_text(&request->arena, slice_of(target)));
@@ -333,6 +363,18 @@ static struct verdict judge_request(const struct config *config, const struct sc
     return verdict;
 }
 
+static struct verdict judge_connection(const struct config *config, const struct scope *scope,
+                                       const struct request *request)
+{
+    const struct endpoint to = dest_endpoint(&request->place);
+    struct error advice;
+    struct verdict verdict = policy_judge_connection(
+        config, scope, to, (struct labels){request->labels, request->label_count});
+    if (verdict.reason == REASON_NONE && lint_host_is_refused(config, &to.host, &advice))
+        diag_log("warning: %s", advice.text);
+    return verdict;
+}
+
 static int explain(const struct args *args, const struct config *config, struct request *request,
                    struct profile **stored)
 {
@@ -346,7 +388,9 @@ static int explain(const struct args *args, const struct config *config, struct 
         return command_fail(&error);
     for (size_t i = 0; i < profile->labels.count; i++)
         request->labels[request->label_count++] = profile->labels.names[i];
-    struct verdict verdict = judge_request(config, &scope, request);
+    struct verdict verdict = request->place.service != SERVICE_HTTP
+                                 ? judge_connection(config, &scope, request)
+                                 : judge_request(config, &scope, request);
     if (args_has(args, "json"))
         print_json(&verdict, &request->head);
     else
@@ -389,7 +433,7 @@ static const struct command_option options[] = {
 
 const struct command explain_command = {
     .name = "explain",
-    .operands = "METHOD URL",
+    .operands = "[METHOD] URL",
     .summary = "Show the verdict on a request and the rule behind it, without sending it.",
     .options = options,
     .run = explain_run,

@@ -129,7 +129,8 @@ void exact_rules_add(struct scratch *scratch, const struct logged_request *reque
     buf_free(&text);
     if (is_first)
         index_reading(scratch, key_of(scratch, request, SLICE("")), 0, place);
-    index_path(scratch, request, place);
+    if (!logged_request_is_connection(request))
+        index_path(scratch, request, place);
 }
 
 static bool is_within(struct scratch *scratch, int64_t part, int64_t whole)
@@ -149,6 +150,21 @@ static void write_paths(struct scratch *scratch, int64_t list, FILE *out)
                       scratch_bytes(paths, 1).ptr);
 }
 
+/* The rule for a connection has no methods or paths. Its one list has one empty path, for the note.
+ */
+static bool is_for_connection(const char *method)
+{
+    return strcmp(method, "CONNECT") == 0;
+}
+
+static void write_connection(struct scratch *scratch, int64_t list, const char *text, FILE *out)
+{
+    struct sqlite3_stmt *notes =
+        scratch_query(scratch, "SELECT note FROM paths WHERE list = ?", &SCRATCH_NUMBER(list));
+    while (scratch_next(scratch, notes))
+        (void)fprintf(out, "%s%s\n", text, scratch_bytes(notes, 0).ptr);
+}
+
 /* Methods share a rule only if they have the same paths, so no pair is allowed that was not seen.
  */
 static uint64_t write_grant(struct scratch *scratch, int64_t grant, const char *text, FILE *out)
@@ -166,6 +182,10 @@ static uint64_t write_grant(struct scratch *scratch, int64_t grant, const char *
         ENSURE(count < MOST_METHODS &&
                slice_to_text(scratch_bytes(query, 1), lists[count].method, sizeof lists->method));
         lists[count].id = scratch_number(query, 0);
+    }
+    if (count == 1 && is_for_connection(lists[0].method)) {
+        write_connection(scratch, lists[0].id, text, out);
+        return 1;
     }
     for (size_t i = 0; i < count; i++) {
         if (lists[i].id == 0)
@@ -221,6 +241,10 @@ void exact_rules_write_excerpt(struct scratch *scratch, FILE *out)
         "JOIN lists l ON l.id = p.list JOIN grants g ON g.id = l.grant_id ORDER BY g.id, l.id",
         NULL);
     for (int64_t list = 0; scratch_next(scratch, rows); list = scratch_number(rows, 0)) {
+        if (is_for_connection(scratch_bytes(rows, 2).ptr)) {
+            (void)fprintf(out, "%s\n", scratch_bytes(rows, 1).ptr);
+            continue;
+        }
         if (scratch_number(rows, 0) != list)
             (void)fprintf(out, "%s\n" MEMBER "methods: [%s]\n" MEMBER "paths:\n",
                           scratch_bytes(rows, 1).ptr, scratch_bytes(rows, 2).ptr);

@@ -3,7 +3,7 @@
 void kept_requests_define(struct scratch *scratch)
 {
     scratch_define(scratch,
-                   "CREATE TABLE requests (profile, number, credential, host, port, plain, method,"
+                   "CREATE TABLE requests (profile, number, credential, host, port, scheme, method,"
                    "  path, reason, bytes_up, websocket, asked, learned, unlisted, is_address,"
                    "  PRIMARY KEY (profile, number)) WITHOUT ROWID");
 }
@@ -31,7 +31,7 @@ void kept_requests_add(struct scratch *scratch, int64_t number,
         SCRATCH_BYTES(slice_of(request->credential)),
         SCRATCH_BYTES(slice_of(request->to.host.name)),
         SCRATCH_NUMBER(request->to.port),
-        SCRATCH_NUMBER(request->to.plain),
+        SCRATCH_BYTES(slice_of(endpoint_scheme(&request->to))),
         SCRATCH_BYTES(request->method),
         SCRATCH_BYTES(request->path),
         SCRATCH_NUMBER(request->reason),
@@ -64,8 +64,7 @@ int64_t kept_requests_next(struct scratch *scratch, struct sqlite3_stmt *query,
         .profile = scratch_bytes(query, 0).ptr,
         .credential = credential.len > 0 ? credential.ptr : NULL,
         .to = {.host.is_address = scratch_number(query, 14) != 0,
-               .port = (uint16_t)scratch_number(query, 4),
-               .plain = scratch_number(query, 5) != 0},
+               .port = (uint16_t)scratch_number(query, 4)},
         .method = scratch_bytes(query, 6),
         .path = scratch_bytes(query, 7),
         .reason = (enum reason)scratch_number(query, 8),
@@ -75,6 +74,7 @@ int64_t kept_requests_next(struct scratch *scratch, struct sqlite3_stmt *query,
         .learned = scratch_number(query, 12) != 0,
         .unlisted = scratch_number(query, 13) != 0,
     };
+    ENSURE(endpoint_set_scheme(&request->to, scratch_bytes(query, 5)));
     struct host *host = &request->to.host;
     ENSURE(slice_to_text(scratch_bytes(query, 3), host->name, sizeof host->name));
     return scratch_number(query, 1);

@@ -42,7 +42,7 @@ bool logged_request_read(struct logged_request *request, const json_t *line)
         .session = line_name(line, "session"),
         .profile = line_name(line, "profile"),
         .credential = line_name(line, "credential"),
-        .to = {.port = (uint16_t)port, .plain = slice_is(line_text(line, "scheme"), "http")},
+        .to = {.port = (uint16_t)port},
         .method = line_text(line, "method"),
         .path = line_text(line, "path"),
         .reason = reason_of(line),
@@ -51,14 +51,19 @@ bool logged_request_read(struct logged_request *request, const json_t *line)
         .unlisted = slice_is(line_text(line, "rule"), UNLISTED_RULE_NAME),
         .learned = json_is_true(json_object_get(line, "learned")),
     };
+    (void)!endpoint_set_scheme(&request->to, line_text(line, "scheme"));
     /* Earlier releases did not write `websocket`. */
     request->websocket = json_is_true(json_object_get(line, "websocket")) ||
                          number_of(line, "status") == STATUS_SWITCHING ||
                          request->reason == REASON_WEBSOCKET_NOT_ALLOWED;
     bool masked = slice_search(request->path, SLICE("***")) < request->path.len;
-    return port > 0 && port <= UINT16_MAX &&
-           host_parse(line_text(line, "host"), &request->to.host) &&
-           http_is_token(request->method) && !slice_is(request->method, "CONNECT") &&
+    if (port == 0 || port > UINT16_MAX || !host_parse(line_text(line, "host"), &request->to.host))
+        return false;
+    if (logged_request_is_connection(request)) {
+        request->path = SLICE("");
+        return slice_is(request->method, "CONNECT") && request->to.service != SERVICE_SSH;
+    }
+    return http_is_token(request->method) && !slice_is(request->method, "CONNECT") &&
            slice_starts(request->path, "/") && !masked &&
            !json_is_true(json_object_get(line, "shortened"));
 }
@@ -75,6 +80,8 @@ struct verdict logged_request_judge(const struct logged_request *request,
                                     const struct config *config, const struct scope *scope,
                                     struct labels labels)
 {
+    if (logged_request_is_connection(request))
+        return policy_judge_connection(config, scope, request->to, labels);
     const struct slice body = SLICE("{}");
     bool has_body = request->bytes_up > 0 && !request->websocket;
     struct head head = {.method = request->method,

@@ -1,7 +1,7 @@
 /* A request as the audit log remembers it. A sandbox chose its method, host and path. */
 #pragma once
 
-#include "policy/judge/judge.h"
+#include "policy/judge/connection.h"
 
 #include <jansson.h>
 
@@ -17,9 +17,15 @@ struct logged_request {
 
 /*
  * Reads the line of a `request` event. Fails if the log does not have the request as it was sent:
- * part of it is missing, masked or shortened, or it was a tunnel.
+ * part of it is missing, masked or shortened, or it was a TLS tunnel.
  */
 MUST_USE bool logged_request_read(struct logged_request *request, const json_t *line);
+
+/* Whether it was a tcp:// or postgres:// connection, whose method is CONNECT and path empty. */
+static inline bool logged_request_is_connection(const struct logged_request *request)
+{
+    return request->to.service != SERVICE_HTTP;
+}
 
 /* Whether the request was refused only because no rule matched it. */
 bool logged_request_lacked_rule(const struct logged_request *request);

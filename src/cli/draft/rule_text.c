@@ -5,6 +5,8 @@
 
 const char *rule_text_method(const struct logged_request *request)
 {
+    if (logged_request_is_connection(request))
+        return "CONNECT";
     size_t i = 0;
     while (method_name(i) != NULL && !slice_is_nocase(request->method, method_name(i)))
         i++;
@@ -25,6 +27,8 @@ static bool path_is_literal(struct slice path)
 
 bool rule_text_is_possible(const struct logged_request *request)
 {
+    if (logged_request_is_connection(request))
+        return request->to.service == SERVICE_TCP || request->credential != NULL;
     return rule_text_method(request) != NULL && !host_is_self_service(&request->to.host) &&
            path_is_literal(request->path);
 }
@@ -32,7 +36,7 @@ bool rule_text_is_possible(const struct logged_request *request)
 void rule_text_add_host(struct buf *out, const struct endpoint *to)
 {
     char text[ENDPOINT_TEXT_SIZE];
-    (to->plain ? endpoint_format : endpoint_authority)(to, text);
+    (to->plain || to->service != SERVICE_HTTP ? endpoint_format : endpoint_authority)(to, text);
     json_quote(out, slice_of(text));
 }
 
@@ -98,9 +102,11 @@ bool rule_text_for_denial(struct buf *out, const json_t *line, const struct rule
         return false;
     buf_add_text(out, "{host: ");
     rule_text_add_host(out, &request.to);
-    buf_printf(out, ", methods: [%s], paths: [", rule_text_method(&request));
-    json_quote(out, request.path);
-    buf_add_text(out, request.websocket ? "], websocket: true" : "]");
+    if (!logged_request_is_connection(&request)) {
+        buf_printf(out, ", methods: [%s], paths: [", rule_text_method(&request));
+        json_quote(out, request.path);
+        buf_add_text(out, request.websocket ? "], websocket: true" : "]");
+    }
     const struct rule *nearest = find_nearest(rules, &request);
     if (nearest != NULL)
         add_settings_of(out, nearest, request.websocket);

@@ -70,8 +70,9 @@ static void on_request(void *context, const struct logged_request *request, cons
     if (drafting->only_missing && request->reason == REASON_NONE && !request->learned &&
         !request->unlisted)
         return;
-    const char *use =
-        drafting->uses_presets ? preset_match_find(&drafting->preset_match, request) : NULL;
+    const char *use = drafting->uses_presets && !logged_request_is_connection(request)
+                          ? preset_match_find(&drafting->preset_match, request)
+                          : NULL;
     if (use == NULL && !rule_text_is_possible(request)) {
         remark(drafting, request, "no rule can name it exactly");
         return;
