@@ -91,7 +91,8 @@ static void add_url(struct buf *out, const json_t *line)
     buf_add_text(out, needs_brackets ? "[" : "");
     add_word(out, host.len > 0 ? host : SLICE("-"));
     buf_add_text(out, needs_brackets ? "]" : "");
-    if (port != 0 && port != scheme_port(slice_is(scheme, "http")))
+    bool is_web = scheme.len == 0 || slice_starts(scheme, "http");
+    if (port != 0 && (!is_web || port != scheme_port(slice_is(scheme, "http"))))
         buf_printf(out, ":%lld", port);
     add_word(out, text_at(line, "path"));
 }

@@ -52,13 +52,15 @@ static const char *member(const json_t *line, const char *key)
 
 static char *destination_of(const json_t *line)
 {
-    bool is_plain = strcmp(member(line, "scheme"), "http") == 0;
+    struct endpoint to = {0};
+    (void)!endpoint_set_scheme(&to, slice_of(member(line, "scheme")));
     json_int_t port = json_get_integer(line, "port");
     const char *host = member(line, "host");
     struct buf text = {0};
-    buf_add_text(&text, is_plain ? "http://" : "");
+    if (to.plain || to.service != SERVICE_HTTP)
+        buf_printf(&text, "%s://", endpoint_scheme(&to));
     buf_printf(&text, strchr(host, ':') != NULL ? "[%s]" : "%s", host);
-    if (port != (is_plain ? 80 : 443))
+    if (to.service != SERVICE_HTTP || port != endpoint_usual_port(&to))
         buf_printf(&text, ":%d", (int)port);
     char *destination = must_strdup(buf_text(&text));
     buf_free(&text);
@@ -108,6 +110,11 @@ static char *remedy_for(struct tally *tally, const json_t *line)
         remedy = remedy_by_credential(line);
     else if (strcmp(member(line, "reason"), "approval_pending") == 0)
         remedy = must_strdup("it needed approval, and no answer came in time");
+    else if (strcmp(member(line, "reason"), "address_not_allowed") == 0 &&
+             tally->profile->tenant == NULL && !json_is_true(json_object_get(line, "learned")))
+        remedy = must_format("its address is not public; to permit its range: upstream: {private: "
+                             "{\"%s\": [RANGE]}}",
+                             member(line, "host"));
     else if (strcmp(member(line, "rule"), UNLISTED_RULE_NAME) == 0)
         remedy = must_strdup("no rule names this host: see `vaultctl approval list --all`");
     else if (json_text(line, "rule") != NULL)
@@ -121,8 +128,12 @@ static char *remedy_for(struct tally *tally, const json_t *line)
 static void count_denial(struct tally *tally, const json_t *line, const char *destination)
 {
     struct buf path = {0};
-    json_quote(&path, slice_head(slice_of(member(line, "path")), LONGEST_PATH));
-    char *denial = must_format("%s %s %s: %s", member(line, "method"), destination, buf_text(&path),
+    if (slice_starts(slice_of(member(line, "scheme")), "http") ||
+        member(line, "scheme")[0] == '\0') {
+        buf_add_byte(&path, ' ');
+        json_quote(&path, slice_head(slice_of(member(line, "path")), LONGEST_PATH));
+    }
+    char *denial = must_format("%s %s%s: %s", member(line, "method"), destination, buf_text(&path),
                                member(line, "reason"));
     buf_free(&path);
     bool is_known = texts_have(&tally->denials, denial);

@@ -146,6 +146,9 @@ bool credential_settle_hosts(json_t *record, struct error *error)
         char text[ENDPOINT_TEXT_SIZE];
         if (!dest_parse(slice_of(json_string_value(json_array_get(hosts, i))), &dest, error))
             return false;
+        if (dest.service == SERVICE_TCP)
+            return FAIL(error, "nothing can be added to a tcp:// connection; write postgres:// for "
+                               "a database's password, or ssh:// for a key");
         dest_format(&dest, text);
         ENSURE(json_array_set_new(hosts, i, json_string(text)) == 0);
     }

@@ -77,6 +77,11 @@ static void note_host_precedent(struct precedent *found, struct approval *at, co
         found->ahead = at;
 }
 
+static bool is_connection(const json_t *record)
+{
+    return slice_is(slice_of(json_text(record, "method")), "CONNECT");
+}
+
 static struct precedent find_precedent(struct keeper *keeper, const json_t *draft)
 {
     struct precedent found = {0};
@@ -89,11 +94,15 @@ static struct precedent find_precedent(struct keeper *keeper, const json_t *draf
             continue;
         enum approval_state state = approvals_state(at);
         found.pending += state == APPROVAL_PENDING;
-        bool is_past = state == APPROVAL_USED && approval_flag(draft, "is_read");
+        /* Connections to one place all look alike, so a second one is no repeat of the first. */
+        bool is_past =
+            state == APPROVAL_USED && (approval_flag(draft, "is_read") || is_connection(draft));
         if (state != APPROVAL_REMEMBERED && !is_past &&
             approval_shares(at->record, draft, "digest"))
             found.same = at;
+        /* Rules may share a name, and a yes to requests must not open a connection. */
         if (state == APPROVAL_REMEMBERED && approval_flag(draft, "may_remember") &&
+            is_connection(at->record) == is_connection(draft) &&
             !approval_is_by_unlisted(at->record) && approval_shares(at->record, draft, "rule"))
             found.grant = at;
     }

@@ -46,7 +46,8 @@ static void put_origin(json_t *record, const struct ipc_ask_host *ask)
     bool needs_brackets = slice_has(ask->host, ':') && !slice_starts(ask->host, "[");
     buf_printf(&origin, needs_brackets ? "%.*s://[%.*s]" : "%.*s://%.*s", SLICE_ARG(ask->scheme),
                SLICE_ARG(ask->host));
-    if (ask->port != (slice_is(ask->scheme, "http") ? 80 : 443))
+    if (!slice_starts(ask->scheme, "http") ||
+        ask->port != scheme_port(slice_is(ask->scheme, "http")))
         buf_printf(&origin, ":%u", (unsigned)ask->port);
     put_text(record, "origin", buf_slice(&origin), LONGEST_NAME);
     buf_free(&origin);

@@ -70,10 +70,11 @@ function timeLeft(time) {
 }
 
 function destination(line) {
-  const isUsual = line.port === (line.scheme === 'http' ? 80 : 443) || !line.port;
+  const scheme = line.scheme || 'https';
+  const isUsual = line.port === { http: 80, https: 443 }[scheme] || !line.port;
   const port = isUsual ? '' : `:${line.port}`;
   const host = line.host?.includes(':') ? `[${line.host}]` : line.host ?? '';
-  return plain((line.scheme === 'http' ? 'http://' : '') + host + port);
+  return plain((scheme === 'https' ? '' : `${scheme}://`) + host + port);
 }
 
 // The token is in sessionStorage, which belongs to this port and tab. A cookie would go to every
