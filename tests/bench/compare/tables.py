@@ -13,6 +13,7 @@ from .system import Failure
 FILES = [
     "traffic",
     "rows",
+    "tcp",
     "sharing",
     "drafting",
 ]
