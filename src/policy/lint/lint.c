@@ -221,14 +221,18 @@ static bool serves_its_agent(const struct review *review, const struct rule *rul
     return false;
 }
 
-static void review_credential(const struct review *review, const struct rule *rule,
-                              const struct dest *dest, const char *dest_text)
+static void review_credential(const struct review *review, const struct rule *rule, size_t host)
 {
+    /* The only credential that a TCP rule can have is an SSH key. */
+    struct dest dest = rule->hosts[host];
+    char dest_text[ENDPOINT_TEXT_SIZE];
+    dest.service = dest.service == SERVICE_TCP ? SERVICE_SSH : dest.service;
+    dest_format(&dest, dest_text);
     const struct binding *first = table_get(review->lint->bindings, slice_of(rule->credential));
-    if (is_bound_to(first, dest) || (first != NULL && serves_its_agent(review, rule, first)))
+    if (is_bound_to(first, &dest) || (first != NULL && serves_its_agent(review, rule, first)))
         return;
     bool is_presets = preset_of_rule(rule->name) != NULL;
-    if (first == NULL && (continues_preset(review, rule) || (is_presets && dest != rule->hosts)))
+    if (first == NULL && (continues_preset(review, rule) || (is_presets && host > 0)))
         return;
     struct error finding;
     char bound[ENDPOINT_TEXT_SIZE] = "";
@@ -283,12 +287,8 @@ static void review_hosts(const struct review *review, const struct rule *rule)
         }
         if (rule->service != SERVICE_HTTP)
             review_tunnel(review, rule, &rule->hosts[i]);
-        /* The only credential that a TCP rule can have is an SSH key. */
-        struct dest bound = rule->hosts[i];
-        bound.service = bound.service == SERVICE_TCP ? SERVICE_SSH : bound.service;
-        dest_format(&bound, text);
         if (rule->credential != NULL && review->lint->bindings != NULL)
-            review_credential(review, rule, &bound, text);
+            review_credential(review, rule, i);
     }
 }
 
