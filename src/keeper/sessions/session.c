@@ -109,6 +109,7 @@ void session_adopt(json_t *session, const char *parent_id, const json_t *parent)
     json_put(session, "may_borrow",
              borrowing_within(json_object_get(session, "may_borrow"),
                               json_object_get(parent, "may_borrow")));
+    stored_profile_inherit(session, parent);
     if (json_get_integer(parent, "expires_at") < json_get_integer(session, "expires_at"))
         json_put(session, "expires_at", json_integer(json_get_integer(parent, "expires_at")));
     if (session_last_moment(parent) < session_last_moment(session))
@@ -197,7 +198,8 @@ bool token_hash_matches(const json_t *record, const char *key, struct slice toke
 
 bool session_has_token(const json_t *session, struct slice token)
 {
-    return token_hash_matches(session, "token_hash", token);
+    return token_hash_matches(session, "token_hash", token) ||
+           pod_session_has_token(session, token);
 }
 
 enum record_state session_credential(const struct vault *vault, const json_t *session,
@@ -245,7 +247,7 @@ static const char *state_of(const json_t *session, int64_t now)
         return "damaged";
     enum reason standing = session_standing(session, now);
     if (standing == REASON_NONE)
-        return "active";
+        return pod_session_is_paused(session, now) ? "paused" : "active";
     return standing == REASON_SESSION_REVOKED ? "revoked" : "expired";
 }
 
