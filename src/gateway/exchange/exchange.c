@@ -90,6 +90,8 @@ static void finish(struct exchange *exchange, bool at_once)
                                : answer_refuse(client_leg, &refusal);
     else if (has_news && exchange->origin_leg != NULL && !exchange->down.whole)
         answer_break_off(client_leg, &exchange->origin_leg->in.head, &refusal);
+    /* Only a reset tells either end of a bare connection that it has not had everything. */
+    at_once |= has_news && exchange->is_open;
     record_finish(exchange);
     capture_keep(exchange);
     if (exchange->origin_leg != NULL)
@@ -140,11 +142,28 @@ enum step exchange_refuse_scanned(struct exchange *exchange, enum reason reason)
     return exchange_refuse(exchange, reason, detail.text);
 }
 
+/* A TCP client may send all that it has behind its CONNECT, close its half, and then read. */
+static bool client_has_quit(const struct exchange *exchange)
+{
+    bool is_dialling =
+        exchange->to.service == SERVICE_TCP && exchange->status == 0 && !exchange->approval.waited;
+    return exchange->client_leg->peer_quit && !is_dialling;
+}
+
+/* A pool keeps its connections idle for hours. TCP's keepalive finds a peer that has gone. */
+static bool may_idle(const struct exchange *exchange)
+{
+    return exchange->is_open && !exchange->up.whole && !exchange->down.whole;
+}
+
 void exchange_progress(struct exchange *exchange)
 {
     int64_t silence = worker_limits(exchange->worker)->silence_timeout;
-    exchange->in_grace = exchange->client_leg->peer_quit && silence > QUIT_GRACE_MS;
-    deadline_set(&exchange->deadline, exchange->in_grace ? QUIT_GRACE_MS : silence);
+    exchange->in_grace = client_has_quit(exchange) && silence > QUIT_GRACE_MS;
+    if (!exchange->in_grace && may_idle(exchange))
+        deadline_clear(&exchange->deadline);
+    else
+        deadline_set(&exchange->deadline, exchange->in_grace ? QUIT_GRACE_MS : silence);
 }
 
 static void on_silence(void *owner)
@@ -181,7 +200,7 @@ static void advance(void *owner)
         return;
     if (done && !capture_awaits_body(exchange)) {
         finish(exchange, false);
-    } else if ((done || exchange->client_leg->peer_quit) && !exchange->in_grace) {
+    } else if ((done || client_has_quit(exchange)) && !exchange->in_grace) {
         exchange->in_grace = true;
         deadline_set(&exchange->deadline, QUIT_GRACE_MS);
     }

@@ -22,14 +22,6 @@ static void warn(const struct review *review, const struct rule *rule, const str
     free(message);
 }
 
-/* Makes an endpoint of DEST's own text. A pattern that matches it covers DEST. */
-static struct endpoint endpoint_of(const struct dest *dest)
-{
-    struct endpoint to = {{.is_address = dest->is_address}, dest->port, dest->plain};
-    memcpy(to.host.name, dest->host, sizeof dest->host);
-    return to;
-}
-
 /* A rule of SET that takes the request for each of METHODS, or NULL if one gets past them all. */
 static const struct rule *taker_of_methods(const struct ruleset *set, struct query query,
                                            uint64_t methods)
@@ -76,7 +68,7 @@ static const struct rule *taker_of(const struct review *review, const struct rul
 {
     const struct rule *taker = NULL;
     for (size_t i = 0; i < rule->host_count && (i == 0 || taker != NULL); i++) {
-        struct endpoint to = endpoint_of(&rule->hosts[i]);
+        struct endpoint to = dest_endpoint(&rule->hosts[i]);
         struct query query = {.to = &to,
                               .params = review->params,
                               .before = before,
@@ -101,6 +93,11 @@ static bool is_shadowed(const struct review *review, const struct rule *rule, st
 {
     const struct rule *taker =
         review->set->kind == RULE_OF_PROFILE ? taker_of(review, rule, review->set, rule) : NULL;
+    if (taker == NULL && rule->service != SERVICE_HTTP && rule->host_count == 1) {
+        const struct endpoint to = dest_endpoint(rule->hosts);
+        taker = ruleset_tunnel_at(review->set, &to.host, to.port);
+        taker = taker != rule ? taker : NULL;
+    }
     if (taker != NULL)
         error_format(finding,
                      "is shadowed by rule '%s' on line %u, and never decides; move it "
@@ -148,7 +145,7 @@ static bool host_is_out_of_reach(const struct review *review, const struct dest 
                                  struct error *finding)
 {
     const struct ruleset *ceiling = &review->config->global.allow;
-    struct endpoint to = endpoint_of(dest);
+    struct endpoint to = dest_endpoint(dest);
     if (dest->has_wildcard && strspn(dest->host, "0123456789.*") == strlen(dest->host) &&
         strspn(dest->host, ".*") < strlen(dest->host)) {
         error_format(
@@ -165,6 +162,13 @@ static bool host_is_out_of_reach(const struct review *review, const struct dest 
         return false;
     if (ceiling->rules != NULL && !ruleset_mention(ceiling, &to).granted) {
         error_format(finding, "it is outside global.allow; add it there");
+        return true;
+    }
+    const struct rule *denier = ruleset_first_for(&review->config->global.deny, &to, false);
+    if (dest->service != SERVICE_HTTP && denier != NULL && !rule_is_blanket(denier)) {
+        error_format(finding,
+                     "global rule '%s' would have to see inside; give that rule's host a port",
+                     denier->name);
         return true;
     }
     return lint_host_is_refused(review->config, &to.host, finding);
@@ -217,14 +221,18 @@ static bool serves_its_agent(const struct review *review, const struct rule *rul
     return false;
 }
 
-static void review_credential(const struct review *review, const struct rule *rule,
-                              const struct dest *dest, const char *dest_text)
+static void review_credential(const struct review *review, const struct rule *rule, size_t host)
 {
+    /* The only credential that a TCP rule can have is an SSH key. */
+    struct dest dest = rule->hosts[host];
+    char dest_text[ENDPOINT_TEXT_SIZE];
+    dest.service = dest.service == SERVICE_TCP ? SERVICE_SSH : dest.service;
+    dest_format(&dest, dest_text);
     const struct binding *first = table_get(review->lint->bindings, slice_of(rule->credential));
-    if (is_bound_to(first, dest) || (first != NULL && serves_its_agent(review, rule, first)))
+    if (is_bound_to(first, &dest) || (first != NULL && serves_its_agent(review, rule, first)))
         return;
     bool is_presets = preset_of_rule(rule->name) != NULL;
-    if (first == NULL && (continues_preset(review, rule) || (is_presets && dest != rule->hosts)))
+    if (first == NULL && (continues_preset(review, rule) || (is_presets && host > 0)))
         return;
     struct error finding;
     char bound[ENDPOINT_TEXT_SIZE] = "";
@@ -248,6 +256,25 @@ static void review_credential(const struct review *review, const struct rule *ru
     warn(review, rule, &advice);
 }
 
+/* Every CONNECT for a place goes to its TCP rule, wherever that stands among the rules. */
+static void review_tunnel(const struct review *review, const struct rule *rule,
+                          const struct dest *dest)
+{
+    struct endpoint to = dest_endpoint(dest);
+    to.service = SERVICE_HTTP;
+    const struct rule *other = ruleset_first_for(review->set, &to, false);
+    to.plain = true;
+    other = other != NULL ? other : ruleset_first_for(review->set, &to, false);
+    if (other == NULL)
+        return;
+    struct error finding;
+    error_format(&finding,
+                 "carries anything to port %u of %s unread, which gets round rule '%s' on line %u; "
+                 "remove one of the two",
+                 dest->port, dest->host, other->name, other->at.line);
+    warn(review, rule, &finding);
+}
+
 static void review_hosts(const struct review *review, const struct rule *rule)
 {
     for (size_t i = 0; i < rule->host_count; i++) {
@@ -258,8 +285,10 @@ static void review_hosts(const struct review *review, const struct rule *rule)
             error_prefix(&finding, "cannot reach %s", text);
             warn(review, rule, &finding);
         }
+        if (rule->service != SERVICE_HTTP)
+            review_tunnel(review, rule, &rule->hosts[i]);
         if (rule->credential != NULL && review->lint->bindings != NULL)
-            review_credential(review, rule, &rule->hosts[i], text);
+            review_credential(review, rule, i);
     }
 }
 
