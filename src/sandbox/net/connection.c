@@ -48,6 +48,7 @@ struct sandbox_conn {
     struct route route;
     struct address own_server; /* where `server` leads; port 0 for the proxy */
     bool awaits_answer;
+    bool is_tcp; /* the client came by a TCP rule, so it would not understand an HTTP refusal */
 };
 
 static void on_change(void *owner);
@@ -110,7 +111,7 @@ static bool attach(struct sandbox_conn *sandbox_conn, struct stream **stream, in
 /* Like each step below, this returns false if the connection is to be freed. */
 static bool refuse(struct sandbox_conn *sandbox_conn, struct slice answer)
 {
-    if (sniff_is_tls(buf_slice(stream_input(sandbox_conn->client))))
+    if (sandbox_conn->is_tcp || sniff_is_tls(buf_slice(stream_input(sandbox_conn->client))))
         return false;
     buf_add(stream_output(sandbox_conn->client), answer);
     stream_finish(sandbox_conn->client, true);
@@ -157,7 +158,8 @@ static bool step_tunnelling(struct sandbox_conn *sandbox_conn)
     struct slice answer = buf_slice(input);
     size_t end = slice_search(answer, SLICE("\r\n\r\n"));
     if (end == answer.len)
-        return stream_end(sandbox_conn->server) == STREAM_OPEN;
+        return stream_end(sandbox_conn->server) == STREAM_OPEN &&
+               stream_end(sandbox_conn->client) != STREAM_BROKEN;
     /* The gateway writes a refusal in one piece. */
     if (!slice_starts(answer, "HTTP/1.1 200 "))
         return refuse(sandbox_conn, answer);
@@ -327,18 +329,34 @@ static void on_change(void *owner)
         sandbox_conn_free(sandbox_conn);
 }
 
-/* The port that the client dialled, or 0 if the kernel knows of none but ours. */
-static uint16_t original_port(int fd)
+/* What the client dialled. For a redirected one, that is zero if the kernel knows only of ours. */
+static struct address dialled_address(int fd, bool is_redirected)
 {
     struct sockaddr_storage storage = {0};
-    if (getsockname(fd, (struct sockaddr *)&storage, &(socklen_t){sizeof storage}) != 0)
-        return 0;
+    (void)getsockname(fd, (struct sockaddr *)&storage, &(socklen_t){sizeof storage});
     struct address ours = address_from_socket((struct sockaddr *)&storage);
-    if (getsockopt(fd, ours.family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6, ORIGINAL_DESTINATION,
-                   &storage, &(socklen_t){sizeof storage}) != 0)
-        return 0;
-    uint16_t port = address_from_socket((struct sockaddr *)&storage).port;
-    return port != ours.port ? port : 0;
+    if (!is_redirected)
+        return ours;
+    (void)getsockopt(fd, ours.family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6, ORIGINAL_DESTINATION,
+                     &storage, &(socklen_t){sizeof storage});
+    struct address original = address_from_socket((struct sockaddr *)&storage);
+    return original.port != ours.port || !address_same_host(&original, &ours) ? original
+                                                                              : (struct address){0};
+}
+
+/* Under a TCP rule the server may speak first, so the address alone must tell which it is. */
+static bool begin_transparent(struct sandbox_conn *sandbox_conn, struct address dialled)
+{
+    const struct stub *stub = &sandbox_conn->all->stub;
+    const struct tcp_host *tcp_host = stub_find_tcp_host(stub, &dialled);
+    sandbox_conn->port = dialled.port;
+    sandbox_conn->is_tcp = tcp_host != NULL;
+    if (tcp_host != NULL)
+        return ask_for_tunnel(sandbox_conn, &tcp_host->host);
+    sandbox_conn->phase = SANDBOX_CONN_SNIFFING;
+    deadline_set(&sandbox_conn->deadline, sandbox_conn->all->limits->head_timeout);
+    /* A firewall redirects every port of a name's own stand-in. */
+    return stub_find_name(stub, &dialled) == NULL || names_have_port(stub->names, dialled.port);
 }
 
 static bool begin_remote(struct sandbox_conn *sandbox_conn, const struct remote_proxy *remote)
@@ -363,11 +381,11 @@ static bool begin(struct sandbox_conn *sandbox_conn, int fd, enum sandbox_conn_k
         return false;
     if (all->remote != NULL)
         return begin_remote(sandbox_conn, all->remote);
-    if (kind == SANDBOX_CONN_REDIRECTED)
-        sandbox_conn->port = original_port(fd);
-    if (kind != SANDBOX_CONN_PROXY && kind != SANDBOX_CONN_PUBLISHED) {
-        sandbox_conn->phase =
-            kind == SANDBOX_CONN_DNS ? SANDBOX_CONN_ANSWERING : SANDBOX_CONN_SNIFFING;
+    if (kind == SANDBOX_CONN_TRANSPARENT || kind == SANDBOX_CONN_REDIRECTED)
+        return begin_transparent(sandbox_conn,
+                                 dialled_address(fd, kind == SANDBOX_CONN_REDIRECTED));
+    if (kind == SANDBOX_CONN_DNS) {
+        sandbox_conn->phase = SANDBOX_CONN_ANSWERING;
         deadline_set(&sandbox_conn->deadline, all->limits->head_timeout);
         return true;
     }

@@ -39,6 +39,6 @@ struct sandbox_conns {
     size_t count;
 };
 
-/* Owns FD, which was accepted on PORT; a redirected connection finds its port itself. */
+/* Owns FD, which was accepted on PORT; a transparent connection finds its port itself. */
 void sandbox_conn_start(struct sandbox_conns *all, int fd, enum sandbox_conn_kind kind,
                         uint16_t port);

@@ -9,7 +9,7 @@
 static void mark_ports(const struct rule *rule, bool *marked)
 {
     for (size_t i = 0; rule->action != ACTION_DENY && i < rule->host_count; i++)
-        marked[rule->hosts[i].port] |= !rule->hosts[i].is_address;
+        marked[rule->hosts[i].port] |= !rule->hosts[i].is_address && rule->service == SERVICE_HTTP;
     for (size_t i = 0; i < rule->redirects.host_count; i++)
         marked[rule->redirects.hosts[i].port] |= !rule->redirects.hosts[i].is_address;
 }
@@ -28,12 +28,23 @@ void names_init(struct names *names, const struct config *config, const struct p
             names->ports[names->port_count++] = (uint16_t)port;
     }
     free(marked);
+    tcp_hosts_init(&names->tcp_hosts, profile);
 }
 
 void names_free(struct names *names)
 {
     free(names->ports);
+    tcp_hosts_free(&names->tcp_hosts);
     *names = (struct names){0};
+}
+
+bool names_have_port(const struct names *names, uint16_t port)
+{
+    for (size_t i = 0; i < names->port_count; i++) {
+        if (names->ports[i] == port)
+            return true;
+    }
+    return false;
 }
 
 static bool catches_all(const struct rule *rule)
@@ -54,6 +65,9 @@ bool names_allow(const struct names *names, const struct host *host)
     bool denied_somewhere = false;
     if (host->is_address)
         return false;
+    /* If the gateway refuses such a host, its log is the only place where the reason is told. */
+    if (tcp_hosts_find(&names->tcp_hosts, host) != NULL)
+        return true;
     for (size_t i = 0; i < 2 * names->port_count; i++) {
         const struct endpoint to = {*host, names->ports[i / 2], .plain = i % 2 == 1};
         const struct rule *first = ruleset_first_for(rules, &to, false);

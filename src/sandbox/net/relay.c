@@ -6,7 +6,9 @@
 #include "os/socket.h"
 #include "sandbox/host/host.h"
 #include "sandbox/net/listener.h"
+#include "sandbox/net/loopback.h"
 #include "sandbox/net/namespace.h"
+#include "sandbox/net/netlink.h"
 #include "sandbox/net/netns.h"
 
 #include <errno.h>
@@ -17,6 +19,9 @@
 #include <unistd.h>
 
 #define DNS_PORT 53
+/* Connections under TCP rules are redirected to this port of the stand-in. No sandbox can bind it.
+ */
+#define REDIRECT_PORT 1
 
 struct relay {
     struct buf plan;
@@ -27,6 +32,7 @@ struct relay {
     char own_name[HOST_SIZE];
     struct sandbox_conns sandbox_conns;
     int namespace;
+    bool redirects;
 };
 
 static void on_channel_closed(evutil_socket_t fd, short what, void *argument)
@@ -55,6 +61,13 @@ static const struct address loopback = {AF_INET, 0, {127, 0, 0, 1}};
 static bool listen_outside(struct relay *relay, struct error *error)
 {
     for (uint64_t port = 0; slice_take_number(&relay->published, 2, &port);) {
+        struct address inside = loopback;
+        inside.port = (uint16_t)port;
+        if (stub_find_tcp_host(&relay->sandbox_conns.stub, &inside) != NULL)
+            return FAIL(error,
+                        "port %u cannot be published, since --forward or a rule leads it to the "
+                        "host; choose another",
+                        inside.port);
         if (port == 0 || port == NETNS_PROXY_PORT)
             return FAIL(error, "port %u cannot be published; choose another", (unsigned)port);
         if (!open_sandbox_listener(relay, loopback, (uint16_t)port, SANDBOX_CONN_PUBLISHED,
@@ -73,19 +86,84 @@ static bool open_stub(struct relay *relay, struct error *error)
     int fd = socket_bind_udp(&address);
     if (fd < 0)
         return FAIL(error, "cannot start the DNS stub: %s", strerror(errno));
-    relay->sandbox_conns.stub = (struct stub){&relay->names, &relay->stand_in, 1};
     (void)sandbox_listener_open_for_queries(&relay->sandbox_conns, fd);
     return true;
 }
 
-static bool listen_inside(struct relay *relay, struct error *error)
+/* A port that a TCP rule has on this address is left to that rule. */
+static bool listen_for_http(struct relay *relay, struct address address, struct error *error)
 {
     for (size_t i = 0; i < relay->names.port_count; i++) {
-        if (!open_sandbox_listener(relay, relay->stand_in, relay->names.ports[i],
-                                   SANDBOX_CONN_TRANSPARENT, error))
+        address.port = relay->names.ports[i];
+        if (stub_find_tcp_host(&relay->sandbox_conns.stub, &address) == NULL &&
+            !open_sandbox_listener(relay, address, address.port, SANDBOX_CONN_TRANSPARENT, error))
             return false;
     }
-    return open_sandbox_listener(relay, loopback, NETNS_PROXY_PORT, SANDBOX_CONN_PROXY, error) &&
+    return true;
+}
+
+/*
+ * A listener on the port itself would keep the sandbox's own server from binding 0.0.0.0 there. It
+ * is still what a kernel without nftables must get.
+ */
+static bool listen_for_tcp(struct relay *relay, struct address address, struct error *error)
+{
+    struct address target = relay->stand_in;
+    target.port = REDIRECT_PORT;
+    if (address_is_loopback(&address) && address.port == NETNS_PROXY_PORT)
+        return FAIL(error,
+                    "port %u cannot lead to the host, since the sandbox finds the proxy there; "
+                    "move that server to another",
+                    address.port);
+    if (address.family != AF_INET || address_is_loopback(&address) ||
+        !netlink_redirect(&address, &target))
+        return open_sandbox_listener(relay, address, address.port, SANDBOX_CONN_TRANSPARENT, error);
+    relay->redirects = true;
+    return true;
+}
+
+static bool serve_at(struct relay *relay, const struct tcp_host *host, struct address address,
+                     struct error *error)
+{
+    struct slice ports = buf_slice(&host->ports);
+    if (!address_is_loopback(&address) && !netlink_add_address(&address))
+        return FAIL(error, "cannot give the sandbox an address for %s: %s", host->host.name,
+                    strerror(errno));
+    for (uint64_t port = 0; slice_take_number(&ports, 2, &port);) {
+        address.port = (uint16_t)port;
+        /* Two rules may spell the same port of loopback in two ways. */
+        if (stub_find_tcp_host(&relay->sandbox_conns.stub, &address) == host &&
+            !listen_for_tcp(relay, address, error))
+            return false;
+    }
+    return true;
+}
+
+static bool serve_tcp_host(struct relay *relay, const struct tcp_host *host, struct error *error)
+{
+    struct slice name = slice_of(host->host.name);
+    struct address address = {AF_INET6, 0, {[15] = 1}};
+    bool is_loopback = loopback_has_name(name, relay->own_name);
+    if (!is_loopback && !address_parse(name, &address)) {
+        address = tcp_host_stand_in(host, &relay->stand_in);
+        return serve_at(relay, host, address, error) && listen_for_http(relay, address, error);
+    }
+    /* The kernel may have no IPv6. */
+    if (!serve_at(relay, host, address, error) && address.family == AF_INET)
+        return false;
+    return !is_loopback || serve_at(relay, host, loopback, error);
+}
+
+static bool listen_inside(struct relay *relay, struct error *error)
+{
+    for (size_t i = 0; i < relay->names.tcp_hosts.count; i++) {
+        if (!serve_tcp_host(relay, &relay->names.tcp_hosts.items[i], error))
+            return false;
+    }
+    return (!relay->redirects || open_sandbox_listener(relay, relay->stand_in, REDIRECT_PORT,
+                                                       SANDBOX_CONN_REDIRECTED, error)) &&
+           listen_for_http(relay, relay->stand_in, error) &&
+           open_sandbox_listener(relay, loopback, NETNS_PROXY_PORT, SANDBOX_CONN_PROXY, error) &&
            open_stub(relay, error);
 }
 
@@ -114,6 +192,7 @@ static bool read_plan(struct relay *relay, struct error *error)
     names_init(&relay->names, config, profile);
     (void)gethostname(relay->own_name, sizeof relay->own_name - 1);
     relay->names.own_name = relay->own_name;
+    relay->sandbox_conns.stub = (struct stub){&relay->names, &relay->stand_in, 1};
     relay->sandbox_conns.limits = &config->limits;
     return true;
 }

@@ -5,7 +5,8 @@
 /* A client that pins the address which it has looked up asks for the stand-in. */
 static bool is_stand_in(const struct stub *stub, const struct address *address)
 {
-    return stub->stand_in_count > 0 && address_same_host(address, &stub->stand_ins[0]);
+    return (stub->stand_in_count > 0 && address_same_host(address, &stub->stand_ins[0])) ||
+           stub_find_name(stub, address) != NULL;
 }
 
 static bool is_granted(const struct names *names, struct slice host, uint16_t port, bool is_connect)

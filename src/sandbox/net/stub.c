@@ -16,6 +16,7 @@
 struct dns_question {
     struct slice bytes; /* to be sent back as they came; empty if they cannot be read */
     bool allowed, is_loopback;
+    const struct tcp_host *tcp_host; /* NULL if the name has no address of its own */
     uint64_t type, class;
 };
 
@@ -46,6 +47,8 @@ static struct dns_question read_question(const struct names *names, struct slice
         question.is_loopback = is_host && names->own_name != NULL &&
                                loopback_has_name(buf_slice(&name), names->own_name);
         question.allowed = question.is_loopback || (is_host && names_allow(names, &host));
+        if (question.allowed && !question.is_loopback)
+            question.tcp_host = tcp_hosts_find(&names->tcp_hosts, &host);
     }
     buf_free(&name);
     return question;
@@ -79,15 +82,14 @@ static const struct address *find_address(const struct stub *stub,
     return NULL;
 }
 
-static void write_address(struct buf *out, const struct address *address)
+static void write_address(struct buf *out, struct address address)
 {
     buf_add_number(out, 2, POINTER_TO_QUESTION);
-    buf_add_number(out, 2, type_of(address));
+    buf_add_number(out, 2, type_of(&address));
     buf_add_number(out, 2, ns_c_in);
     buf_add_number(out, 4, TTL_SECONDS);
     buf_add_sized(
-        out, 2,
-        slice_make(address->bytes, address->family == AF_INET ? NS_INADDRSZ : NS_IN6ADDRSZ));
+        out, 2, slice_make(address.bytes, address.family == AF_INET ? NS_INADDRSZ : NS_IN6ADDRSZ));
 }
 
 void stub_answer(const struct stub *stub, struct slice query, struct buf *out)
@@ -115,5 +117,44 @@ void stub_answer(const struct stub *stub, struct slice query, struct buf *out)
     buf_add_number(out, 4, 0); /* no authorities and no additional records */
     buf_add(out, question.bytes);
     if (address != NULL)
-        write_address(out, address);
+        write_address(out, question.tcp_host != NULL ? tcp_host_stand_in(question.tcp_host, address)
+                                                     : *address);
+}
+
+const struct tcp_host *stub_find_name(const struct stub *stub, const struct address *address)
+{
+    const struct tcp_host *host = NULL;
+    for (size_t i = 0; stub->names != NULL && host == NULL && i < stub->stand_in_count; i++)
+        host = tcp_hosts_find_by_stand_in(&stub->names->tcp_hosts, &stub->stand_ins[i], address);
+    return host;
+}
+
+static const struct tcp_host *if_it_has_port(const struct tcp_host *host, uint16_t port)
+{
+    return host != NULL && tcp_host_has_port(host, port) ? host : NULL;
+}
+
+static const struct tcp_host *find_loopback_name(const struct names *names, uint16_t port)
+{
+    for (size_t i = 0; names->own_name != NULL && i < names->tcp_hosts.count; i++) {
+        const struct tcp_host *host = &names->tcp_hosts.items[i];
+        if (loopback_has_name(slice_of(host->host.name), names->own_name) &&
+            tcp_host_has_port(host, port))
+            return host;
+    }
+    return NULL;
+}
+
+const struct tcp_host *stub_find_tcp_host(const struct stub *stub, const struct address *dialled)
+{
+    if (stub->names == NULL || dialled->family == 0)
+        return NULL;
+    struct host literal = {.is_address = true};
+    address_format(dialled, literal.name);
+    const struct tcp_host *host = if_it_has_port(stub_find_name(stub, dialled), dialled->port);
+    if (host == NULL)
+        host = if_it_has_port(tcp_hosts_find(&stub->names->tcp_hosts, &literal), dialled->port);
+    if (host == NULL && address_is_loopback(dialled))
+        host = find_loopback_name(stub->names, dialled->port);
+    return host;
 }
