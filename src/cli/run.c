@@ -2,6 +2,7 @@
 #include "base/json.h"
 #include "cli/args/commands.h"
 #include "cli/find_profile.h"
+#include "cli/run_forward.h"
 #include "cli/run_repository.h"
 #include "cli/run_setup.h"
 #include "sandbox/plan.h"
@@ -55,7 +56,8 @@ static bool only_accepts(const struct args *args)
 
 static bool check_combination(const struct args *args, struct error *error)
 {
-    static const char *const walled[] = {"ro", "rw", "hide", "out", "publish", "explain"};
+    static const char *const walled[] = {"ro",      "rw",      "hide",   "out",
+                                         "publish", "forward", "explain"};
     for (size_t i = 0; i < COUNT_OF(walled); i++) {
         if (args_has(args, "no-isolation") && args_has(args, walled[i]))
             return FAIL(error, "--%s needs a sandbox, so it cannot go with --no-isolation",
@@ -83,7 +85,8 @@ static bool read_flags(const struct args *args, struct plan *plan, struct error 
         if (access(text, F_OK) != 0)
             return FAIL(error, "cannot hide %s: %s", text, strerror(errno));
     }
-    return check_combination(args, error) && read_order(args, plan->order, error);
+    return check_combination(args, error) && run_read_forwards(args, plan, error) &&
+           read_order(args, plan->order, error);
 }
 
 static void gather(struct texts *texts, struct text_list listed, const struct args *args,
@@ -192,12 +195,15 @@ static int start(const struct args *args, struct plan *plan)
         return command_fail(&error);
     struct config *config = config_load(plan->paths->config, &error);
     struct profile *stored = NULL;
+    struct profile *forwarding = NULL;
     plan->config = config;
     bool ok = config != NULL && choose_profile(args, plan, &stored, &error) &&
               choose_project(args, plan, &project, &error) &&
+              run_add_forwards(plan, &forwarding, &error) &&
               (!runs || run_offer_credential(plan, args_operand(args, 0), &error));
     int status = ok ? carry_out(args, plan) : command_fail(&error);
     project_free(&project);
+    profile_free(forwarding);
     profile_free(stored);
     config_free(config);
     return status;
@@ -248,6 +254,10 @@ const struct command run_command = {
             {.name = "publish",
              .value = "PORT",
              .help = "show its port to the host",
+             .repeats = true},
+            {.name = "forward",
+             .value = "PORT",
+             .help = "let it reach the host's localhost:PORT",
              .repeats = true},
             {.name = "out", .value = "DIR", .help = "copy the files of $VAULTPROXY_OUT here"},
             {.name = "timeout", .value = "DURATION", .help = "stop it after this long"},

@@ -69,6 +69,9 @@ static void print_network(const struct plan *plan)
     else if (plan->profile->unlisted != NULL)
         (void)puts(
             "  With `unlisted: ask`: any other host that a person agrees to, with no credential.");
+    for (size_t i = 0; i < plan->forwarded_count; i++)
+        (void)printf("  Its localhost:%u leads to that port of the host's loopback.\n",
+                     plan->forwarded[i]);
     for (size_t i = 0; i < plan->published_count; i++)
         (void)printf("  Its port %u is published on the host's 127.0.0.1.\n", plan->published[i]);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/config/config.h"
+#include "policy/config/forward.h"
 #include "sandbox/host/texts.h"
 #include "state/paths.h"
 
@@ -27,6 +28,8 @@ struct plan {
     const char *out; /* NULL if nothing is copied out */
     uint16_t published[PLAN_MOST_PUBLISHED];
     size_t published_count;
+    uint16_t forwarded[FORWARD_MOST_PORTS];
+    size_t forwarded_count;
     bool isolated, quiet, forgets_labels;
 };
 
