@@ -350,6 +350,30 @@ struct connector *connector_start(struct worker *worker, struct share *share,
     return connector;
 }
 
+struct connector *connector_start_loopback(struct worker *worker, struct share *share,
+                                           struct tickets *tickets, const struct endpoint *to,
+                                           enum protocol protocol, struct event *waker)
+{
+    struct connector *connector = must_alloc(sizeof *connector);
+    *connector = (struct connector){.tag = CONNECTOR_TAG,
+                                    .worker = worker,
+                                    .share = share,
+                                    .tickets = tickets,
+                                    .to = *to,
+                                    .hop = *to,
+                                    .phase = PHASE_RESOLVING,
+                                    .fixed = true,
+                                    .protocol = protocol,
+                                    .waker = waker,
+                                    .failure = REASON_NONE};
+    connector->lookup.addresses = (struct address_list){
+        .items = {{AF_INET, 0, {127, 0, 0, 1}}, {AF_INET6, 0, {[15] = 1}}}, .count = 2};
+    connector->lookup.done = true;
+    ENSURE(deadline_init(&connector->deadline, worker->base, on_deadline, connector));
+    deadline_set(&connector->deadline, worker_limits(worker)->dial_timeout);
+    return connector;
+}
+
 void connector_free(struct connector *connector)
 {
     if (connector == NULL)

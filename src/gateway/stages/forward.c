@@ -1,4 +1,5 @@
 /* The stages that get a request's head to the origin. */
+#include "policy/config/forward.h"
 #include "gateway/stages/stages.h"
 
 #include "gateway/origin/connector.h"
@@ -43,6 +44,11 @@ static enum step dial(struct exchange *exchange)
     /* After a reload, the address or trust that a dial started with may be forbidden. */
     if (exchange->dial.generation != worker->settings->generation)
         stop_connecting(exchange);
+    if (exchange->dial.connector == NULL &&
+        scope_forwards(&exchange->session->scope, &exchange->to))
+        exchange->dial.connector = connector_start_loopback(
+            worker, exchange->session->share, &exchange->session->pool.tickets, &exchange->to,
+            protocol_for(exchange), exchange->waker);
     if (exchange->dial.connector == NULL)
         exchange->dial.connector =
             connector_start(worker, exchange->session->share, &exchange->session->pool.tickets,

@@ -4,6 +4,7 @@
 #include "keeper/sessions/pod.h"
 #include "keeper/sessions/stored_profiles.h"
 #include "policy/config/earlier.h"
+#include "policy/config/forward.h"
 #include "vault/credential/credential.h"
 
 #include <stdlib.h>
@@ -19,7 +20,7 @@ static const struct json_member members[] = {
     {"params", JSON_OBJECT, false},  {"listen", JSON_STRING, false},
     {"parent", JSON_STRING, false},  {"labels", JSON_ARRAY, false},
     {"sources", JSON_ARRAY, false},  {IDEMPOTENCY_KEY_FIELD, JSON_STRING, false},
-    {"pod", JSON_STRING, false},
+    {"pod", JSON_STRING, false},     {"forward", JSON_ARRAY, false},
 };
 
 static bool read_parent(struct session_request *request, const struct vault *vault,
@@ -82,6 +83,34 @@ static const struct profile *read_profile(struct session_request *request,
     else
         error_format(error, "a session needs a \"profile\" or a \"parent\"");
     return request->inherited;
+}
+
+/* PROFILE may be NULL. A child that takes its parent's profile would take its ports too. */
+static const struct profile *add_forwards(struct session_request *request, const json_t *given,
+                                          const struct profile *profile, struct error *error)
+{
+    uint16_t ports[FORWARD_MOST_PORTS];
+    size_t count = json_array_size(given);
+    if (profile == NULL || (count == 0 && profile->forward_count == 0))
+        return profile;
+    if (request->is_remote || (count > 0 && profile->forward_count > 0)) {
+        error_format(error,
+                     "the parent's profile has forwarded ports: name a profile for the child");
+        return NULL;
+    }
+    for (size_t i = 0; i < count; i++) {
+        json_int_t port = json_integer_value(json_array_get(given, i));
+        if (i == COUNT_OF(ports) || port < 1 || port > UINT16_MAX) {
+            error_format(error, "\"forward\" is a list of at most %d ports, each from 1 to 65535",
+                         FORWARD_MOST_PORTS);
+            return NULL;
+        }
+        ports[i] = (uint16_t)port;
+    }
+    if (count == 0)
+        return profile;
+    request->forwarding = profile_with_forwards(profile, ports, count, error);
+    return request->forwarding;
 }
 
 /* Any replica may be asked to serve the session. PROFILE may be NULL. */
@@ -201,6 +230,7 @@ bool session_request_read(struct session_request *request, const struct keeper *
         return false;
     const struct profile *profile =
         read_profile(request, keeper, json_text(body, "profile"), error);
+    profile = add_forwards(request, json_object_get(body, "forward"), profile, error);
     profile = fit_replicas(request, keeper, profile, error);
     if (profile != NULL && profile->text.len > (size_t)LARGEST_PROFILE_MIB << 20)
         return FAIL(error, "profile '%s' is over %d MiB with its presets expanded: split it",
@@ -220,6 +250,7 @@ void session_request_free(struct session_request *request)
     arena_free(&request->arena);
     session_close(&request->parent);
     profile_free(request->earlier);
+    profile_free(request->forwarding);
     profile_free(request->inherited);
     json_decref(request->confined);
     free(request->trust_store);

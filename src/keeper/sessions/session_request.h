@@ -8,12 +8,14 @@
 
 struct session_request {
     bool is_static; /* the policy file declares it, so only the file has its profile */
+    bool is_remote; /* it came with a control token */
     struct arena arena;
     const char *owner;
     const char *project; /* may be NULL */
     const char *pod;     /* likewise; pod_check_request checks it */
     struct scope scope;
-    struct profile *earlier; /* the scope's profile, if it has an older replica's presets */
+    struct profile *earlier;    /* the scope's profile, if it has an older replica's presets */
+    struct profile *forwarding; /* likewise, if ports are forwarded */
     int64_t ttl;
     bool asked_for_ttl;
     const json_t *labels; /* the operator's; may be NULL */
@@ -34,8 +36,8 @@ struct session_request {
     char *bundle, *trust_store;
 };
 
-/* REQUEST must start as zero but for `is_static`, and points into BODY afterwards. Free it even if
- * this fails. */
+/* REQUEST must start as zero but for `is_static` and `is_remote`, and points into BODY afterwards.
+ * Free it even if this fails. */
 MUST_USE bool session_request_read(struct session_request *request, const struct keeper *keeper,
                                    const json_t *body, struct error *error);
 void session_request_free(struct session_request *request);

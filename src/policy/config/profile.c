@@ -1,6 +1,7 @@
 #include "policy/config/profile.h"
 
 #include "base/clock.h"
+#include "policy/config/forward.h"
 #include "policy/presets/subscription.h"
 #include "policy/yaml/schemas.h"
 
@@ -81,6 +82,7 @@ static const struct setting profile_settings[] = {
     {"mode", read_mode, FIELD(profile, learner)},
     {"unlisted", read_unlisted, FIELD(profile, unlisted)},
     {"sandbox", read_section, FIELD(profile, sandbox), .schema = &sandbox_schema},
+    {"forward", read_forwards, WHOLE},
 };
 const struct schema profile_schema = SCHEMA("a profile", profile_settings);
 

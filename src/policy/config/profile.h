@@ -42,6 +42,8 @@ struct profile {
     const struct rule *unlisted; /* likewise with `unlisted: ask`, for a host that no rule names */
     struct pairs env, files;     /* its own and its presets' */
     struct sandbox_settings sandbox;
+    const uint16_t *forwards; /* see forward.h */
+    size_t forward_count;
     struct arena arena;
 };
 

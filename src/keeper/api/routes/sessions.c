@@ -273,7 +273,7 @@ static void create_once(struct call *call, struct session_request *request)
 
 static void route_session_create(struct call *call)
 {
-    struct session_request request = {0};
+    struct session_request request = {.is_remote = control_token_is_remote(&call->control_token)};
     struct error error;
     /* A revoked token's name may be given to another tenant's. No name has a colon. */
     char caller[OWNER_SIZE + CREDENTIAL_NAME_SIZE];
@@ -457,6 +457,9 @@ static bool may_create_session(const struct call *call, struct error *error)
 {
     if (slice_starts(slice_of(json_text(call->body, "profile")), LOGIN_PROFILE_PREFIX))
         return FAIL(error, "that profile is only for `vaultctl login` on the proxy's machine");
+    if (json_object_get(call->body, "forward") != NULL)
+        return FAIL(error, "`forward` opens the loopback of the proxy's machine: use `vaultproxy "
+                           "run --forward` there");
     return json_text(call->body, "listen") == NULL ||
            FAIL(error, "`listen` binds a socket on the proxy's machine: use vaultctl there, or "
                        "bind the session to its sandbox's address with `sources`");
