@@ -1,0 +1,132 @@
+"""TCP rules and --forward under `vaultproxy run`, for clients that know of no proxy."""
+
+import contextlib
+import json
+import pathlib
+import re
+import socket
+import subprocess
+
+import pytest
+
+from harness import closed_port, run, wait_for
+from harness.plain_tcp.greeter import Greeter
+from harness.orchestrator import SCOPES, Orchestrator, control_settings, make_token, refusal
+
+CLIENTS = pathlib.Path(__file__).parents[1] / "harness/in_sandbox/tcp_clients.py"
+READ_EACH = """
+import socket, sys
+for port in sys.argv[1:]:
+    print(socket.create_connection(("localhost", int(port)), 20).recv(100))
+"""
+
+
+@pytest.fixture
+def stack():
+    with contextlib.ExitStack() as opened:
+        yield opened
+
+
+@pytest.fixture
+def inside(proxy):
+    (proxy.root / "work").mkdir()
+
+    def start(flags, *command, profile="default", **options):
+        return run([proxy.build / "vaultproxy", "run", "--profile", profile, *flags, "--",
+                    *command], env=proxy.env, cwd=proxy.root / "work", **options)
+    return start
+
+
+def start_redis(stack, directory, name, address, port):
+    server = stack.enter_context(subprocess.Popen(
+        ["redis-server", "--bind", address, "--port", str(port), "--dbfilename", name, "--save", "",
+         "--protected-mode", "no"], cwd=directory, stdout=subprocess.DEVNULL))
+    stack.callback(server.kill)
+
+    def answers():
+        with contextlib.suppress(OSError), socket.create_connection((address, port)):
+            return True
+    wait_for(answers, "Redis")
+
+
+def test_plain_clients_reach_each_place_that_a_rule_names(proxy, dns, origin, inside, stack):
+    port = stack.enter_context(closed_port("127.0.0.4"))
+    for name, address in ("one", "127.0.0.1"), ("two", "127.0.0.3"):
+        start_redis(stack, proxy.root, name, address, port)
+    greeter, denied = stack.enter_context(Greeter()), stack.enter_context(Greeter())
+    web = origin("one.test")
+    dns.pinned["two.test"] = "127.0.0.3"
+    places = [f"tcp://one.test:{each}" for each in (port, greeter.port, denied.port)]
+    proxy.start([web.rule(), {"host": places}, {"host": f"tcp://two.test:{port}"}],
+                global_={"deny": [{"host": places[-1]}]})
+    script = 'python3 - "$@" && curl -sS --noproxy "*" -w " %{remote_ip}" ' + web.url()
+
+    done = inside(["--forward", port], "sh", "-c", script, "-", port, greeter.port, denied.port,
+                  stdin=CLIENTS.read_text())
+
+    report, fetched = done.stdout.splitlines()
+    assert json.loads(report) == {
+        "redis": ["one", "two", "one", "one"],
+        "greeter": "hello, you said ping",
+        "own": [["own", "hello, you said ping"]] * 2,
+        "denied": "",
+        "unnamed port": True,
+        "addresses": ["22.0.219.251", "22.0.160.66"]}
+    assert fetched == "ok 22.0.219.251" and web.targets == ["/"]
+    assert denied.count == 0
+    assert re.search(rf"denied CONNECT {places[-1]} .*denied", done.stderr)
+    assert [line["host"] for line in proxy.audit("request", rule=f"forward-{port}")] == [
+        "localhost"] * 2
+
+
+def test_a_forwarded_port_is_judged_and_opens_nothing_else(proxy, inside, stack, authority):
+    on_ipv6 = stack.enter_context(Greeter("::1"))
+    by_rule, denied, unlabelled = (stack.enter_context(Greeter()) for _ in range(3))
+    rules = [{"name": "db", "host": f"tcp://localhost:{by_rule.port}", "labels": ["private"]}]
+    proxy.start(rules, control=control_settings(authority),
+                global_={"deny": [{"host": f"tcp://localhost:{denied.port}"}]})
+    remote = Orchestrator(proxy, authority, make_token(proxy, "ci", *SCOPES))
+    ports = [on_ipv6.port, denied.port, proxy.address[1], by_rule.port, unlabelled.port]
+    flags = [word for port in ports if port != by_rule.port for word in ("--forward", port)]
+
+    done = inside(flags, "python3", "-c", READ_EACH, *ports)
+
+    assert done.stdout.splitlines() == ["b'hello, '", "b''", "b''", "b'hello, '", "b''"]
+    assert denied.count == unlabelled.count == 0
+    for port, reason in (ports[2], "address_not_allowed"), (ports[4], "flow_not_allowed"):
+        assert re.search(rf"denied CONNECT tcp://localhost:{port} .*{reason}", done.stderr)
+
+    def create(**body):
+        return proxy.control("POST", "/v1/sessions", body)
+
+    parent = create(profile="default", forward=[denied.port]).json()["id"]
+    for body, expected in [({"profile": "default", "forward": [1]}, (403, "local_only")),
+                           ({"parent": parent}, (400, "bad_request"))]:
+        reply = remote.call("POST", "/v1/sessions", body)
+        assert refusal(reply) == expected and "forward" in reply.text
+    assert "--forward" in proxy.control("PUT", "/v1/profiles/own",
+                                        {"rules": [], "forward": [1]}).text
+    assert proxy.control("PUT", "/v1/profiles/own", {"rules": []}).status == 201
+    assert "stored" in create(profile="own", forward=[1]).text
+    for ports in [0], [65536], ["1"], list(range(1, 66)):
+        assert create(profile="default", forward=ports).status == 400
+
+    # A child's own list does not open what its parent's lacks.
+    elder = create(profile="default").json()["id"]
+    child = create(profile="default", parent=elder, forward=[by_rule.port],
+                   listen="127.0.0.1:0").json()
+    with socket.create_connection(("127.0.0.1", int(child["listen"].split(":")[1]))) as sock:
+        sock.sendall(b"CONNECT localhost:%d HTTP/1.1\r\nHost: localhost:%d\r\n\r\n"
+                     % (by_rule.port, by_rule.port))
+        assert not sock.recv(1000).startswith(b"HTTP/1.1 200")
+    assert by_rule.count == 1
+
+
+@pytest.mark.parametrize("flags, words", [
+    (["--forward", "db.test:5432"], "needs a tcp:// rule"),
+    (["--forward", "3128"], "finds the proxy there"),
+    (["--forward", "8000", "--publish", "8000"], "both published and forwarded"),
+    (["--forward", "8000", "--no-isolation"], "needs a sandbox"),
+])
+def test_a_port_that_cannot_be_forwarded_is_explained(inside, flags, words):
+    assert words in inside(flags, "true", status=2).stderr
