@@ -15,7 +15,9 @@
 #include "keeper/pins/pins.h"
 #include "keeper/pods/admission.h"
 #include "keeper/sessions/labels.h"
+#include "keeper/sessions/pod.h"
 #include "keeper/sessions/session.h"
+#include "keeper/sessions/stored_profiles.h"
 #include "vault/credential/client_cert.h"
 #include "vault/credential/places.h"
 #include "vault/credential/render.h"
@@ -54,7 +56,10 @@ static void answer_free(struct answer *answer)
 
 static enum reason open_session(struct answer *answer, struct slice id)
 {
-    enum reason standing = session_open(answer->keeper->vault, id, clock_wall(), &answer->session);
+    int64_t now = clock_wall();
+    enum reason standing = session_open(answer->keeper->vault, id, now, &answer->session);
+    if (standing == REASON_NONE && pod_session_is_paused(answer->session.json, now))
+        return REASON_POD_UNVERIFIED;
     if (answer->session.state == RECORD_DAMAGED)
         keeper_complain(answer->keeper, "the record of session %.*s is damaged, so it is refused",
                         SLICE_ARG(id));
@@ -87,7 +92,7 @@ static enum reason answer_session(struct answer *answer, const struct ipc_ask_se
         .owner = slice_of(answer->session.owner),
         .profile_digest = slice_of(answer->session.digest),
         .params = buf_slice(&answer->parts[0]),
-        .expires_at = (uint64_t)answer->session.expires_at,
+        .expires_at = (uint64_t)session_serves_until(answer->session.json),
         .family = slice_of(answer->session.family_id),
         .labels = buf_slice(&answer->parts[1]),
         .ancestors = buf_slice(&answer->parts[2]),
@@ -182,12 +187,16 @@ static bool add_held_by(struct answer *answer, const char *holder, enum lending 
     return ok || was_damaged_from_start(answer);
 }
 
-/* The family may have borrowed the operator's before its tenant had one, or may do so later. */
+/*
+ * The family may have borrowed the operator's before its tenant had one, or may do so later. One
+ * that it can never have is left out, since a refusal would confirm a guess at it.
+ */
 static bool add_lent_to(struct answer *answer, const char *owner)
 {
     char lender[OWNER_SIZE];
     for (enum lending lending = LENT_IN_TENANT; lending < LENDING_COUNT; lending++) {
         if (credential_lender(answer->keeper->vault, lending, answer->name, owner, lender) &&
+            !stored_profile_excludes(first_of_family(answer), answer->name, lender) &&
             !add_held_by(answer, lender, lending))
             return false;
     }

@@ -5,6 +5,7 @@
 #include "keeper/sessions/stored_profiles.h"
 #include "policy/config/earlier.h"
 #include "policy/config/forward.h"
+#include "policy/judge/path_cost.h"
 #include "vault/credential/credential.h"
 
 #include <stdlib.h>
@@ -34,6 +35,9 @@ static bool read_parent(struct session_request *request, const struct vault *vau
         return FAIL(error, "the parent's records are damaged: create a session without it");
     if (standing != REASON_NONE)
         return FAIL(error, "the parent has ended: name a live session");
+    /* A child would go on while its parent is paused. */
+    if (json_text(request->parent.json, "pod") != NULL)
+        return FAIL(error, "a pod's session has no children: create a session without a parent");
     return json_array_size(request->parent.family.ancestors) < FAMILY_MOST_ANCESTORS ||
            FAIL(error, "a session can have %d ancestors: name a parent higher up",
                 FAMILY_MOST_ANCESTORS);
@@ -179,7 +183,13 @@ static bool bind_params(struct session_request *request, json_t *given,
             !add_values(&params, name, values, error))
             return false;
     }
-    return scope_bind(&request->scope, profile, params.items, params.count, &request->arena, error);
+    if (!scope_bind(&request->scope, profile, params.items, params.count, &request->arena, error))
+        return false;
+    return !refs_cost_too_much(&request->scope) ||
+           FAIL(error,
+                "matching the git refs of stored profile '%s' would hold up other sessions: give "
+                "it fewer or simpler patterns, or its parameters fewer values",
+                profile->name);
 }
 
 static bool check_labels(const json_t *labels, struct error *error)
