@@ -7,7 +7,35 @@
 
 #define USUAL_ADDRESS "127.0.0.1:8080"
 
-/* Returns what is wrong with the options, or NULL. */
+/* Takes [PORT:]HOST:PORT, as `ssh -L` does. No host is a number. */
+static bool read_forward(struct slice text, struct pod_port *port)
+{
+    struct slice rest = text;
+    struct slice host;
+    uint64_t own = 0;
+    bool has_own = slice_to_number(slice_cut(&rest, ':'), UINT16_MAX, &own);
+    if (!authority_split(has_own ? rest : text, &host, &port->to.port) ||
+        !host_parse(host, &port->to.host))
+        return false;
+    port->listen.port = has_own ? (uint16_t)own : port->to.port;
+    return port->to.port != 0 && port->listen.port != 0;
+}
+
+/* Like the next function, this returns what is wrong with the options, or NULL. */
+static const char *read_forwards(const struct args *args, struct attach_plan *plan)
+{
+    const char *text = NULL;
+    for (size_t i = 0; (text = args_nth(args, "forward", i)) != NULL; i++) {
+        if (plan->port_count == POD_MOST_PORTS)
+            return "--forward can be given at most 32 times";
+        struct pod_port *port = &plan->ports[plan->port_count++];
+        port->listen = plan->ports[0].listen;
+        if (!read_forward(slice_of(text), port))
+            return "--forward takes [PORT:]HOST:PORT, such as 5432:db.example.com:5432";
+    }
+    return NULL;
+}
+
 static const char *read_plan(const struct args *args, struct attach_plan *plan)
 {
     const char *listen = args_has(args, "listen") ? args_value(args, "listen") : USUAL_ADDRESS;
@@ -17,8 +45,9 @@ static const char *read_plan(const struct args *args, struct attach_plan *plan)
     plan->trust_directory = args_value(args, "trust-dir");
     plan->token_file = args_value(args, "token-file");
     plan->profile = args_value(args, "profile");
-    if (!address_parse_with_port(slice_of(listen), &plan->listen) ||
-        !address_is_loopback(&plan->listen) || plan->listen.port == 0)
+    struct address *proxy = &plan->ports[plan->port_count++].listen;
+    if (!address_parse_with_port(slice_of(listen), proxy) || !address_is_loopback(proxy) ||
+        proxy->port == 0)
         return "whoever connects acts as the pod, so --listen takes a loopback address and a port, "
                "such as " USUAL_ADDRESS;
     if (plan->trust_directory[0] != '/')
@@ -33,7 +62,7 @@ static const char *read_plan(const struct args *args, struct attach_plan *plan)
         return "--gateway must be https://HOST:PORT, since the pod's token is sent there";
     if (plan->profile != NULL && !text_is_word(slice_of(plan->profile), "-_."))
         return "--profile takes a name of letters, digits, '-', '_' and '.'";
-    return NULL;
+    return read_forwards(args, plan);
 }
 
 static int attach(const struct args *args)
@@ -69,6 +98,10 @@ const struct command attach_command = {
             {.name = "listen",
              .value = "ADDRESS",
              .help = "the workload's proxy (" USUAL_ADDRESS ")"},
+            {.name = "forward",
+             .value = "[PORT:]HOST:PORT",
+             .help = "lead a loopback port to a TCP rule's place",
+             .repeats = true},
             {.name = "probe", .help = "only tell whether it is ready, by the exit status"},
             {0},
         },

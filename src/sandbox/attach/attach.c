@@ -179,29 +179,46 @@ static void on_stop(int number)
     _exit(EXIT_SUCCESS);
 }
 
+static void close_listeners(const struct attach_plan *plan, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        close(plan->ports[i].listener);
+}
+
+static bool open_listeners(struct attach_plan *plan, struct error *error)
+{
+    for (size_t i = 0; i < plan->port_count; i++) {
+        char text[ADDRESS_TEXT_SIZE];
+        address_format_with_port(&plan->ports[i].listen, text);
+        plan->ports[i].listener = socket_listen_tcp(&plan->ports[i].listen);
+        if (plan->ports[i].listener < 0) {
+            error_format(error, "cannot listen on %s: %s", text, strerror(errno));
+            close_listeners(plan, i);
+            return false;
+        }
+    }
+    return true;
+}
+
 /* Returns the channel to the relay, or -1. */
 static int start_relay(struct attach_plan *plan, struct error *error)
 {
-    char text[ADDRESS_TEXT_SIZE];
     int pair[2];
-    address_format_with_port(&plan->listen, text);
-    int listener = socket_listen_tcp(&plan->listen);
-    if (listener < 0) {
-        error_format(error, "cannot listen on %s: %s", text, strerror(errno));
+    if (!open_listeners(plan, error))
         return -1;
-    }
     pid_t child = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) == 0 ? fork() : -1;
     if (child < 0) {
         error_format(error, "cannot start the relay: %s", strerror(errno));
-        close(listener);
+        close_listeners(plan, plan->port_count);
         return -1;
     }
     if (child == 0) {
         close(pair[0]);
-        pod_relay_run(listener, pair[1], &plan->gateway.at.host, buf_slice(&plan->gateway.trust));
+        pod_relay_run(plan->ports, plan->port_count, pair[1], &plan->gateway.at.host,
+                      buf_slice(&plan->gateway.trust));
     }
     close(pair[1]);
-    close(listener);
+    close_listeners(plan, plan->port_count);
     return pair[0];
 }
 
@@ -233,8 +250,8 @@ bool attach_probe(const struct attach_plan *plan, struct error *error)
         return FAIL(error,
                     "the gateway has not accepted this pod yet; the container's log says why");
     struct sockaddr_storage storage;
-    socklen_t length = address_to_socket(&plan->listen, &storage);
-    int fd = socket(plan->listen.family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    socklen_t length = address_to_socket(&plan->ports[0].listen, &storage);
+    int fd = socket(plan->ports[0].listen.family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     bool ok = (fd >= 0 && connect(fd, (struct sockaddr *)&storage, length) == 0) ||
               FAIL(error, "cannot reach the relay: %s", strerror(errno));
     if (fd >= 0)

@@ -3,12 +3,14 @@
 
 #include "base/address.h"
 #include "client/client_tls.h"
+#include "sandbox/attach/pod_relay.h"
 
 struct attach_plan {
     struct control_target gateway; /* with no token */
     const char *token_file, *trust_directory;
-    const char *profile; /* may be NULL */
-    struct address listen;
+    const char *profile;                   /* may be NULL */
+    struct pod_port ports[POD_MOST_PORTS]; /* the first is the workload's proxy */
+    size_t port_count;
 };
 
 /* Returns only if it fails. SIGTERM and SIGINT end the process with status 0. */

@@ -18,5 +18,14 @@ struct pod_state {
     char text[2048];    /* a header line with the session's token, or else a whole refusal */
 };
 
-_Noreturn void pod_relay_run(int listener, int channel, const struct host *gateway,
-                             struct slice trust);
+/* The workload's proxy, and the ports of `attach --forward`. */
+#define POD_MOST_PORTS 33
+
+struct pod_port {
+    struct address listen;
+    struct endpoint to; /* the one place that it leads to; with port 0, it is the proxy */
+    int listener;
+};
+
+_Noreturn void pod_relay_run(const struct pod_port *ports, size_t port_count, int channel,
+                             const struct host *gateway, struct slice trust);

@@ -121,18 +121,30 @@ static bool refuse(struct sandbox_conn *sandbox_conn, struct slice answer)
     return true;
 }
 
+static bool attach_proxy(struct sandbox_conn *sandbox_conn)
+{
+    const struct remote_proxy *remote = sandbox_conn->all->remote;
+    if (!attach(sandbox_conn, &sandbox_conn->server, dial_proxy(sandbox_conn->all), WINDOW))
+        return false;
+    if (remote != NULL)
+        stream_start_tls(sandbox_conn->server, tls_connect(remote->tls, remote->host->name,
+                                                           remote->host->is_address, false));
+    return true;
+}
+
 static bool ask_for_tunnel(struct sandbox_conn *sandbox_conn, const struct host *host)
 {
+    const struct remote_proxy *remote = sandbox_conn->all->remote;
     char authority[ENDPOINT_TEXT_SIZE];
     if (sandbox_conn->port == 0)
         sandbox_conn->port =
             scheme_port(!sniff_is_tls(buf_slice(stream_input(sandbox_conn->client))));
     text_format(authority, sizeof authority, strchr(host->name, ':') != NULL ? "[%s]:%u" : "%s:%u",
                 host->name, sandbox_conn->port);
-    if (!attach(sandbox_conn, &sandbox_conn->server, dial_proxy(sandbox_conn->all), WINDOW))
+    if (!attach_proxy(sandbox_conn))
         return false;
-    buf_printf(stream_output(sandbox_conn->server), "CONNECT %s HTTP/1.1\r\nHost: %s\r\n\r\n",
-               authority, authority);
+    buf_printf(stream_output(sandbox_conn->server), "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%.*s\r\n",
+               authority, authority, SLICE_ARG(remote != NULL ? remote->login : SLICE("")));
     sandbox_conn->phase = SANDBOX_CONN_TUNNELLING;
     deadline_clear(&sandbox_conn->deadline);
     return true;
@@ -363,22 +375,13 @@ static bool begin_remote(struct sandbox_conn *sandbox_conn, const struct remote_
 {
     if (remote->refusal.len > 0)
         return refuse(sandbox_conn, remote->refusal);
-    if (!attach(sandbox_conn, &sandbox_conn->server, dial_proxy(sandbox_conn->all), WINDOW))
-        return false;
-    stream_start_tls(sandbox_conn->server,
-                     tls_connect(remote->tls, remote->host->name, remote->host->is_address, false));
     sandbox_conn->phase = SANDBOX_CONN_ROUTING;
-    return true;
+    return attach_proxy(sandbox_conn);
 }
 
 static bool begin(struct sandbox_conn *sandbox_conn, int fd, enum sandbox_conn_kind kind)
 {
     const struct sandbox_conns *all = sandbox_conn->all;
-    /* The whole of a head must fit, and a byte more to show that one is too long. */
-    size_t window = all->limits->head.size < WINDOW ? WINDOW : all->limits->head.size + 1;
-    if (!attach(sandbox_conn, &sandbox_conn->client, fd, window) ||
-        !deadline_init(&sandbox_conn->deadline, all->base, sandbox_conn_free, sandbox_conn))
-        return false;
     if (all->remote != NULL)
         return begin_remote(sandbox_conn, all->remote);
     if (kind == SANDBOX_CONN_TRANSPARENT || kind == SANDBOX_CONN_REDIRECTED)
@@ -395,17 +398,41 @@ static bool begin(struct sandbox_conn *sandbox_conn, int fd, enum sandbox_conn_k
                   WINDOW);
 }
 
-void sandbox_conn_start(struct sandbox_conns *all, int fd, enum sandbox_conn_kind kind,
-                        uint16_t port)
+/* Owns FD. Returns NULL if there is no room. */
+static struct sandbox_conn *sandbox_conn_new(struct sandbox_conns *all, int fd, uint16_t port)
 {
+    /* The whole of a head must fit, and a byte more to show that one is too long. */
+    size_t window = all->limits->head.size < WINDOW ? WINDOW : all->limits->head.size + 1;
     bool has_room = all->count < all->limits->session_connections + SPARE_PASSAGES;
     struct sandbox_conn *sandbox_conn = has_room ? calloc(1, sizeof *sandbox_conn) : NULL;
     if (sandbox_conn == NULL) {
         close(fd);
-        return;
+        return NULL;
     }
     *sandbox_conn = (struct sandbox_conn){.tag = SANDBOX_CONN_TAG, .all = all, .port = port};
     all->count++;
-    if (!begin(sandbox_conn, fd, kind))
+    if (attach(sandbox_conn, &sandbox_conn->client, fd, window) &&
+        deadline_init(&sandbox_conn->deadline, all->base, sandbox_conn_free, sandbox_conn))
+        return sandbox_conn;
+    sandbox_conn_free(sandbox_conn);
+    return NULL;
+}
+
+void sandbox_conn_start(struct sandbox_conns *all, int fd, enum sandbox_conn_kind kind,
+                        uint16_t port)
+{
+    struct sandbox_conn *sandbox_conn = sandbox_conn_new(all, fd, port);
+    if (sandbox_conn != NULL && !begin(sandbox_conn, fd, kind))
+        sandbox_conn_free(sandbox_conn);
+}
+
+void sandbox_conn_start_tunnel(struct sandbox_conns *all, int fd, const struct endpoint *to)
+{
+    struct sandbox_conn *sandbox_conn = sandbox_conn_new(all, fd, to->port);
+    if (sandbox_conn == NULL)
+        return;
+    sandbox_conn->is_tcp = true;
+    if ((all->remote != NULL && all->remote->refusal.len > 0) ||
+        !ask_for_tunnel(sandbox_conn, &to->host))
         sandbox_conn_free(sandbox_conn);
 }

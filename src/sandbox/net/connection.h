@@ -42,3 +42,5 @@ struct sandbox_conns {
 /* Owns FD, which was accepted on PORT; a transparent connection finds its port itself. */
 void sandbox_conn_start(struct sandbox_conns *all, int fd, enum sandbox_conn_kind kind,
                         uint16_t port);
+/* Owns FD, and carries its bytes to TO, which a TCP or PostgreSQL rule must name. */
+void sandbox_conn_start_tunnel(struct sandbox_conns *all, int fd, const struct endpoint *to);

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import pathlib
-import re
 import socket
 import subprocess
 
@@ -74,7 +73,7 @@ def test_plain_clients_reach_each_place_that_a_rule_names(proxy, dns, origin, in
         "addresses": ["22.0.219.251", "22.0.160.66"]}
     assert fetched == "ok 22.0.219.251" and web.targets == ["/"]
     assert denied.count == 0
-    assert re.search(rf"denied CONNECT {places[-1]} .*denied", done.stderr)
+    assert f"denied CONNECT {places[-1]}: global_deny" in done.stderr
     assert [line["host"] for line in proxy.audit("request", rule=f"forward-{port}")] == [
         "localhost"] * 2
 
@@ -82,19 +81,22 @@ def test_plain_clients_reach_each_place_that_a_rule_names(proxy, dns, origin, in
 def test_a_forwarded_port_is_judged_and_opens_nothing_else(proxy, inside, stack, authority):
     on_ipv6 = stack.enter_context(Greeter("::1"))
     by_rule, denied, unlabelled = (stack.enter_context(Greeter()) for _ in range(3))
-    rules = [{"name": "db", "host": f"tcp://localhost:{by_rule.port}", "labels": ["private"]}]
+    rules = [{"name": "db", "host": f"tcp://localhost:{by_rule.port}", "labels": ["private"],
+              "accepts": ["private"]}]
     proxy.start(rules, control=control_settings(authority),
                 global_={"deny": [{"host": f"tcp://localhost:{denied.port}"}]})
     remote = Orchestrator(proxy, authority, make_token(proxy, "ci", *SCOPES))
-    ports = [on_ipv6.port, denied.port, proxy.address[1], by_rule.port, unlabelled.port]
+    closed = stack.enter_context(closed_port())
+    ports = [on_ipv6.port, denied.port, proxy.address[1], closed, by_rule.port, unlabelled.port]
     flags = [word for port in ports if port != by_rule.port for word in ("--forward", port)]
 
     done = inside(flags, "python3", "-c", READ_EACH, *ports)
 
-    assert done.stdout.splitlines() == ["b'hello, '", "b''", "b''", "b'hello, '", "b''"]
+    assert done.stdout.splitlines() == ["b'hello, '", "b''", "b''", "b''", "b'hello, '", "b''"]
     assert denied.count == unlabelled.count == 0
-    for port, reason in (ports[2], "address_not_allowed"), (ports[4], "flow_not_allowed"):
-        assert re.search(rf"denied CONNECT tcp://localhost:{port} .*{reason}", done.stderr)
+    for port, reason in [(proxy.address[1], "address_not_allowed"),
+                         (closed, "upstream_unreachable"), (unlabelled.port, "flow_not_allowed")]:
+        assert f"denied CONNECT tcp://localhost:{port}: {reason}" in done.stderr
 
     def create(**body):
         return proxy.control("POST", "/v1/sessions", body)

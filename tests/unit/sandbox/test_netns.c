@@ -58,6 +58,40 @@ static void ports_are_those_granted_with_a_name(void **state)
     assert_memory_equal(names.ports, expected, sizeof expected);
 }
 
+static void each_name_of_a_tcp_rule_has_its_own_address(void **state)
+{
+    (void)state;
+    enum {
+        COUNT = 2000
+    }; /* enough for some hashes to collide */
+    struct buf text = {0};
+    buf_add_text(&text, "profiles: {p: {rules: [{host: 'tcp://no.test:1', action: deny}");
+    for (unsigned i = 0; i < COUNT; i++)
+        buf_printf(&text, ", {host: 'tcp://n%u.test:6379'}", i);
+    buf_add_text(&text, "]}}");
+    struct config *many = policy_of(buf_text(&text));
+    struct names own;
+    names_init(&own, many, many->profiles[0]);
+    const struct address shared[] = {stand_in, {AF_INET6, 0, {0x20, 1, 0, 2, [15] = 1}}};
+    const struct stub stub = {&own, shared, COUNT_OF(shared)};
+    assert_int_equal(own.tcp_hosts.count, COUNT);
+    assert_false(names_have_port(&own, 6379));
+    for (size_t i = 0; i < COUNT * COUNT_OF(shared); i++) {
+        const struct tcp_host *host = &own.tcp_hosts.items[i / 2];
+        struct address address = tcp_host_stand_in(host, &shared[i % 2]);
+        assert_int_not_equal(address.bytes[i % 2 == 0 ? 2 : 14], 0);
+        address.port = 6379;
+        assert_ptr_equal(stub_find_tcp_host(&stub, &address), host);
+        address.port++;
+        assert_null(stub_find_tcp_host(&stub, &address));
+        address.bytes[1]++;
+        assert_null(stub_find_name(&stub, &address));
+    }
+    names_free(&own);
+    config_free(many);
+    buf_free(&text);
+}
+
 static struct buf query_for(const char *name, unsigned type)
 {
     struct buf query = {0};
@@ -204,6 +238,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ports_are_those_granted_with_a_name),
+        cmocka_unit_test(each_name_of_a_tcp_rule_has_its_own_address),
         cmocka_unit_test(only_allowed_names_exist),
         cmocka_unit_test(a_learning_profile_resolves_what_is_not_denied),
         cmocka_unit_test(bad_queries_get_no_address),
