@@ -1355,6 +1355,13 @@ components:
           description: >-
             IP:PORT or unix:/PATH, for a listener of its own that asks for no password. Only on the
             Unix socket.
+        forward:
+          type: array
+          description: >-
+            Ports of the proxy's loopback that it may reach as localhost. A TCP rule is added for
+            each that no rule names. Only on the Unix socket, and not for a stored profile.
+          items: {type: integer, minimum: 1, maximum: 65535}
+          maxItems: 64
         idempotency_key: {$ref: "#/components/schemas/IdempotencyKey"}
     RenewalRequest:
       type: object
