@@ -18,7 +18,7 @@ struct tally {
     const struct profile *profile;
     size_t requests, denied, denials_unlisted;
     bool lacked_rule;
-    struct texts hosts, credentials, redacted, denials, remedies;
+    struct texts hosts, credentials, redacted, denials, remedies, failures;
 };
 
 static FILE *open_log(const struct paths *paths)
@@ -96,6 +96,14 @@ static char *remedy_by_credential(const json_t *line)
                        member(line, "rule"));
 }
 
+static bool is_forwarded(const struct profile *profile, const json_t *line)
+{
+    struct endpoint to = {.port = (uint16_t)json_get_integer(line, "port")};
+    return endpoint_set_scheme(&to, slice_of(member(line, "scheme"))) &&
+           host_parse(slice_of(member(line, "host")), &to.host) &&
+           scope_forwards(&(struct scope){.profile = profile}, &to);
+}
+
 static char *remedy_for(struct tally *tally, const json_t *line)
 {
     if (line_name(line, "parameter") != NULL)
@@ -110,6 +118,9 @@ static char *remedy_for(struct tally *tally, const json_t *line)
         remedy = remedy_by_credential(line);
     else if (strcmp(member(line, "reason"), "approval_pending") == 0)
         remedy = must_strdup("it needed approval, and no answer came in time");
+    else if (strcmp(member(line, "reason"), "address_not_allowed") == 0 &&
+             is_forwarded(tally->profile, line))
+        remedy = must_strdup("a port of the proxy's own cannot be forwarded");
     else if (strcmp(member(line, "reason"), "address_not_allowed") == 0 &&
              tally->profile->tenant == NULL && !json_is_true(json_object_get(line, "learned")))
         remedy = must_format("its address is not public; to permit its range: upstream: {private: "
@@ -147,6 +158,17 @@ static void count_denial(struct tally *tally, const json_t *line, const char *de
     free(denial);
 }
 
+/* An HTTP client reads why an allowed request failed, but a TCP client sees only the close. */
+static void note_failure(struct tally *tally, const json_t *line, const char *destination)
+{
+    if (slice_starts(slice_of(member(line, "scheme")), "http") ||
+        json_get_integer(line, "status") < 400)
+        return;
+    char *failure = must_format("%s (%s)", destination, member(line, "reason"));
+    note(&tally->failures, failure);
+    free(failure);
+}
+
 static void count_line(struct tally *tally, const json_t *line)
 {
     if (strcmp(member(line, "session"), tally->session) != 0)
@@ -165,6 +187,7 @@ static void count_line(struct tally *tally, const json_t *line)
     tally->requests++;
     if (strcmp(member(line, "decision"), "allow") == 0) {
         note(&tally->hosts, destination);
+        note_failure(tally, line, destination);
         note(&tally->credentials, json_text(line, "credential"));
         const json_t *redacted = json_object_get(line, "redacted");
         for (size_t i = 0; i < json_array_size(redacted); i++)
@@ -231,6 +254,7 @@ void summary_print(const struct plan *plan, FILE *log, const char *session)
     diag_log("session %s: %zu request%s, %zu denied", session, tally.requests,
              tally.requests == 1 ? "" : "s", tally.denied);
     print_list("hosts", &tally.hosts);
+    print_list("could not connect to", &tally.failures);
     print_list("credentials", &tally.credentials);
     print_list("masked in requests", &tally.redacted);
     for (size_t i = 0; i < tally.denials.count; i++) {
@@ -250,4 +274,5 @@ void summary_print(const struct plan *plan, FILE *log, const char *session)
     texts_free(&tally.redacted);
     texts_free(&tally.denials);
     texts_free(&tally.remedies);
+    texts_free(&tally.failures);
 }

@@ -380,6 +380,8 @@ struct connector *connector_start_loopback(struct worker *worker, struct share *
     connector->lookup.done = true;
     ENSURE(deadline_init(&connector->deadline, worker->base, on_deadline, connector));
     deadline_set(&connector->deadline, worker_limits(worker)->dial_timeout);
+    if (permitted_addresses(connector, to).count < connector->lookup.addresses.count)
+        fail(connector, REASON_ADDRESS_NOT_ALLOWED, "the proxy itself listens on this port");
     return connector;
 }
 

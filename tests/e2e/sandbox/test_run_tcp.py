@@ -95,8 +95,9 @@ def test_a_forwarded_port_is_judged_and_opens_nothing_else(proxy, inside, stack,
     assert done.stdout.splitlines() == ["b'hello, '", "b''", "b''", "b''", "b'hello, '", "b''"]
     assert denied.count == unlabelled.count == 0
     for port, reason in [(proxy.address[1], "address_not_allowed"),
-                         (closed, "upstream_unreachable"), (unlabelled.port, "flow_not_allowed")]:
+                         (unlabelled.port, "flow_not_allowed")]:
         assert f"denied CONNECT tcp://localhost:{port}: {reason}" in done.stderr
+    assert f"could not connect to: tcp://localhost:{closed} (upstream_unreachable)\n" in done.stderr
 
     def create(**body):
         return proxy.control("POST", "/v1/sessions", body)
