@@ -107,8 +107,8 @@ def test_a_forwarded_port_is_judged_and_opens_nothing_else(proxy, inside, stack,
                            ({"parent": parent}, (400, "bad_request"))]:
         reply = remote.call("POST", "/v1/sessions", body)
         assert refusal(reply) == expected and "forward" in reply.text
-    assert "--forward" in proxy.control("PUT", "/v1/profiles/own",
-                                        {"rules": [], "forward": [1]}).text
+    assert "cannot have 'forward'" in proxy.control("PUT", "/v1/profiles/own",
+                                                    {"rules": [], "forward": [1]}).text
     assert proxy.control("PUT", "/v1/profiles/own", {"rules": []}).status == 201
     assert "stored" in create(profile="own", forward=[1]).text
     for ports in [0], [65536], ["1"], list(range(1, 66)):
