@@ -48,6 +48,7 @@ struct sandbox_conn {
     struct route route;
     struct address own_server; /* where `server` leads; port 0 for the proxy */
     bool awaits_answer;
+    bool is_tcp; /* the client came by a TCP rule, so it would not understand an HTTP refusal */
 };
 
 static void on_change(void *owner);
@@ -110,7 +111,7 @@ static bool attach(struct sandbox_conn *sandbox_conn, struct stream **stream, in
 /* Like each step below, this returns false if the connection is to be freed. */
 static bool refuse(struct sandbox_conn *sandbox_conn, struct slice answer)
 {
-    if (sniff_is_tls(buf_slice(stream_input(sandbox_conn->client))))
+    if (sandbox_conn->is_tcp || sniff_is_tls(buf_slice(stream_input(sandbox_conn->client))))
         return false;
     buf_add(stream_output(sandbox_conn->client), answer);
     stream_finish(sandbox_conn->client, true);
@@ -120,18 +121,30 @@ static bool refuse(struct sandbox_conn *sandbox_conn, struct slice answer)
     return true;
 }
 
+static bool attach_proxy(struct sandbox_conn *sandbox_conn)
+{
+    const struct remote_proxy *remote = sandbox_conn->all->remote;
+    if (!attach(sandbox_conn, &sandbox_conn->server, dial_proxy(sandbox_conn->all), WINDOW))
+        return false;
+    if (remote != NULL)
+        stream_start_tls(sandbox_conn->server, tls_connect(remote->tls, remote->host->name,
+                                                           remote->host->is_address, false));
+    return true;
+}
+
 static bool ask_for_tunnel(struct sandbox_conn *sandbox_conn, const struct host *host)
 {
+    const struct remote_proxy *remote = sandbox_conn->all->remote;
     char authority[ENDPOINT_TEXT_SIZE];
     if (sandbox_conn->port == 0)
         sandbox_conn->port =
             scheme_port(!sniff_is_tls(buf_slice(stream_input(sandbox_conn->client))));
     text_format(authority, sizeof authority, strchr(host->name, ':') != NULL ? "[%s]:%u" : "%s:%u",
                 host->name, sandbox_conn->port);
-    if (!attach(sandbox_conn, &sandbox_conn->server, dial_proxy(sandbox_conn->all), WINDOW))
+    if (!attach_proxy(sandbox_conn))
         return false;
-    buf_printf(stream_output(sandbox_conn->server), "CONNECT %s HTTP/1.1\r\nHost: %s\r\n\r\n",
-               authority, authority);
+    buf_printf(stream_output(sandbox_conn->server), "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%.*s\r\n",
+               authority, authority, SLICE_ARG(remote != NULL ? remote->login : SLICE("")));
     sandbox_conn->phase = SANDBOX_CONN_TUNNELLING;
     deadline_clear(&sandbox_conn->deadline);
     return true;
@@ -157,7 +170,8 @@ static bool step_tunnelling(struct sandbox_conn *sandbox_conn)
     struct slice answer = buf_slice(input);
     size_t end = slice_search(answer, SLICE("\r\n\r\n"));
     if (end == answer.len)
-        return stream_end(sandbox_conn->server) == STREAM_OPEN;
+        return stream_end(sandbox_conn->server) == STREAM_OPEN &&
+               stream_end(sandbox_conn->client) != STREAM_BROKEN;
     /* The gateway writes a refusal in one piece. */
     if (!slice_starts(answer, "HTTP/1.1 200 "))
         return refuse(sandbox_conn, answer);
@@ -327,47 +341,54 @@ static void on_change(void *owner)
         sandbox_conn_free(sandbox_conn);
 }
 
-/* The port that the client dialled, or 0 if the kernel knows of none but ours. */
-static uint16_t original_port(int fd)
+/* What the client dialled. For a redirected one, that is zero if the kernel knows only of ours. */
+static struct address dialled_address(int fd, bool is_redirected)
 {
     struct sockaddr_storage storage = {0};
-    if (getsockname(fd, (struct sockaddr *)&storage, &(socklen_t){sizeof storage}) != 0)
-        return 0;
+    (void)getsockname(fd, (struct sockaddr *)&storage, &(socklen_t){sizeof storage});
     struct address ours = address_from_socket((struct sockaddr *)&storage);
-    if (getsockopt(fd, ours.family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6, ORIGINAL_DESTINATION,
-                   &storage, &(socklen_t){sizeof storage}) != 0)
-        return 0;
-    uint16_t port = address_from_socket((struct sockaddr *)&storage).port;
-    return port != ours.port ? port : 0;
+    if (!is_redirected)
+        return ours;
+    (void)getsockopt(fd, ours.family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6, ORIGINAL_DESTINATION,
+                     &storage, &(socklen_t){sizeof storage});
+    struct address original = address_from_socket((struct sockaddr *)&storage);
+    return original.port != ours.port || !address_same_host(&original, &ours) ? original
+                                                                              : (struct address){0};
+}
+
+/* Under a TCP rule the server may speak first, so the address alone must tell which it is. */
+static bool begin_transparent(struct sandbox_conn *sandbox_conn, struct address dialled)
+{
+    const struct stub *stub = &sandbox_conn->all->stub;
+    const struct tcp_host *tcp_host = stub_find_tcp_host(stub, &dialled);
+    sandbox_conn->port = dialled.port;
+    sandbox_conn->is_tcp = tcp_host != NULL;
+    if (tcp_host != NULL)
+        return ask_for_tunnel(sandbox_conn, &tcp_host->host);
+    sandbox_conn->phase = SANDBOX_CONN_SNIFFING;
+    deadline_set(&sandbox_conn->deadline, sandbox_conn->all->limits->head_timeout);
+    /* A firewall redirects every port of a name's own stand-in. */
+    return stub_find_name(stub, &dialled) == NULL || names_have_port(stub->names, dialled.port);
 }
 
 static bool begin_remote(struct sandbox_conn *sandbox_conn, const struct remote_proxy *remote)
 {
     if (remote->refusal.len > 0)
         return refuse(sandbox_conn, remote->refusal);
-    if (!attach(sandbox_conn, &sandbox_conn->server, dial_proxy(sandbox_conn->all), WINDOW))
-        return false;
-    stream_start_tls(sandbox_conn->server,
-                     tls_connect(remote->tls, remote->host->name, remote->host->is_address, false));
     sandbox_conn->phase = SANDBOX_CONN_ROUTING;
-    return true;
+    return attach_proxy(sandbox_conn);
 }
 
 static bool begin(struct sandbox_conn *sandbox_conn, int fd, enum sandbox_conn_kind kind)
 {
     const struct sandbox_conns *all = sandbox_conn->all;
-    /* The whole of a head must fit, and a byte more to show that one is too long. */
-    size_t window = all->limits->head.size < WINDOW ? WINDOW : all->limits->head.size + 1;
-    if (!attach(sandbox_conn, &sandbox_conn->client, fd, window) ||
-        !deadline_init(&sandbox_conn->deadline, all->base, sandbox_conn_free, sandbox_conn))
-        return false;
     if (all->remote != NULL)
         return begin_remote(sandbox_conn, all->remote);
-    if (kind == SANDBOX_CONN_REDIRECTED)
-        sandbox_conn->port = original_port(fd);
-    if (kind != SANDBOX_CONN_PROXY && kind != SANDBOX_CONN_PUBLISHED) {
-        sandbox_conn->phase =
-            kind == SANDBOX_CONN_DNS ? SANDBOX_CONN_ANSWERING : SANDBOX_CONN_SNIFFING;
+    if (kind == SANDBOX_CONN_TRANSPARENT || kind == SANDBOX_CONN_REDIRECTED)
+        return begin_transparent(sandbox_conn,
+                                 dialled_address(fd, kind == SANDBOX_CONN_REDIRECTED));
+    if (kind == SANDBOX_CONN_DNS) {
+        sandbox_conn->phase = SANDBOX_CONN_ANSWERING;
         deadline_set(&sandbox_conn->deadline, all->limits->head_timeout);
         return true;
     }
@@ -377,17 +398,41 @@ static bool begin(struct sandbox_conn *sandbox_conn, int fd, enum sandbox_conn_k
                   WINDOW);
 }
 
-void sandbox_conn_start(struct sandbox_conns *all, int fd, enum sandbox_conn_kind kind,
-                        uint16_t port)
+/* Owns FD. Returns NULL if there is no room. */
+static struct sandbox_conn *sandbox_conn_new(struct sandbox_conns *all, int fd, uint16_t port)
 {
+    /* The whole of a head must fit, and a byte more to show that one is too long. */
+    size_t window = all->limits->head.size < WINDOW ? WINDOW : all->limits->head.size + 1;
     bool has_room = all->count < all->limits->session_connections + SPARE_PASSAGES;
     struct sandbox_conn *sandbox_conn = has_room ? calloc(1, sizeof *sandbox_conn) : NULL;
     if (sandbox_conn == NULL) {
         close(fd);
-        return;
+        return NULL;
     }
     *sandbox_conn = (struct sandbox_conn){.tag = SANDBOX_CONN_TAG, .all = all, .port = port};
     all->count++;
-    if (!begin(sandbox_conn, fd, kind))
+    if (attach(sandbox_conn, &sandbox_conn->client, fd, window) &&
+        deadline_init(&sandbox_conn->deadline, all->base, sandbox_conn_free, sandbox_conn))
+        return sandbox_conn;
+    sandbox_conn_free(sandbox_conn);
+    return NULL;
+}
+
+void sandbox_conn_start(struct sandbox_conns *all, int fd, enum sandbox_conn_kind kind,
+                        uint16_t port)
+{
+    struct sandbox_conn *sandbox_conn = sandbox_conn_new(all, fd, port);
+    if (sandbox_conn != NULL && !begin(sandbox_conn, fd, kind))
+        sandbox_conn_free(sandbox_conn);
+}
+
+void sandbox_conn_start_tunnel(struct sandbox_conns *all, int fd, const struct endpoint *to)
+{
+    struct sandbox_conn *sandbox_conn = sandbox_conn_new(all, fd, to->port);
+    if (sandbox_conn == NULL)
+        return;
+    sandbox_conn->is_tcp = true;
+    if ((all->remote != NULL && all->remote->refusal.len > 0) ||
+        !ask_for_tunnel(sandbox_conn, &to->host))
         sandbox_conn_free(sandbox_conn);
 }
