@@ -8,7 +8,6 @@
 
 #include "protocol/ssh/key.h"
 
-#define SSH_AGENT_PATH "/ssh-agent"
 #define SSH_AGENT_LARGEST_REQUEST ((size_t)32 << 10)
 
 enum ssh_agent_type {
