@@ -113,6 +113,7 @@ include src/sandbox/home/local.am
 include src/sandbox/host/local.am
 include src/sandbox/local.am
 include src/sandbox/net/local.am
+include src/sandbox/ssh/local.am
 include src/sandbox/terminal/local.am
 include src/state/local.am
 include tests/fuzz/local.am

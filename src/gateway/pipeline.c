@@ -20,6 +20,7 @@ static stage_function *const stages[] = {
     stage_blank_path,          /* empty a credential's place in the path */
     stage_judge,               /* apply global policy, then the session's rules */
     stage_restore_path,        /* unless the rule will fill that place */
+    stage_ssh_agent,           /* list SSH keys, or log a login and sign it */
     stage_self_service,        /* answer for vaultproxy.invalid */
     stage_passthrough,         /* match an unread tunnel's TLS hello to its host */
     stage_blank_body,          /* empty the credential's place in the body */

@@ -320,6 +320,7 @@ struct ipc_credential {
     struct slice paths;  /* list: the patterns to which the places in a body are bound */
     uint64_t in_head;    /* 1: the secret itself is in `fields` or `query`, once it is usable */
     struct slice client_cert; /* list: its key, then each certificate, in DER; or empty */
+    struct slice ssh;         /* list: the members of a struct ssh_identity; or empty */
     uint64_t is_private;      /* 1: the family neither borrows nor lends under this name */
 };
 

@@ -7,7 +7,9 @@
 #include "sandbox/home/files.h"
 #include "sandbox/home/mounts.h"
 #include "sandbox/host/host.h"
+#include "sandbox/net/netns.h"
 #include "sandbox/plan.h"
+#include "sandbox/ssh/agent_socket.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -129,7 +131,8 @@ static bool isolate(struct error *error)
     if (!make_mounts(error))
         return false;
     drop_capabilities();
-    return filter_install(error) && furnish(error);
+    return filter_install(error) && furnish(error) &&
+           (access(AGENT_DIRECTORY, F_OK) != 0 || agent_socket_start(NETNS_PROXY_PORT, error));
 }
 
 static void report_to_watchdog(int watchdog)

@@ -1,6 +1,7 @@
 #include "sandbox/launch.h"
 
 #include "base/json.h"
+#include "policy/rules/ssh_rule.h"
 #include "sandbox/git/hooks.h"
 #include "sandbox/git/kept_hooks.h"
 #include "sandbox/git/settings.h"
@@ -9,6 +10,8 @@
 #include "sandbox/init.h"
 #include "sandbox/net/netns.h"
 #include "sandbox/sandbox_env.h"
+#include "sandbox/ssh/agent_socket.h"
+#include "sandbox/ssh/client_files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -257,6 +260,10 @@ static void add_stand_ins(struct options *options, const struct plan *plan)
     struct buf archive = {0};
     json_t *all = json_object();
     char *ca = paths_in_home(plan->paths, HOME_CA);
+    if (ruleset_has_ssh(&plan->profile->rules, NULL)) {
+        add_empty(options, AGENT_DIRECTORY, AGENT_DIRECTORY_SIZE);
+        ssh_client_files_add(all, json_object_get(options->session, "ssh"), options->view->home);
+    }
     for (size_t i = 0; i < files->count; i++)
         json_put(all, files->items[i].name, json_string(files->items[i].value));
     (void)json_object_update(all, json_object_get(options->session, "files"));

@@ -1,9 +1,11 @@
 #include "sandbox/sandbox_env.h"
 
 #include "base/json.h"
+#include "policy/rules/ssh_rule.h"
 #include "sandbox/git/remote.h"
 #include "sandbox/host/host.h"
 #include "sandbox/net/netns.h"
+#include "sandbox/ssh/agent_socket.h"
 #include "state/environment.h"
 
 #include <stdlib.h>
@@ -61,6 +63,8 @@ void sandbox_env_environment(const struct plan *plan, const struct view *view,
             .at = {.host = {.name = "127.0.0.1"}, .port = NETNS_PROXY_PORT, .plain = true}};
         ENSURE(json_object_update_new(ours, environment_make(&proxy, INSIDE_OURS)) == 0);
         json_put(ours, "GIT_CONFIG_SYSTEM", json_string(INSIDE_OURS "/gitconfig"));
+        if (ruleset_has_ssh(&plan->profile->rules, NULL))
+            json_put(ours, "SSH_AUTH_SOCK", json_string(AGENT_SOCKET));
         texts_take(variables, must_format("HOME=%s", home_as_spelled(view)));
     }
     if (plan->out != NULL)
@@ -69,11 +73,18 @@ void sandbox_env_environment(const struct plan *plan, const struct view *view,
     json_decref(ours);
 }
 
+/* Git's ref rules hold only over HTTPS, so a host that has them keeps its rewrite. */
+static bool git_keeps_ssh(const struct plan *plan, const char *host)
+{
+    return ruleset_has_ssh(&plan->profile->rules, host) &&
+           ruleset_git_rule_for(&plan->profile->rules, host) == NULL;
+}
+
 static void add_rewrite(struct buf *out, const struct dest *dest, struct texts *done)
 {
     char text[ENDPOINT_TEXT_SIZE];
-    if (dest->has_wildcard || dest->plain || done->count >= MOST_GIT_HOSTS ||
-        texts_have(done, dest->host))
+    if (dest->service != SERVICE_HTTP || dest->has_wildcard || dest->plain ||
+        done->count >= MOST_GIT_HOSTS || texts_have(done, dest->host))
         return;
     texts_add(done, dest->host);
     dest_format(dest, text);
@@ -87,11 +98,14 @@ void sandbox_env_gitconfig(const struct plan *plan, struct buf *out)
     buf_add_text(out, "[include]\n\tpath = /etc/gitconfig\n");
     for (size_t i = 0; i < plan->profile->rules.count; i++) {
         const struct rule *rule = &plan->profile->rules.rules[i];
-        for (size_t j = 0; j < rule->host_count; j++)
-            add_rewrite(out, &rule->hosts[j], &done);
+        for (size_t j = 0; j < rule->host_count; j++) {
+            if (!git_keeps_ssh(plan, rule->hosts[j].host))
+                add_rewrite(out, &rule->hosts[j], &done);
+        }
     }
     /* The remote may spell its host, user or port in a way that the rewrites above miss. */
     if (plan->remote != NULL && plan->remote->prefix[0] != '\0' &&
+        !git_keeps_ssh(plan, plan->remote->host) &&
         !slice_starts(slice_of(plan->remote->prefix), "https://"))
         buf_printf(out, "[url \"https://%s/\"]\n\tinsteadOf = %s\n", plan->remote->host,
                    plan->remote->prefix);

@@ -2,6 +2,7 @@
 
 #include "vault/credential/client_cert.h"
 #include "vault/credential/lending.h"
+#include "vault/credential/ssh_key.h"
 #include "vault/credential/token.h"
 
 struct credential_key credential_key(const char *name, const char *owner)
@@ -48,6 +49,7 @@ json_t *credential_describe(const char *name, const char *owner, const json_t *r
     int64_t end = json_get_integer(record, "expires_at");
     kind_describe(record, view);
     client_cert_describe(record, view);
+    ssh_key_describe(record, view);
     if (lending_of(record) == LENT_IN_TENANT)
         json_put(view, "shared", json_true());
     else

@@ -25,6 +25,7 @@ enum {
     FROM_FILE = 1 << KIND_FILE,
     COMMAND = 1 << KIND_COMMAND,
     CERT = 1 << KIND_CLIENT_CERT,
+    SSH = 1 << KIND_SSH_KEY,
     REGISTRATION = 1 << KIND_REGISTRATION,
     OAUTH = REFRESH | MACHINE | EXCHANGE,
     PLACED = STATIC | OAUTH | JWT | GITHUB | PUSHED | FROM_FILE | COMMAND,
@@ -45,9 +46,9 @@ static const struct member {
     enum member_shape shape;
     unsigned needed_by, optional_for;
 } members[] = {
-    {"kind", MEMBER_TEXT, 0, ANY | REGISTRATION},
+    {"kind", MEMBER_TEXT, 0, ANY | SSH | REGISTRATION},
     {"secret", MEMBER_SECRET, STATIC | PUSHED | AWS, REFRESH},
-    {"hosts", MEMBER_LIST, ANY, 0},
+    {"hosts", MEMBER_LIST, ANY | SSH, 0},
     {"header", MEMBER_TEXT, 0, PLACED},
     {"prefix", MEMBER_TEXT, 0, PLACED},
     {"basic", MEMBER_TEXT, 0, PLACED},
@@ -59,8 +60,8 @@ static const struct member {
     {"env", MEMBER_TEXT, 0, PLACED},
     {"subscription", MEMBER_TEXT, 0, STATIC | REFRESH},
     {"account", MEMBER_MAP, 0, STATIC | REFRESH},
-    {"shared", MEMBER_FLAG, 0, ANY},
-    {"tenant", MEMBER_TEXT, 0, ANY},
+    {"shared", MEMBER_FLAG, 0, ANY | SSH},
+    {"tenant", MEMBER_TEXT, 0, ANY | SSH},
     {"expires_in", MEMBER_SECONDS, 0, REFRESH | PUSHED},
     {"expires_at", MEMBER_TEXT, 0, REFRESH | PUSHED},
     {"refresh_token", MEMBER_SECRET, 0, REFRESH},
@@ -96,6 +97,9 @@ static const struct member {
     {"ttl", MEMBER_TEXT, 0, COMMAND | ROLE},
     {"client_cert", MEMBER_PEM, CERT, ANY},
     {"client_key", MEMBER_PEM, 0, ANY},
+    {"user", MEMBER_TEXT, SSH, 0},
+    {"ssh_key", MEMBER_PEM, SSH, 0},
+    {"host_key", MEMBER_PEM, SSH, 0},
 };
 
 static const char *text_or(json_t *record, const char *name, const char *fallback)
@@ -193,6 +197,7 @@ static const struct kind_info kinds[KIND_COUNT] = {
     [KIND_FILE] = {"file", .renewal = RENEW_FROM_FILE},
     [KIND_COMMAND] = {"command", RENEW_BY_COMMAND, .settle = settle_command},
     [KIND_CLIENT_CERT] = {"client-cert", RENEW_NEVER, .remote_may_store = true},
+    [KIND_SSH_KEY] = {"ssh-key", RENEW_NEVER, .remote_may_store = true},
     [KIND_REGISTRATION] = {.name = "client"},
 };
 

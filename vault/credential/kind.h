@@ -19,7 +19,8 @@ enum credential_kind {
     KIND_AWS_WEB_IDENTITY,
     KIND_FILE,
     KIND_COMMAND,
-    KIND_CLIENT_CERT,  /* a certificate alone; any other kind may have one too */
+    KIND_CLIENT_CERT, /* a certificate alone; any other kind may have one too */
+    KIND_SSH_KEY,
     KIND_REGISTRATION, /* no credential: what the credentials that name it as "client" share */
     KIND_COUNT
 };
@@ -76,7 +77,7 @@ enum member_shape {
     MEMBER_SECRET_MAP,
     MEMBER_PRIVATE_KEY,
     MEMBER_WEBHOOK_KEY,
-    MEMBER_PEM, /* client_cert_settle checks it */
+    MEMBER_PEM, /* client_cert_settle or ssh_key_settle checks it */
     MEMBER_COUNT
 };
 

@@ -4,6 +4,7 @@
 #include "vault/credential/client_cert.h"
 #include "vault/credential/kind.h"
 #include "vault/credential/places.h"
+#include "vault/credential/ssh_key.h"
 
 struct renderer {
     const json_t *record;
@@ -163,12 +164,13 @@ bool credential_render(const json_t *record, bool usable, render_item *add, void
         add_text(&out, RENDERED_DESTINATION, json_string_value(json_array_get(hosts, i)));
     add_secrets(&out);
     out.failed |= !client_cert_render_secrets(record, add, context);
+    out.failed |= !ssh_key_render(record, usable, add, context);
     add_further_places(&out, usable ? secret : NULL);
     if (usable && kind_is_aws(kind_of(record))) {
         add_text(&out, RENDERED_AWS, json_text(record, "access_key_id"));
         add_text(&out, RENDERED_AWS, secret);
         add_text(&out, RENDERED_AWS, json_text(record, "session_token"));
-    } else if (usable && kind_of(record) != KIND_CLIENT_CERT) {
+    } else if (usable && kind_of(record) != KIND_CLIENT_CERT && kind_of(record) != KIND_SSH_KEY) {
         add_place(&out, secret);
         add_fields(&out, json_object_get(record, "headers"), secret);
         add_fields(&out, json_object_get(record, "secret_headers"), NULL);

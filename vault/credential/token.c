@@ -80,7 +80,7 @@ int64_t credential_good_until(const json_t *record)
 bool credential_is_usable(const json_t *record, int64_t now)
 {
     int64_t end = credential_good_until(record);
-    return kind_of(record) == KIND_CLIENT_CERT ||
+    return kind_of(record) == KIND_CLIENT_CERT || kind_of(record) == KIND_SSH_KEY ||
            (json_text(record, "secret") != NULL && (end == 0 || now < end));
 }
 

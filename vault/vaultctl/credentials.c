@@ -10,6 +10,8 @@ static bool is_guard(const json_t *row)
 static json_t *describe_head_place(const json_t *credential)
 {
     const char *prefix = json_text(credential, "prefix");
+    if (json_text(credential, "host_key") != NULL)
+        return json_sprintf("SSH login as %s", json_text(credential, "user"));
     if (json_text(credential, "basic") != NULL)
         return json_sprintf("Basic %s:***", json_text(credential, "basic"));
     if (json_text(credential, "query") != NULL)

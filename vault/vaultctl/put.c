@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "keeper/credentials/credential_presets.h"
 #include "vault/vaultctl/put_common.h"
+#include "vault/vaultctl/ssh_key.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -81,11 +82,13 @@ static bool read_put_options(const struct args *args, json_t *body, struct error
         return FAIL(error, "--host is missing: " HOST_HELP "; or give a --preset");
     return (preset == NULL ||
             credential_preset_apply(args_paths(args)->config, preset, body, error)) &&
-           name_secret_headers(args, body, error);
+           name_secret_headers(args, body, error) && read_ssh_options(args, body, error);
 }
 
 static bool read_put_secret(const struct args *args, json_t *body, struct error *error)
 {
+    if (args_has(args, "host-key"))
+        return read_ssh_key(body, error);
     return read_secret_beside_cert(args, body, read_secret, error);
 }
 
@@ -104,6 +107,8 @@ const struct command put_command = {
             SECRET_HEADER_OPTION,
             CLIENT_CERT_OPTIONS,
             {.name = "with-secret", .help = "with --client-cert: ask for a secret too"},
+            {.name = "user", .value = "USER", .help = "for ssh://: who it logs in as"},
+            {.name = "host-key", .value = "PATH", .help = "for ssh://: the host's public keys"},
             JSON_OPTION,
             {0},
         },

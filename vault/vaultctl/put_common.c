@@ -155,8 +155,9 @@ static bool rehearse(const struct args *args, const struct put_options *put_opti
     json_t *trial = json_deep_copy(body);
     if (takes_secrets(args, put_options))
         put_options->rehearse(trial);
-    bool is_deferred =
-        json_text(trial, "client") != NULL || json_text(trial, "private_key") != NULL;
+    bool is_deferred = json_text(trial, "client") != NULL ||
+                       json_text(trial, "private_key") != NULL ||
+                       json_text(trial, "host_key") != NULL;
     json_t *record = is_deferred ? NULL : credential_make(trial, LARGEST_INPUT, error);
     bool ok = is_deferred || record != NULL;
     json_decref(record);

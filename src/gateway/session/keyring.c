@@ -140,6 +140,16 @@ static bool read_aws_keys(struct slot *slot, struct slice given)
             ipc_list_next(&list, &keys->secret) && ipc_list_next(&list, &keys->token));
 }
 
+static bool read_ssh_identity(struct slot *slot, struct slice given)
+{
+    struct ssh_identity *ssh = &slot->credential.ssh;
+    struct slice list;
+    return given.len == 0 ||
+           (arena_copy(&slot->arena, given, &list) && ipc_list_next(&list, &ssh->user) &&
+            ipc_list_next(&list, &ssh->blob) && ipc_list_next(&list, &ssh->private_key) &&
+            ipc_list_next(&list, &ssh->host_keys));
+}
+
 static bool slot_fill(struct slot *slot, const struct ipc_credential *given)
 {
     struct credential *credential = &slot->credential;
@@ -155,7 +165,7 @@ static bool slot_fill(struct slot *slot, const struct ipc_credential *given)
     credential->in_head = given->in_head != 0;
     return arena_copy(&slot->arena, given->holder, &credential->holder) &&
            (credential->halted || arena_copy(&slot->arena, given->secrets, &credential->values)) &&
-           read_aws_keys(slot, given->aws) &&
+           read_aws_keys(slot, given->aws) && read_ssh_identity(slot, given->ssh) &&
            places_read(&credential->places, given->places, given->paths, &slot->arena) &&
            dest_list_read(&credential->dest_list, given->destinations, &slot->arena) &&
            read_pairs(given->fields, &credential->fields) &&

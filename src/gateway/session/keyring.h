@@ -8,6 +8,7 @@
 #include "http/dest.h"
 #include "http/sigv4.h"
 #include "inspect/mask/secrets.h"
+#include "protocol/ssh/agent.h"
 
 /* The destinations that were sealed with a credential or a guard. */
 struct dest_list {
@@ -28,6 +29,7 @@ struct credential {
     struct head fields, query; /* what to set */
     struct sigv4_keys aws;     /* or, if it has an id, what to sign with */
     struct client_cert client_cert;
+    struct ssh_identity ssh;
     struct places places;
     /* As in struct ipc_credential. */
     bool in_head;

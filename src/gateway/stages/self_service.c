@@ -115,7 +115,7 @@ static void write_scope(struct buf *out, const struct session *session, struct s
     buf_add_text(out, "}\n");
 }
 
-static bool send_page(struct exchange *exchange, struct message *page, const char *type)
+bool exchange_send_page(struct exchange *exchange, struct message *page, const char *type)
 {
     struct leg *leg = exchange->client_leg;
     page->head.status = 200;
@@ -144,7 +144,7 @@ static bool afford_page(struct exchange *exchange, const struct message *page)
                                                              exchange->session->id, size, limits);
 }
 
-static enum step answer_with_page(struct exchange *exchange)
+enum step exchange_admit_self_service(struct exchange *exchange)
 {
     /* No budget pays for these pages, yet each is a line in the log. */
     if (!rate_limit_admit(&exchange->session->log_credit.self_service,
@@ -153,6 +153,13 @@ static enum step answer_with_page(struct exchange *exchange)
         return exchange_refuse(exchange, REASON_RATE_LIMITED,
                                "limits.denial_rate also bounds the reads of " SELF_SERVICE_HOST);
     }
+    return STEP_NEXT;
+}
+
+static enum step answer_with_page(struct exchange *exchange)
+{
+    if (exchange_admit_self_service(exchange) != STEP_NEXT)
+        return STEP_DONE;
     const struct head *request = exchange_request(exchange);
     bool wants_scope = slice_is(head_path(request), "/");
     struct slice authority = buf_slice(&exchange->worker->settings->authority);
@@ -164,8 +171,8 @@ static enum step answer_with_page(struct exchange *exchange)
     enum step step = STEP_NEXT;
     if (!afford_page(exchange, &page))
         step = exchange_refuse(exchange, REASON_TOO_MUCH_HELD, NULL);
-    else if (!send_page(exchange, &page,
-                        wants_scope ? "application/json" : "application/x-pem-file"))
+    else if (!exchange_send_page(exchange, &page,
+                                 wants_scope ? "application/json" : "application/x-pem-file"))
         step = exchange_refuse(exchange, REASON_OVERLOADED, "the scope is too large to list");
     message_free(&page);
     return step;
@@ -191,7 +198,7 @@ static bool on_pod(struct exchange *exchange, const struct ipc_message *answer)
         error_format(&detail, "%.*s", SLICE_ARG(answer->refusal.detail));
     if (reason == REASON_NONE)
         buf_add(&page.body, answer->pod.page);
-    if (reason == REASON_NONE && !send_page(exchange, &page, "application/json"))
+    if (reason == REASON_NONE && !exchange_send_page(exchange, &page, "application/json"))
         reason = REASON_OVERLOADED;
     message_free(&page);
     if (reason != REASON_NONE)

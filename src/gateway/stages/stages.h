@@ -28,6 +28,13 @@ enum step stage_take_labels(struct exchange *exchange);
 /* self_service.c */
 enum step stage_attach_pod(struct exchange *exchange);
 enum step stage_self_service(struct exchange *exchange);
+/* Counts one request to the proxy's own host against the session's rate. */
+enum step exchange_admit_self_service(struct exchange *exchange);
+/* Sends the body of PAGE as the whole reply. Fails when memory has run out. */
+MUST_USE bool exchange_send_page(struct exchange *exchange, struct message *page, const char *type);
+
+/* ssh_agent.c */
+enum step stage_ssh_agent(struct exchange *exchange);
 
 /* inspect.c */
 enum step stage_inspect(struct exchange *exchange);

@@ -7,6 +7,7 @@
 #include "policy/judge/path_cost.h"
 #include "policy/judge/rewrite.h"
 #include "policy/rules/method.h"
+#include "policy/rules/ssh_rule.h"
 
 typedef struct verdict judge_function(const struct judging *judging);
 
@@ -245,6 +246,8 @@ static struct verdict confirm_as_sent(const struct judging *judging, const struc
 
 static struct verdict judge_self_service(const struct request_facts *facts)
 {
+    if (slice_is(facts->method, "POST") && slice_is(facts->path, SELF_SERVICE_SSH_AGENT))
+        return (struct verdict){.reason = REASON_NONE, .body_cap = SEND_NO_LIMIT};
     if (!slice_is(facts->method, "GET") && !slice_is(facts->method, "HEAD"))
         return (struct verdict){.reason = REASON_METHOD_NOT_ALLOWED};
     if (!slice_is(facts->path, "/") && !slice_is(facts->path, "/ca.pem"))

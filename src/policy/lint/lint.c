@@ -3,6 +3,7 @@
 #include "policy/lint/label_flows.h"
 #include "policy/presets/preset.h"
 #include "policy/rules/method.h"
+#include "policy/rules/ssh_rule.h"
 
 #include <stdlib.h>
 
@@ -240,6 +241,22 @@ static void review_credential(const struct review *review, const struct rule *ru
     warn(review, rule, &advice);
 }
 
+static void review_ssh(const struct review *review, const struct rule *rule)
+{
+    for (size_t i = 0;
+         rule->service == SERVICE_TCP && rule->credential != NULL && i < rule->host_count; i++) {
+        const struct rule *git = ruleset_git_rule_for(review->set, rule->hosts[i].host);
+        struct error finding;
+        if (git == NULL)
+            continue;
+        error_format(&finding,
+                     "opens SSH to %s, where the 'git' limits of rule '%s' do not apply; remove "
+                     "it, or use a key that the server limits as much",
+                     rule->hosts[i].host, git->name);
+        warn(review, rule, &finding);
+    }
+}
+
 static void review_hosts(const struct review *review, const struct rule *rule)
 {
     for (size_t i = 0; i < rule->host_count; i++) {
@@ -280,6 +297,8 @@ static void review_rules(const struct review *review)
             warn(review, rule, &finding);
         if (is_own && rule->action != ACTION_DENY)
             review_hosts(review, rule);
+        if (review->profile != NULL)
+            review_ssh(review, rule);
         if (table_get(&names, slice_of(rule->name)) != NULL) {
             error_format(&finding, "has the name of an earlier rule, so the audit log cannot tell "
                                    "them apart; rename it");

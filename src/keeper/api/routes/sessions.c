@@ -12,6 +12,7 @@
 #include "keeper/sessions/session_request.h"
 #include "policy/presets/subscription.h"
 #include "state/environment.h"
+#include "vault/credential/ssh_key.h"
 #include "vault/credential/token.h"
 #include "vault/sharing.h"
 
@@ -65,6 +66,7 @@ static void add_stand_ins(struct call *call, const json_t *session, const struct
                       name);
         stand_ins_add(credential, json_object_get(call->reply, "env"),
                       json_object_get(call->reply, "files"));
+        ssh_key_announce(credential, call->reply);
         if (kind_is_aws(kind_of(credential)))
             environment_add_aws_stand_ins(json_object_get(call->reply, "env"), name);
         else if (json_text(credential, "env") != NULL)
