@@ -1,0 +1,1 @@
+"""An SSH server, keys, and the messages of an SSH agent."""
