@@ -1099,7 +1099,7 @@ components:
         kind:
           default: static
           enum: [static, refresh-token, client-credentials, token-exchange, jwt-bearer, github-app,
-                 pushed, aws, aws-web-identity, file, command, client-cert]
+                 pushed, aws, aws-web-identity, file, command, client-cert, ssh-key]
         hosts: {$ref: "#/components/schemas/Words"}
         shared: {type: boolean}
         tenant:
@@ -1151,6 +1151,9 @@ components:
         private_key: {type: string, writeOnly: true}
         client_cert: {type: string, writeOnly: true}
         client_key: {type: string, writeOnly: true}
+        user: {type: string}
+        ssh_key: {type: string, writeOnly: true}
+        host_key: {type: string}
         session_token: {type: string, writeOnly: true}
     Credential:
       type: object
@@ -1175,6 +1178,9 @@ components:
         expires_at: {$ref: "#/components/schemas/MaybeTime"}
         last_used_at: {$ref: "#/components/schemas/MaybeTime"}
         last_error: {$ref: "#/components/schemas/Text"}
+        user: {$ref: "#/components/schemas/Text"}
+        public_key: {type: string}
+        host_key: {type: string}
         client_cert_subject: {$ref: "#/components/schemas/Text"}
         client_cert_expires_at: {$ref: "#/components/schemas/Time"}
         token_format: {$ref: "#/components/schemas/Text"}
@@ -1433,6 +1439,16 @@ components:
         files:
           $ref: "#/components/schemas/TextMap"
           description: The stand-in files of its subscriptions, by their paths in the home.
+        ssh:
+          type: array
+          description: What its SSH keys are sealed with, if it has any.
+          items:
+            type: object
+            properties:
+              host: {type: string}
+              port: {type: integer}
+              user: {type: string}
+              host_key: {type: string}
         warnings: {$ref: "#/components/schemas/Words"}
     ShownSession:
       allOf: [{$ref: "#/components/schemas/Session"}]

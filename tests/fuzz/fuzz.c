@@ -33,6 +33,7 @@ const struct fuzz_target fuzz_targets[] = {
     {"route", fuzz_route},
     {"scanner", fuzz_scanner},
     {"scrubber", fuzz_scrubber},
+    {"ssh", fuzz_ssh},
     {"stored", fuzz_stored},
     {"token", fuzz_token},
     {"url", fuzz_url},
