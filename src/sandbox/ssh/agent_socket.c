@@ -5,6 +5,7 @@
 #include "policy/rules/ssh_rule.h"
 #include "protocol/ssh/agent.h"
 #include "protocol/ssh/wire.h"
+#include "sandbox/host/host.h"
 
 #include <errno.h>
 #include <netinet/in.h>
