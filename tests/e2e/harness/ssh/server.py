@@ -13,7 +13,9 @@ USER = getpass.getuser()
 class Sshd:
     def __init__(self, directory, host_key, keys):
         directory.mkdir()
-        self.directory, self.host_key, self.port = directory, host_key, closed_port()
+        self.directory, self.host_key = directory, host_key
+        with closed_port() as port:
+            self.port = port
         (directory / "authorized").write_text("".join(key.public + "\n" for key in keys))
         (directory / "log").touch()
         (directory / "config").write_text(f"""
