@@ -3,6 +3,7 @@
 #include "base/table.h"
 #include "cli/inject/chart_files.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 /* It marks the objects that are made here, which a later run replaces. */
@@ -31,6 +32,11 @@ static const char *name_of(const struct item *object)
 {
     const struct item *name = metadata_of(object, "name");
     return item_text(name != NULL ? name : metadata_of(object, "generateName"));
+}
+
+static const struct item *label_of(const struct item *object)
+{
+    return item_get(metadata_of(object, "labels"), PROFILE_LABEL);
 }
 
 static char *object_key(const struct item *object)
@@ -86,6 +92,21 @@ static void put_text(struct arena *arena, struct item *map, const char *key, con
     item_put(arena, map, key, item_string(arena, slice_of(text)));
 }
 
+/* A hook can run before a release's other objects exist, so what it needs must be an earlier one.
+ */
+static void follow_hook(struct arena *arena, struct item *metadata, const struct item *owner)
+{
+    const struct item *theirs = metadata_of(owner, "annotations");
+    if (item_get(theirs, "helm.sh/hook") == NULL)
+        return;
+    char earlier[DECIMAL_SIZE + 1];
+    long weight = strtol(item_get_text(theirs, "helm.sh/hook-weight"), NULL, 10);
+    text_format(earlier, sizeof earlier, "%ld", weight > LONG_MIN ? weight - 1 : weight);
+    struct item *ours = item_open(arena, metadata, "annotations", ITEM_MAP);
+    item_put(arena, ours, "helm.sh/hook", item_get(theirs, "helm.sh/hook"));
+    put_text(arena, ours, "helm.sh/hook-weight", earlier);
+}
+
 /* Writes a new object in OWNER's namespace, and returns its map under KEY. */
 static struct item *add_object(struct walk *walk, const struct item *owner, const char *version,
                                const char *kind, const char *name, const char *key)
@@ -99,6 +120,7 @@ static struct item *add_object(struct walk *walk, const struct item *owner, cons
     if (metadata_of(owner, "namespace") != NULL)
         item_put(arena, metadata, "namespace", metadata_of(owner, "namespace"));
     put_text(arena, item_open(arena, metadata, "labels", ITEM_MAP), MADE_LABEL, "true");
+    follow_hook(arena, metadata, owner);
     char *made = object_key(object);
     table_put(&walk->made, slice_of(made), object);
     free(made);
@@ -137,12 +159,27 @@ static char *companion_name(const struct item *object, size_t index)
     return name;
 }
 
+/* Objects can share a generateName, and each must keep the ConfigMap with its own profile. */
+static char *unused_name(const struct walk *walk, const struct item *object, size_t index)
+{
+    for (;; index++) {
+        char *name = companion_name(object, index);
+        char *key =
+            must_format("ConfigMap/%s/%s", item_text(metadata_of(object, "namespace")), name);
+        bool is_used = table_get(&walk->made, slice_of(key)) != NULL;
+        free(key);
+        if (!is_used)
+            return name;
+        free(name);
+    }
+}
+
 static void inject_template(struct walk *walk, const struct item *object, struct item *template,
                             const char *profile, size_t index)
 {
     const struct injection *injection = walk->injection;
     bool has_files = injection->policy != NULL || injection->gateway_ca != NULL;
-    char *name = companion_name(object, index);
+    char *name = unused_name(walk, object, index);
     const struct item *parts = read_parts(walk, profile, has_files ? name : NULL);
     if (has_files) {
         struct item *data = add_object(walk, object, "v1", "ConfigMap", name, "data");
@@ -178,9 +215,11 @@ static bool check_profile(const struct injection *injection, const char *profile
 static bool visit_template(struct walk *walk, const struct item *object, struct item *template,
                            size_t index)
 {
-    const struct item *label = item_get(metadata_of(template, "labels"), PROFILE_LABEL);
+    const struct item *label = label_of(template);
     if (label == NULL)
-        label = item_get(metadata_of(object, "labels"), PROFILE_LABEL);
+        label = label_of(item_get(item_get(object, "spec"), "jobTemplate"));
+    if (label == NULL)
+        label = label_of(object);
     const char *profile = label != NULL ? item_text(label) : walk->injection->profile;
     if (profile == NULL) {
         diag_log("warning: %s %s has no label " PROFILE_LABEL ", so it is not protected",
@@ -233,8 +272,7 @@ static bool visit_object(struct walk *walk, struct item *object)
         item_push(walk->arena, templates, item_get(object, "template"));
     else if (spec != NULL)
         find_templates(walk->arena, spec, templates);
-    if (templates->count == 0 && item_get(metadata_of(object, "labels"), PROFILE_LABEL) != NULL &&
-        spec != NULL)
+    if (templates->count == 0 && label_of(object) != NULL && spec != NULL)
         diag_log("warning: %s %s has the label " PROFILE_LABEL " and no pod template", kind,
                  name_of(object));
     for (size_t i = 0; i < templates->count; i++) {
