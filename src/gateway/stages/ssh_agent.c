@@ -152,6 +152,23 @@ static enum step serve(struct exchange *exchange)
                                           : sign_login(exchange, &request);
 }
 
+enum step exchange_confirm_ssh_key(struct exchange *exchange)
+{
+    if (!exchange->is_open || exchange->to.service != SERVICE_TCP ||
+        exchange->verdict.credential == NULL)
+        return STEP_NEXT;
+    if (!session_load(exchange->session))
+        return STEP_WAIT;
+    const struct credential *credential = exchange_credential(exchange);
+    struct endpoint to = exchange->to;
+    to.service = SERVICE_SSH;
+    return credential != NULL && is_ssh_key(credential) &&
+                   dest_list_includes(&credential->dest_list, &to)
+               ? STEP_NEXT
+               : exchange_refuse(exchange, REASON_CREDENTIAL_UNAVAILABLE,
+                                 "its SSH key has just been removed, or stored for another host");
+}
+
 enum step stage_ssh_agent(struct exchange *exchange)
 {
     const struct leg *leg = exchange->client_leg;

@@ -180,5 +180,5 @@ def test_keys_are_read_as_people_have_them(proxy, keys, tmp_path):
     assert "--host-key is missing" in proxy.vaultctl(
         "put", "git", "--host", "ssh://git.test", "--user", "git", status=None).stderr
     checked = proxy.vaultproxy("check", status=None)
-    [warning] = [line for line in (checked.stdout + checked.stderr).splitlines() if "warn" in line]
-    assert "opens SSH to git.test, where the 'git' limits" in warning
+    assert "opens SSH to git.test, where the 'git' limits" in checked.stdout + checked.stderr
+    assert "uses credential" not in checked.stdout + checked.stderr

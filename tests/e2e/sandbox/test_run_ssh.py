@@ -2,7 +2,7 @@
 
 import contextlib
 
-from harness import run
+from harness import PATIENCE, run
 from harness.ssh.keys import Key
 from harness.ssh.server import USER, Sshd
 
@@ -60,5 +60,13 @@ def test_clients_log_in_with_no_options_and_only_where_the_key_is_sealed(user, d
         assert "pushed" in run(["git", "-C", there / "app.git", "log"], env=None).stdout
         assert (server.logins, other.logins) == (7, 0)
         assert "Connection closed by authenticating user" in other.log
+
+        # The checkout's own remote is not rewritten either, and `rm` cuts a connection.
+        user.host("git", "init", "-q")
+        user.host("git", "remote", "add", "origin", f"{USER}@git.test:app")
+        shell, _ = user.begin("""test "$(git ls-remote --get-url | cut -d@ -f2)" = git.test:app
+                                 ssh git.test 'echo; exec cat' """)
+        user.vaultctl("rm", "deploy")
+        assert shell.wait(PATIENCE) == 255
     logins = user.audit("start", operation="ssh login", name=USER, port=server.port)
-    assert [line["credential"] for line in logins] == ["deploy", "second", *["deploy"] * 5]
+    assert [line["credential"] for line in logins] == ["deploy", "second", *["deploy"] * 6]
