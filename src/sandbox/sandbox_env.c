@@ -80,6 +80,20 @@ static bool git_keeps_ssh(const struct plan *plan, const char *host)
            ruleset_git_rule_for(&plan->profile->rules, host) == NULL;
 }
 
+/* The remote's `host` is the forge's usual name, which need not be the one that ssh dials. */
+static bool remote_keeps_ssh(const struct plan *plan)
+{
+    struct slice rest = slice_of(plan->remote->prefix);
+    char host[HOST_SIZE];
+    if (slice_has(rest, '@'))
+        (void)slice_cut(&rest, '@');
+    else if (slice_search(rest, SLICE("://")) < rest.len)
+        rest = slice_skip(rest, slice_search(rest, SLICE("://")) + strlen("://"));
+    return slice_to_text(slice_head(rest, slice_find_any(rest, ":/")), host, sizeof host) &&
+           git_keeps_ssh(plan, host) &&
+           ruleset_git_rule_for(&plan->profile->rules, plan->remote->host) == NULL;
+}
+
 static void add_rewrite(struct buf *out, const struct dest *dest, struct texts *done)
 {
     char text[ENDPOINT_TEXT_SIZE];
@@ -104,8 +118,7 @@ void sandbox_env_gitconfig(const struct plan *plan, struct buf *out)
         }
     }
     /* The remote may spell its host, user or port in a way that the rewrites above miss. */
-    if (plan->remote != NULL && plan->remote->prefix[0] != '\0' &&
-        !git_keeps_ssh(plan, plan->remote->host) &&
+    if (plan->remote != NULL && plan->remote->prefix[0] != '\0' && !remote_keeps_ssh(plan) &&
         !slice_starts(slice_of(plan->remote->prefix), "https://"))
         buf_printf(out, "[url \"https://%s/\"]\n\tinsteadOf = %s\n", plan->remote->host,
                    plan->remote->prefix);

@@ -1,6 +1,7 @@
 #include "gateway/session/session.h"
 
 #include "net/share.h"
+#include "policy/rules/ssh_rule.h"
 
 #include <sodium.h>
 #include <stdlib.h>
@@ -323,7 +324,8 @@ void sessions_forget_credential(struct worker *worker, const struct ipc_forget *
             keyring_forget(session->keyring, notice->name);
             watchlist_follow(session->watchlist, session->keyring);
             /* A request in flight ends itself, if it finds that its certificate has gone. */
-            if (pool_retire_with_client_cert(&session->pool))
+            if (pool_retire_with_client_cert(&session->pool) ||
+                ruleset_has_ssh(&session->scope.profile->rules, NULL))
                 worker->session_events->on_ready(session);
         }
     }

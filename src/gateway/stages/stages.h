@@ -35,6 +35,8 @@ MUST_USE bool exchange_send_page(struct exchange *exchange, struct message *page
 
 /* ssh_agent.c */
 enum step stage_ssh_agent(struct exchange *exchange);
+/* Cuts an open SSH connection whose rule's key has gone. It passes any other exchange. */
+enum step exchange_confirm_ssh_key(struct exchange *exchange);
 
 /* inspect.c */
 enum step stage_inspect(struct exchange *exchange);
