@@ -150,7 +150,8 @@ void ssh_key_announce(const json_t *record, json_t *reply)
         return;
     if (json_object_get(reply, "ssh") == NULL)
         json_put(reply, "ssh", json_array());
-    json_push(json_object_get(reply, "ssh"),
-              json_pack("{ss si ss ss}", "host", dest.host, "port", dest.port, "user",
-                        json_text(record, "user"), "host_key", json_text(record, "host_key")));
+    json_t *login = json_pack("{ss si ss}", "host", dest.host, "port", dest.port, "user",
+                              json_text(record, "user"));
+    ssh_key_describe(record, login);
+    json_push(json_object_get(reply, "ssh"), login);
 }

@@ -34,6 +34,15 @@ static void add_host(struct buf *config, const json_t *login)
     buf_add_byte(config, '\n');
 }
 
+/* Two names may lead to one server, which would take either's key, so each offers its own first. */
+static void add_identity(json_t *files, struct buf *config, const json_t *login, size_t number)
+{
+    char *path = must_format("/etc/ssh/vaultproxy-%zu.pub", number);
+    buf_printf(config, "\tIdentityFile %s\n", path);
+    json_put(files, path, json_label(json_text(login, "public_key")));
+    free(path);
+}
+
 static void add_known_host(struct buf *known, const json_t *login)
 {
     char *name = ssh_host_name(json_text(login, "host"), (uint16_t)json_get_integer(login, "port"));
@@ -78,6 +87,7 @@ void ssh_client_files_add(json_t *files, const json_t *logins, const char *home)
     buf_add_text(&config, "IdentityAgent " AGENT_SOCKET "\nUpdateHostKeys no\n");
     for (size_t i = 0; i < json_array_size(logins); i++) {
         add_host(&config, json_array_get(logins, i));
+        add_identity(files, &config, json_array_get(logins, i), i);
         add_known_host(&known, json_array_get(logins, i));
     }
     put_file(files, "/etc/ssh/ssh_config", &config);

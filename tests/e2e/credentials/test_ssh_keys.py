@@ -121,6 +121,8 @@ def test_a_signature_needs_its_rule_and_its_key_at_that_moment(proxy, keys, api)
     assert outcome() == "signed"
     assert outcome(by=keys["other"]) == "credential_not_allowed"
     assert outcome(proxy.session("web")) == "credential_not_allowed"
+    assert outcome(proxy.session(parent=session.id)) == "signed"
+    assert outcome(proxy.session(parent=proxy.session("web").id)) == "credential_not_allowed"
     for which in ([], ["--credential", "git"]):
         proxy.vaultctl("halt", *which)
         assert outcome() == ("credential_not_allowed" if which else "halted")
