@@ -1450,6 +1450,7 @@ components:
               host: {type: string}
               port: {type: integer}
               user: {type: string}
+              public_key: {type: string}
               host_key: {type: string}
         warnings: {$ref: "#/components/schemas/Words"}
     ShownSession:
