@@ -12,6 +12,7 @@
 
 #define LONGEST_USER 128
 #define SHORTEST_SECRET_LINE 32
+#define LONGEST_LINE 76
 /* "openssh-key-v1", in base64. The line that starts so is the same in every key of a type. */
 #define OPENSSH_FIRST_LINE "b3BlbnNzaC1rZXktdjE"
 
@@ -60,6 +61,8 @@ static void tidy_key(json_t *record)
         line = slice_trim(slice_head(line, slice_find(line, '\r')));
         if (line.len > 0)
             buf_printf(&text, "%.*s\n", SLICE_ARG(line));
+        if (slice_starts(line, "-----END ") && slice_ends(line, "PRIVATE KEY-----"))
+            break;
     }
     if (buf_len(&text) > 0)
         json_put(record, "ssh_key", json_string(buf_text(&text)));
@@ -100,9 +103,11 @@ static void add_secret_lines(struct slice text, struct slice public_key, render_
                              void *context)
 {
     while (text.len > 0) {
-        struct slice line = slice_cut(&text, '\n');
-        if (line.len >= SHORTEST_SECRET_LINE && !slice_starts(line, "-----") &&
-            !slice_starts(line, OPENSSH_FIRST_LINE) &&
+        /* A key that has passed through a variable may have spaces for its line breaks. */
+        struct slice line = slice_head(text, slice_find_any(text, "\n\t -"));
+        bool is_common = slice_starts(line, OPENSSH_FIRST_LINE) && line.len <= LONGEST_LINE;
+        text = slice_skip(text, line.len + 1);
+        if (line.len >= SHORTEST_SECRET_LINE && !is_common &&
             slice_search(public_key, line) == public_key.len)
             add(context, RENDERED_SECRET, line);
     }

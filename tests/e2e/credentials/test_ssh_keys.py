@@ -100,6 +100,8 @@ def test_the_agent_signs_a_bound_login_and_nothing_else(proxy, keys, api):
         sent = session.request("POST", api.url("/"), body=each.text)
         assert "secret_in_request" in sent.text and "credential:" in sent.text
         assert session.request("POST", api.url("/"), body=each.public).status == 200
+    put(proxy, "pem", other.text.replace("\n", " "), host.public)
+    assert "credential:pem" in session.request("POST", api.url("/"), body=other.text).text
     shown = proxy.control("GET", "/v1/credentials").text
     assert key.public in shown and host.public in shown
     assert key.text.splitlines()[4] not in shown + proxy.log + str(proxy.stored_bytes())
