@@ -1,7 +1,7 @@
 #include "gateway/session/session.h"
 
 #include "net/share.h"
-#include "policy/rules/ssh_rule.h"
+#include "policy/config/ssh_rule.h"
 
 #include <sodium.h>
 #include <stdlib.h>

@@ -1,13 +1,13 @@
 #include "policy/judge/judge.h"
 
 #include "http/path.h"
+#include "policy/config/ssh_rule.h"
 #include "policy/config/stored_profile.h"
 #include "policy/judge/judge_scope.h"
 #include "policy/judge/override.h"
 #include "policy/judge/path_cost.h"
 #include "policy/judge/rewrite.h"
 #include "policy/rules/method.h"
-#include "policy/rules/ssh_rule.h"
 
 typedef struct verdict judge_function(const struct judging *judging);
 

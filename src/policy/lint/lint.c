@@ -1,9 +1,9 @@
 #include "policy/lint/lint.h"
 
+#include "policy/config/ssh_rule.h"
 #include "policy/lint/label_flows.h"
 #include "policy/presets/preset.h"
 #include "policy/rules/method.h"
-#include "policy/rules/ssh_rule.h"
 
 #include <stdlib.h>
 

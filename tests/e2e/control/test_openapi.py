@@ -14,6 +14,7 @@ from harness.mcp import McpServer, TOOLS
 from harness.orchestrator import Orchestrator, SCOPES, control_settings, make_token, refusal
 from harness.provider import Provider, SigningKey
 from harness.session import Session
+from harness.ssh.keys import Key
 from harness.store import damage_row, unwritable_store
 
 SPEC = yaml.safe_load((SOURCE / "docs/reference/openapi.yaml").read_text())
@@ -156,7 +157,7 @@ def test_each_scope_opens_the_operations_that_name_it_and_no_other(proxy, author
             assert call(method, example(path), expected[0], b"?")["error"] == expected[1]
 
 
-def exercise_credentials(call, api, provider, authority):
+def exercise_credentials(call, api, provider, authority, ssh_key):
     url, hosts, key = provider.url, [api.dest], SigningKey().pem()
     client = {"token_url": url, "client_id": "app", "client_secret": make_secret()}
     kinds = {
@@ -177,6 +178,8 @@ def exercise_credentials(call, api, provider, authority):
         "file": {"file": "/nonexistent"},
         "command": {"command": ["true"], "ttl": "5m"},
         "client-cert": {"client_cert": authority.issue().read_text()},
+        "ssh-key": {"hosts": ["ssh://git.test"], "user": "git", "ssh_key": ssh_key.text,
+                    "host_key": ssh_key.public},
     }
     assert set(kinds) == set(
         SPEC["components"]["schemas"]["CredentialRequest"]["properties"]["kind"]["enum"])
@@ -305,7 +308,7 @@ def test_real_replies_and_errors_fit_their_schemas(proxy, origin, api,
             api.rule(mcp={"tools": TOOLS}, labels=["read"])]}})
     call = Checked(proxy.control)
 
-    exercise_credentials(call, api, provider, authority)
+    exercise_credentials(call, api, provider, authority, Key(proxy.root / "id_ed25519"))
     session = exercise_session(call, proxy, api)
     exercise_upkeep(call, proxy)
     for (method, path), operation in OPERATIONS.items():
