@@ -105,6 +105,7 @@ include src/protocol/graphql/local.am
 include src/protocol/grpc/local.am
 include src/protocol/local.am
 include src/protocol/mcp/local.am
+include src/protocol/ssh/local.am
 include src/protocol/websocket/local.am
 include src/sandbox/attach/local.am
 include src/sandbox/git/local.am
@@ -112,6 +113,7 @@ include src/sandbox/home/local.am
 include src/sandbox/host/local.am
 include src/sandbox/local.am
 include src/sandbox/net/local.am
+include src/sandbox/ssh/local.am
 include src/sandbox/terminal/local.am
 include src/state/local.am
 include tests/fuzz/local.am

@@ -1,6 +1,7 @@
 #include "policy/judge/judge.h"
 
 #include "http/path.h"
+#include "policy/config/ssh_rule.h"
 #include "policy/config/stored_profile.h"
 #include "policy/judge/judge_scope.h"
 #include "policy/judge/override.h"
@@ -245,6 +246,8 @@ static struct verdict confirm_as_sent(const struct judging *judging, const struc
 
 static struct verdict judge_self_service(const struct request_facts *facts)
 {
+    if (slice_is(facts->method, "POST") && slice_is(facts->path, SELF_SERVICE_SSH_AGENT))
+        return (struct verdict){.reason = REASON_NONE, .body_cap = SEND_NO_LIMIT};
     if (!slice_is(facts->method, "GET") && !slice_is(facts->method, "HEAD"))
         return (struct verdict){.reason = REASON_METHOD_NOT_ALLOWED};
     if (!slice_is(facts->path, "/") && !slice_is(facts->path, "/ca.pem"))
