@@ -33,6 +33,7 @@ const struct fuzz_target fuzz_targets[] = {
     {"route", fuzz_route},
     {"scanner", fuzz_scanner},
     {"scrubber", fuzz_scrubber},
+    {"socks", fuzz_socks},
     {"stored", fuzz_stored},
     {"token", fuzz_token},
     {"url", fuzz_url},
