@@ -4,6 +4,7 @@
 #include "gateway/exchange/exchange.h"
 #include "gateway/exchange/record.h"
 #include "gateway/session/session.h"
+#include "protocol/socks/socks.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -19,10 +20,20 @@ static void stop_if_drained(struct worker *worker)
         deadline_set(&worker->drain_deadline, 0);
 }
 
+static void drop_link(struct client *client)
+{
+    struct socks *socks = client->link != NULL ? client->link->socks : NULL;
+    link_free(client->link);
+    client->link = NULL;
+    if (socks != NULL)
+        socks_free(socks);
+    free(socks);
+}
+
 static void client_free(struct client *client)
 {
     LIST_REMOVE(client, in_worker);
-    link_free(client->link);
+    drop_link(client);
     stream_free(client->stream);
     deadline_free(&client->deadline);
     tls_identity_release(client->tunnel.identity);
@@ -36,8 +47,7 @@ static void client_free(struct client *client)
 
 static void enter(struct client *client, enum client_phase phase, int64_t time_allowed)
 {
-    link_free(client->link);
-    client->link = NULL;
+    drop_link(client);
     client->phase = phase;
     client->timed_state = LINK_IDLE;
     client->timed_served = 0;
@@ -82,10 +92,25 @@ static void time_link(struct client *client)
         deadline_set(&client->deadline, limits->head_timeout);
 }
 
+/* Only a connection's very first byte can start SOCKS. Returns false for want of memory. */
+static bool detect_socks(struct client *client)
+{
+    struct link *link = client->link;
+    if (link->served > 0 || link->socks != NULL || client->tunnel.session != NULL ||
+        !socks_is_spoken(buf_slice(stream_input(client->stream))))
+        return true;
+    link->socks = calloc(1, sizeof *link->socks);
+    if (link->socks != NULL)
+        link->socks->needs_login = buf_len(&client->listener_credentials) == 0;
+    return link->socks != NULL;
+}
+
 /* Each step returns false if the connection is to be freed. */
 static bool step_http(struct client *client)
 {
     struct link *link = client->link;
+    if (!detect_socks(client))
+        return false;
     link->ops->pump(link);
     if (link_is_over(link) && link->fault != REASON_NONE)
         record_failed_tunnel(client, link->fault);
@@ -186,11 +211,16 @@ static void on_deadline(void *owner)
     }
 }
 
-static void write_refusal(struct worker *worker, struct buf *out, enum reason reason)
+/* UNREAD is what the client has sent, as far as we know. */
+static void write_refusal(struct worker *worker, struct buf *out, enum reason reason,
+                          struct slice unread)
 {
     char request_id[REQUEST_ID_SIZE];
     record_turned_away(worker, reason, request_id);
-    answer_write(out, &(struct refusal){.reason = reason, .request_id = request_id});
+    if (socks_is_spoken(unread))
+        socks_turn_away(unread, out);
+    else
+        answer_write(out, &(struct refusal){.reason = reason, .request_id = request_id});
 }
 
 /* Spends nothing more on the connection than one write. */
@@ -198,8 +228,8 @@ static void turn_away(struct worker *worker, int fd, enum reason reason)
 {
     char unread[4096];
     struct buf bytes = {0};
-    write_refusal(worker, &bytes, reason);
-    (void)recv(fd, unread, sizeof unread, 0);
+    ssize_t count = recv(fd, unread, sizeof unread, 0);
+    write_refusal(worker, &bytes, reason, slice_make(unread, count > 0 ? (size_t)count : 0));
     (void)send(fd, buf_slice(&bytes).ptr, buf_len(&bytes), MSG_NOSIGNAL);
     buf_free(&bytes);
     close(fd);
@@ -207,8 +237,15 @@ static void turn_away(struct worker *worker, int fd, enum reason reason)
 
 static void evict(struct client *client)
 {
-    if (client->phase == CLIENT_HTTP) {
-        write_refusal(client->worker, stream_output(client->stream), REASON_TOO_MANY_CONNECTIONS);
+    const enum reason reason = REASON_TOO_MANY_CONNECTIONS;
+    struct buf *out = stream_output(client->stream);
+    if (client->phase == CLIENT_HTTP && client->link->socks != NULL) {
+        char request_id[REQUEST_ID_SIZE];
+        record_turned_away(client->worker, reason, request_id);
+        socks_answer(client->link->socks, reason_info(reason)->status, SLICE(""), out);
+        stream_flush(client->stream);
+    } else if (client->phase == CLIENT_HTTP) {
+        write_refusal(client->worker, out, reason, SLICE(""));
         stream_flush(client->stream);
     }
     client_free(client);

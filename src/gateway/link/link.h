@@ -12,6 +12,8 @@
 #include "http/h1.h"
 #include "net/stream.h"
 
+struct socks;
+
 struct leg {
     const struct leg_ops *ops;
     struct event *waker;
@@ -31,6 +33,7 @@ struct leg {
     bool wants_h1;  /* before any reply, the origin said HTTP_1_1_REQUIRED */
 
     bool lacks_client_cert; /* the origin asked for one in the handshake, and got none */
+    bool only_logs_in;      /* a SOCKS login, which is a CONNECT that names no place */
 
     /* Set this before sending a request's head if its body cannot be read as a request. */
     bool body_is_inert;
@@ -84,6 +87,8 @@ struct link {
     /* Only a server has this. The leg that it gets has its head, or a fault. */
     void (*on_request)(void *owner, struct leg *leg);
     void *owner;
+    /* If the owner lends this to a new HTTP/1.1 server, heads are read and written as SOCKS. */
+    struct socks *socks;
     bool retired;    /* it takes no new requests */
     uint64_t served; /* legs so far */
 };

@@ -2,6 +2,7 @@
 #include "gateway/link/link.h"
 
 #include "http/wellformed.h"
+#include "protocol/socks/socks.h"
 
 #include <stdlib.h>
 
@@ -73,6 +74,17 @@ static bool method_reads_body(const char *method)
            strcmp(method, "PATCH") == 0;
 }
 
+static void send_socks_answer(struct h1_leg *leg, const struct head *head)
+{
+    struct link *link = &leg->link->link;
+    bool yes = socks_answer(link->socks, head->status, head_value(head, "proxy-status"),
+                            stream_output(link->stream));
+    leg->keeps_alive = yes && leg->leg.only_logs_in;
+    leg->opens_tunnel = yes && !leg->leg.only_logs_in;
+    leg->sent_end = true;
+    stream_poke(link->stream);
+}
+
 static void send_head(struct leg *base, const struct head *head, bool last)
 {
     struct h1_leg *leg = h1_leg_of(base);
@@ -80,6 +92,10 @@ static void send_head(struct leg *base, const struct head *head, bool last)
     struct head wire = *head;
     bool interim = head->status == 100;
     bool close = false;
+    if (link->socks != NULL) {
+        send_socks_answer(leg, head);
+        return;
+    }
     if (head->version == HTTP_2)
         adapt_from_h2(&wire, base->in.head.method);
     wire.version = HTTP_1_1;
@@ -108,7 +124,7 @@ static void send_data(struct leg *base, struct buf *data)
     struct stream *stream = leg->link->link.stream;
     if (leg->chunked)
         h1_write_chunk(stream_output(stream), buf_slice(data));
-    else
+    else if (leg->raw || leg->link->link.socks == NULL) /* A SOCKS refusal has no body. */
         buf_move(stream_output(stream), data);
     buf_free(data);
     stream_poke(stream);
@@ -224,6 +240,20 @@ static void parse(struct h1_leg *leg, struct buf *input)
     }
 }
 
+static void parse_socks(struct h1_leg *leg, struct buf *input)
+{
+    struct link *link = &leg->link->link;
+    struct slice rest = buf_slice(input);
+    enum socks_event event = socks_read(link->socks, &rest, stream_output(link->stream));
+    buf_drop(input, buf_len(input) - rest.len);
+    if (event == SOCKS_MORE)
+        return;
+    leg->leg.has_head = leg->leg.ended = true;
+    leg->leg.only_logs_in = event == SOCKS_ASKS_LOGIN;
+    if (!socks_to_head(link->socks, &leg->leg.in.head))
+        fail(leg, REASON_OVERLOADED, NULL);
+}
+
 /* This runs when no more will be read, and all that was read has been parsed. */
 static void on_input_end(struct h1_leg *leg)
 {
@@ -245,6 +275,8 @@ static void feed(struct h1_leg *leg)
     if (!leg->leg.ended && leg->leg.fault == REASON_NONE && buf_len(input) > 0) {
         if (leg->parser == NULL)
             fail(leg, REASON_BAD_RESPONSE, "the origin spoke before it was asked");
+        else if (link->socks != NULL)
+            parse_socks(leg, input);
         else if (buf_len(&leg->leg.in.body) == 0)
             parse(leg, input);
     }
