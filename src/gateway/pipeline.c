@@ -13,6 +13,7 @@ static stage_function *const stages[] = {
     stage_identify,            /* find the session */
     stage_await_log_credit,    /* keep a session's lines from outrunning the keeper */
     stage_load_session,        /* check that it is live; get its scope and credentials */
+    stage_accept_login,        /* a SOCKS login ends here; its CONNECT starts at the top */
     stage_canonicalise,        /* settle on one spelling of where the request goes */
     stage_tunnel,              /* most CONNECTs end here; requests inside start at the top */
     stage_check_log_share,     /* on a low disk, stop the heaviest writers */

@@ -9,6 +9,7 @@ enum step stage_identify(struct exchange *exchange);
 enum step stage_await_log_credit(struct exchange *exchange);
 enum step stage_check_log_share(struct exchange *exchange);
 enum step stage_load_session(struct exchange *exchange);
+enum step stage_accept_login(struct exchange *exchange);
 enum step stage_canonicalise(struct exchange *exchange);
 
 /* tunnel.c */
