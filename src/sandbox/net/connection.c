@@ -3,6 +3,7 @@
 #include "base/deadline.h"
 #include "net/stream.h"
 #include "net/tls.h"
+#include "protocol/socks/socks.h"
 #include "sandbox/net/route.h"
 #include "sandbox/net/sniff.h"
 
@@ -31,6 +32,7 @@ static const char no_server_answer[] =
 
 enum sandbox_conn_phase {
     SANDBOX_CONN_ROUTING, /* each request to the proxy, or to a server in the sandbox */
+    SANDBOX_CONN_SOCKS,   /* a handshake, which becomes a CONNECT */
     SANDBOX_CONN_SNIFFING,
     SANDBOX_CONN_TUNNELLING, /* our CONNECT awaits its answer */
     SANDBOX_CONN_COPYING,
@@ -48,6 +50,8 @@ struct sandbox_conn {
     struct route route;
     struct address own_server; /* where `server` leads; port 0 for the proxy */
     bool awaits_answer;
+    bool has_spoken, speaks_socks;
+    struct socks socks;
 };
 
 static void on_change(void *owner);
@@ -58,6 +62,7 @@ static void sandbox_conn_free(void *owner)
     stream_free(sandbox_conn->client);
     stream_free(sandbox_conn->server);
     route_free(&sandbox_conn->route);
+    socks_free(&sandbox_conn->socks);
     deadline_free(&sandbox_conn->deadline);
     sandbox_conn->all->count--;
     sandbox_conn->tag = 0;
@@ -107,12 +112,25 @@ static bool attach(struct sandbox_conn *sandbox_conn, struct stream **stream, in
     return *stream != NULL;
 }
 
+/* ANSWER is an HTTP reply, which a SOCKS client gets in its own form. */
+static void tell_client(struct sandbox_conn *sandbox_conn, struct slice answer)
+{
+    struct buf *out = stream_output(sandbox_conn->client);
+    uint64_t status = 0;
+    if (!sandbox_conn->speaks_socks) {
+        buf_add(out, answer);
+        return;
+    }
+    (void)!slice_to_number(slice_head(slice_skip(answer, strlen("HTTP/1.1 ")), 3), 999, &status);
+    socks_answer(&sandbox_conn->socks, (unsigned)status, answer, out);
+}
+
 /* Like each step below, this returns false if the connection is to be freed. */
 static bool refuse(struct sandbox_conn *sandbox_conn, struct slice answer)
 {
-    if (sniff_is_tls(buf_slice(stream_input(sandbox_conn->client))))
+    if (!sandbox_conn->speaks_socks && sniff_is_tls(buf_slice(stream_input(sandbox_conn->client))))
         return false;
-    buf_add(stream_output(sandbox_conn->client), answer);
+    tell_client(sandbox_conn, answer);
     stream_finish(sandbox_conn->client, true);
     stream_poke(sandbox_conn->client);
     sandbox_conn->phase = SANDBOX_CONN_REFUSING;
@@ -161,6 +179,8 @@ static bool step_tunnelling(struct sandbox_conn *sandbox_conn)
     /* The gateway writes a refusal in one piece. */
     if (!slice_starts(answer, "HTTP/1.1 200 "))
         return refuse(sandbox_conn, answer);
+    if (sandbox_conn->speaks_socks)
+        tell_client(sandbox_conn, answer);
     buf_drop(input, end + strlen("\r\n\r\n"));
     sandbox_conn->phase = SANDBOX_CONN_COPYING;
     stream_poke(sandbox_conn->client);
@@ -241,7 +261,7 @@ static bool pass_head(struct sandbox_conn *sandbox_conn, struct slice head)
     else if (sandbox_conn->own_server.port == 0)
         buf_add(stream_output(sandbox_conn->server), head);
     else if (route->is_connect)
-        buf_add_text(stream_output(sandbox_conn->client), "HTTP/1.1 200 OK\r\n\r\n");
+        tell_client(sandbox_conn, SLICE("HTTP/1.1 200 OK\r\n\r\n"));
     else
         route_write_for_origin(route, head, stream_output(sandbox_conn->server));
     sandbox_conn->awaits_answer = true;
@@ -275,8 +295,53 @@ static bool pass_requests(struct sandbox_conn *sandbox_conn)
     return true;
 }
 
+/* What SOCKS asks goes the way of an HTTP request. The proxy refuses and logs all but a CONNECT. */
+static bool pass_socks_request(struct sandbox_conn *sandbox_conn)
+{
+    const struct sandbox_conns *all = sandbox_conn->all;
+    const struct socks *socks = &sandbox_conn->socks;
+    char head[2 * ENDPOINT_TEXT_SIZE + 64];
+    if (socks->event == SOCKS_ASKS_CONNECT)
+        text_format(head, sizeof head, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n\r\n", socks->authority,
+                    socks->authority);
+    else
+        text_format(head, sizeof head, "%s / HTTP/1.1\r\nHost: socks\r\n\r\n", socks->method);
+    /* A head that cannot be read leaves the route pointing at the proxy. */
+    (void)!route_next(&sandbox_conn->route, &all->stub, &all->limits->head, slice_of(head));
+    bool ok = pass_head(sandbox_conn, slice_of(head));
+    route_free(&sandbox_conn->route);
+    if (!ok)
+        return false;
+    if (sandbox_conn->phase != SANDBOX_CONN_REFUSING && sandbox_conn->own_server.port == 0)
+        sandbox_conn->phase = SANDBOX_CONN_TUNNELLING;
+    stream_poke(sandbox_conn->server);
+    return true;
+}
+
+/* This port needs no password, so any will do. The proxy hangs up on a slow handshake. */
+static bool step_socks(struct sandbox_conn *sandbox_conn)
+{
+    struct socks *socks = &sandbox_conn->socks;
+    struct stream *client = sandbox_conn->client;
+    struct slice rest = buf_slice(stream_input(client));
+    while (socks_read(socks, &rest, stream_output(client)) == SOCKS_ASKS_LOGIN)
+        socks_answer(socks, 200, SLICE(""), stream_output(client));
+    buf_drop(stream_input(client), buf_len(stream_input(client)) - rest.len);
+    stream_flush(client);
+    if (socks->event != SOCKS_MORE)
+        return pass_socks_request(sandbox_conn);
+    return stream_end(client) == STREAM_OPEN && stream_end(sandbox_conn->server) == STREAM_OPEN;
+}
+
 static bool step_routing(struct sandbox_conn *sandbox_conn)
 {
+    struct slice input = buf_slice(stream_input(sandbox_conn->client));
+    if (!sandbox_conn->has_spoken && socks_is_spoken(input)) {
+        sandbox_conn->speaks_socks = true;
+        sandbox_conn->phase = SANDBOX_CONN_SOCKS;
+        return step_socks(sandbox_conn);
+    }
+    sandbox_conn->has_spoken |= input.len > 0;
     if (buf_len(stream_input(sandbox_conn->server)) > 0)
         sandbox_conn->awaits_answer = false;
     if (!copy(sandbox_conn->server, sandbox_conn->client) || stream_is_deaf(sandbox_conn->server))
@@ -321,6 +386,7 @@ static void on_change(void *owner)
         [SANDBOX_CONN_SNIFFING] = step_sniffing,   [SANDBOX_CONN_TUNNELLING] = step_tunnelling,
         [SANDBOX_CONN_COPYING] = step_copying,     [SANDBOX_CONN_REFUSING] = step_refusing,
         [SANDBOX_CONN_ANSWERING] = step_answering, [SANDBOX_CONN_ROUTING] = step_routing,
+        [SANDBOX_CONN_SOCKS] = step_socks,
     };
     struct sandbox_conn *sandbox_conn = tag_check(owner, SANDBOX_CONN_TAG);
     if (!steps[sandbox_conn->phase](sandbox_conn))
