@@ -107,7 +107,7 @@ def test_a_handshake_may_be_pipelined_or_split_and_ends_with_its_session(proxy, 
     assert (web.targets, len(cache.connections)) == (["/", "/"], 2)
 
 
-def test_each_refusal_has_its_own_form_and_its_line(proxy, origin, dns):
+def test_each_refusal_has_its_own_form_and_its_line(proxy, origin):
     cache, guess = origin("cache.test", tls=False), secrets.token_hex(20)
     with closed_port() as port:
         session = proxy.serve([tcp_rule(cache), {"host": f"tcp://cache.test:{port}"},
@@ -168,6 +168,19 @@ def test_connections_are_limited_and_timed(proxy, api):
     proxy.wait_audit(reason="client_timeout")
 
 
+def test_denials_are_rationed(proxy, origin):
+    cache = origin("127.0.0.1", tls=False)
+    session = proxy.serve([tcp_rule(cache)], limits={"denial_rate": "1/s"})
+    by_address = b"\5\1\0\1\x7f\0\0\1" + cache.port.to_bytes(2, "big")
+
+    answers = {all_answers(proxy, login(session) + by_address) for _ in range(60)}
+
+    assert answers == {LOGGED_IN + reply(2)}
+    proxy.wait_audit(host="127.0.0.1", reason="address_not_allowed")
+    assert len(proxy.audit("request")) < 60
+    assert cache.connections == []
+
+
 def test_a_sessions_own_listener_needs_no_password(proxy, origin):
     web = origin("web.test", tls=False)
     proxy.start([web.rule()], listen=[static_listener(), "127.0.0.1:0"])
@@ -175,7 +188,8 @@ def test_a_sessions_own_listener_needs_no_password(proxy, origin):
     get = request_bytes("GET", "/", web.authority, {"Connection": "close"}).decode()
 
     for address in session.info["listen"], "%s:%d" % proxy.address:
-        answer = run(["nc.openbsd", "-X", "5", "-x", address, web.host, str(web.port)], stdin=get)
+        answer = session.run("nc.openbsd", "-X", "5", "-x", address, web.host, str(web.port),
+                             stdin=get)
         assert answer.stdout.endswith("ok")
     client = proxy.client()
     client.send(login(session, "anything") + request(web.authority) + get.encode())
