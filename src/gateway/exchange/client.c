@@ -239,7 +239,7 @@ static void evict(struct client *client)
 {
     const enum reason reason = REASON_TOO_MANY_CONNECTIONS;
     struct buf *out = stream_output(client->stream);
-    if (client->phase == CLIENT_HTTP && client->link->socks != NULL) {
+    if (client->link != NULL && client->link->socks != NULL) {
         char request_id[REQUEST_ID_SIZE];
         record_turned_away(client->worker, reason, request_id);
         socks_answer(client->link->socks, reason_info(reason)->status, SLICE(""), out);
