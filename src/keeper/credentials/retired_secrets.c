@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "keeper/core/groups.h"
-#include "keeper/sessions/pod.h"
 #include "keeper/sessions/session.h"
+#include "keeper/sessions/stored_profiles.h"
 #include "vault/credential/credential.h"
 #include "vault/sharing.h"
 
@@ -204,12 +204,22 @@ static bool was_in_use_since(const json_t *value, int64_t start)
 }
 
 struct selection {
-    const char *owner;
+    const json_t *first; /* of the family */
+    const char *name, *owner;
     bool may_borrow, secrets_only;
     int64_t start;
     render_item *add;
     void *context;
 };
+
+static bool may_have_sent(const struct selection *selection, const json_t *value)
+{
+    const char *holder = json_text(value, "owner");
+    return is_of(value, selection->owner) ||
+           (selection->may_borrow &&
+            (holder == NULL ||
+             !stored_profile_excludes(selection->first, selection->name, holder)));
+}
 
 static enum retired_secrets_state render_record(const struct vault *vault, const char *key,
                                                 const struct selection *selection)
@@ -219,8 +229,7 @@ static enum retired_secrets_state render_record(const struct vault *vault, const
     enum retired_secrets_state state = RETIRED_SECRETS_NONE;
     for (size_t i = 0; i < json_array_size(values_of(retired)); i++) {
         const json_t *value = json_array_get(values_of(retired), i);
-        if (was_in_use_since(value, selection->start) &&
-            (selection->may_borrow || is_of(value, selection->owner))) {
+        if (was_in_use_since(value, selection->start) && may_have_sent(selection, value)) {
             selection->add(selection->context, RENDERED_SECRET,
                            slice_of(json_text(value, "secret")));
             state = RETIRED_SECRETS_FOUND;
@@ -244,7 +253,9 @@ enum retired_secrets_state retired_secrets_render(const struct vault *vault, con
                                                   render_item *add, void *context)
 {
     const json_t *may_borrow = json_object_get(json_object_get(first, "may_borrow"), name);
-    const struct selection selection = {.owner = json_text(first, "owner"),
+    const struct selection selection = {.first = first,
+                                        .name = name,
+                                        .owner = json_text(first, "owner"),
                                         .may_borrow = json_is_true(may_borrow),
                                         .secrets_only = secrets_only,
                                         .start = family_start(vault, first),
@@ -269,8 +280,7 @@ static int64_t find_start_in(const struct vault *vault, struct index_walk walk, 
     for (bool is_read = false; !is_read && index_walk_next(vault, &walk);) {
         json_t *session = NULL;
         (void)vault_get(vault, RECORD_SESSION, slice_of(walk.name), &session);
-        is_read = (session_standing(session, walk.live_at) == REASON_NONE ||
-                   pod_session_is_lapsed(session, walk.live_at)) &&
+        is_read = session_standing(session, walk.live_at) == REASON_NONE &&
                   json_object_get(json_object_get(session, "may_borrow"), name) != NULL;
         if (is_read)
             start = family_start(vault, session);
@@ -283,17 +293,11 @@ static int64_t find_start_in(const struct vault *vault, struct index_walk walk, 
 static int64_t find_start(const struct vault *vault, const char *key, int64_t now)
 {
     static const char *const readers[LENDING_COUNT] = {GROUP_OWNER, GROUP_TENANT, GROUP_USERS};
-    static const char *const pods[LENDING_COUNT] = {OF_PODS GROUP_OWNER, OF_PODS GROUP_TENANT,
-                                                    OF_PODS GROUP_USERS};
     struct retired_key parts = retired_secrets_key_split(key);
     struct index_walk walk = {RECORD_SESSION, readers[parts.lending],
                               parts.lending == LENT_TO_ALL ? parts.name : parts.owner,
                               .live_at = now - CLOCK_SKEW_MS};
-    int64_t start = find_start_in(vault, walk, parts.name, now);
-    /* A pod may get its session back, and what it could have sent must then still be masked. */
-    walk.group = pods[parts.lending];
-    int64_t pods_start = find_start_in(vault, walk, parts.name, now);
-    return pods_start < start ? pods_start : start;
+    return find_start_in(vault, walk, parts.name, now);
 }
 
 void retired_secrets_prune(struct write_batch *batch, const struct vault *vault, const char *key,

@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from harness import SOURCE
 from harness.kubernetes.kubelet import SIDECAR, find, inject, load_objects
 
 GATEWAY = ["--mode=gateway", "--gateway=https://shared.egress.svc:8080",
@@ -129,3 +130,49 @@ def test_an_inbound_port_goes_into_the_rules():
                   "--inbound-port=80", "--inbound-port=81")
 
     assert "tcp sport { 80, 81 } ct direction reply accept" in done.stdout
+
+
+def test_a_helm_hook_has_its_network_policy_before_it_runs():
+    job = thing("Job", spec={"template": template()})
+    hook = {"helm.sh/hook": "pre-install", "helm.sh/hook-weight": "-5"}
+    job["metadata"]["annotations"] = {**hook, "helm.sh/hook-delete-policy": "hook-succeeded"}
+
+    made = find(load_objects(inject(json.dumps(job), *GATEWAY).stdout), "NetworkPolicy")
+
+    assert made["metadata"]["annotations"] == {**hook, "helm.sh/hook-weight": "-6"}
+
+
+def test_the_chart_has_a_copy_of_the_admission_policy():
+    """Helm reads nothing outside a chart, and a link does not survive a download of one file."""
+    released = SOURCE / "conf/kubernetes/admission.yaml"
+    assert not released.is_symlink()
+    assert released.read_text() == (released.parent / "chart/files/admission.yaml").read_text()
+
+
+def test_the_label_may_be_on_a_cron_jobs_job_template():
+    made = {**template(), "spec": {"template": {"spec": template()["spec"]}}}
+
+    result = inject(json.dumps(thing("CronJob", spec={"jobTemplate": made})), *GATEWAY)
+
+    spec, = specs(load_objects(result.stdout))
+    assert "--profile=agent" in spec["initContainers"][0]["args"]
+
+
+def test_jobs_that_share_a_generate_name_share_no_policy():
+    job = thing("Job", metadata={"generateName": "run-"}, spec={"template": template()})
+
+    objects = load_objects(inject(json.dumps(job) * 2, *SIDECAR).stdout)
+
+    made = [each["metadata"]["name"] for each in objects if each["kind"] == "ConfigMap"]
+    assert [spec["volumes"][0]["configMap"]["name"] for spec in specs(objects)] == made
+    assert len(set(made)) == 2
+
+
+def test_each_probe_needs_its_own_port_to_be_inbound():
+    probed = job({"ports": [{"name": "web", "containerPort": 3000}],
+                  "readinessProbe": {"httpGet": {"port": "web"}},
+                  "livenessProbe": {"tcpSocket": {"port": 300}}})
+
+    result = inject(probed, *SIDECAR, "--inbound-port=1", "--inbound-port=3000", status=None)
+
+    assert result.stderr.endswith("livenessProbe; add --inbound-port 300\n") and not result.stdout
