@@ -34,6 +34,7 @@ const struct fuzz_target fuzz_targets[] = {
     {"scanner", fuzz_scanner},
     {"scrubber", fuzz_scrubber},
     {"ssh", fuzz_ssh},
+    {"socks", fuzz_socks},
     {"stored", fuzz_stored},
     {"token", fuzz_token},
     {"url", fuzz_url},
