@@ -105,6 +105,7 @@ include src/protocol/graphql/local.am
 include src/protocol/grpc/local.am
 include src/protocol/local.am
 include src/protocol/mcp/local.am
+include src/protocol/postgres/local.am
 include src/protocol/websocket/local.am
 include src/sandbox/attach/local.am
 include src/sandbox/git/local.am

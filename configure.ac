@@ -15,7 +15,7 @@ PKG_PROG_PKG_CONFIG
 PKG_CHECK_MODULES([DEPS], [openssl >= 3.0 libevent_core >= 2.1 libcares >= 1.18
                            libnghttp2 >= 1.52 libsodium >= 1.0.18 sqlite3 yaml-0.1 jansson >= 2.14
                            zlib libisal >= 2.30 libbrotlidec libzstd libhs >= 5.4
-                           libseccomp >= 2.5])
+                           libseccomp >= 2.5 libidn])
 # Apart from the rest, so that vaultproxy itself is not linked with it.
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.85])
 # Only its header is used here: it is loaded at run time, by a keeper whose policy names a store.

@@ -1120,6 +1120,9 @@ components:
         header: {type: string}
         prefix: {type: string}
         basic: {type: string}
+        user: {type: string}
+        sslmode: {enum: [verify-full, disable]}
+        require_auth: {enum: [scram-sha-256, password, md5]}
         query: {type: string}
         in: {$ref: "#/components/schemas/Words"}
         path: {$ref: "#/components/schemas/Words"}
@@ -1185,6 +1188,9 @@ components:
         header: {$ref: "#/components/schemas/Text"}
         prefix: {$ref: "#/components/schemas/Text"}
         basic: {$ref: "#/components/schemas/Text"}
+        user: {$ref: "#/components/schemas/Text"}
+        sslmode: {$ref: "#/components/schemas/Text"}
+        require_auth: {$ref: "#/components/schemas/Text"}
         query: {$ref: "#/components/schemas/Text"}
         in: {$ref: "#/components/schemas/Words"}
         path: {$ref: "#/components/schemas/Words"}

@@ -15,6 +15,7 @@ static stage_function *const stages[] = {
     stage_load_session,        /* check that it is live; get its scope and credentials */
     stage_canonicalise,        /* settle on one spelling of where the request goes */
     stage_tunnel,              /* most CONNECTs end here; requests inside start at the top */
+    stage_postgres_greet,      /* hear what a database's client wants; a cancel ends here */
     stage_check_log_share,     /* on a low disk, stop the heaviest writers */
     stage_recall_location,     /* see whether a reply has sent the session to this URL */
     stage_blank_path,          /* empty a credential's place in the path */
@@ -26,6 +27,7 @@ static stage_function *const stages[] = {
     stage_redact,              /* mask secrets in the body, if the rule says so */
     stage_inspect,             /* judge git refs, GraphQL operations and MCP tools */
     stage_check_credential,    /* require it present, fresh and bound to this host */
+    stage_postgres_judge,      /* require the credential's user, and a listed database */
     stage_check_signature,     /* for AWS, check that it can be signed again */
     stage_check_names,         /* refuse a reserved query key or field, rather than drop it */
     stage_spend_unless_asking, /* charge the budgets */
@@ -70,6 +72,11 @@ static enum step run(struct exchange *exchange)
     /* No byte moves on a connection whose client certificate has been replaced or removed. */
     if (exchange->origin_leg != NULL && exchange->dial.client_cert != 0) {
         enum step step = exchange_confirm_client_cert(exchange);
+        if (step != STEP_NEXT)
+            return step;
+    }
+    if (exchange->postgres != NULL) {
+        enum step step = exchange_confirm_postgres(exchange);
         if (step != STEP_NEXT)
             return step;
     }

@@ -4,6 +4,7 @@
 #include "gateway/core/leaves.h"
 #include "gateway/exchange/client.h"
 #include "gateway/exchange/exchange.h"
+#include "gateway/exchange/postgres_cancel.h"
 #include "gateway/exchange/verdict.h"
 #include "gateway/listener.h"
 #include "gateway/pipeline.h"
@@ -242,6 +243,7 @@ void worker_run(struct worker *worker)
 {
     ENSURE(event_base_dispatch(worker->base) == 0);
     exchanges_cut_where(worker, shutting_down);
+    cancel_requests_free_all(worker);
     clients_close(worker);
     sessions_end_all(worker);
     channel_flush(worker->channel);

@@ -109,7 +109,8 @@ static const struct part *const layouts[IPC_TYPE_COUNT] = {
               PART(credential.secrets), PART(credential.aws), PART(credential.version),
               PART(credential.usable), PART(credential.good_until), PART(credential.holder),
               PART(credential.halted), PART(credential.places), PART(credential.paths),
-              PART(credential.in_head), PART(credential.client_cert), PART(credential.is_private)),
+              PART(credential.in_head), PART(credential.client_cert), PART(credential.is_private),
+              PART(credential.postgres)),
     [IPC_GUARDS] = PARTS(PART(guards.guards)),
     [IPC_PINS] = PARTS(PART(pins.pins)),
     [IPC_OVERDRAWN] =

@@ -321,6 +321,7 @@ struct ipc_credential {
     uint64_t in_head;    /* 1: the secret itself is in `fields` or `query`, once it is usable */
     struct slice client_cert; /* list: its key, then each certificate, in DER; or empty */
     uint64_t is_private;      /* 1: the family neither borrows nor lends under this name */
+    struct slice postgres;    /* list: user, sslmode, require_auth, password or ""; or empty */
 };
 
 struct ipc_overdrawn {

@@ -265,6 +265,7 @@ static enum reason describe_credential(struct answer *answer)
         .halted = halted,
         .is_private = is_private(answer),
         .client_cert = buf_slice(&answer->parts[RENDERED_CLIENT_CERT]),
+        .postgres = buf_slice(&answer->parts[RENDERED_POSTGRES]),
         .places = buf_slice(&answer->parts[RENDERED_PLACE]),
         .paths = buf_slice(&answer->parts[RENDERED_PATH]),
         .in_head = credential_goes_in_head(answer->credential),

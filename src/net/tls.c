@@ -28,6 +28,7 @@ struct tls_identity {
 /* ALPN lists. An accepting SSL's application data is the one that it chooses from. */
 static char h1_only[] = "\x08http/1.1";
 static char h2_and_h1[] = "\x02h2\x08http/1.1";
+static char postgres_only[] = "\x0apostgresql";
 static BIO_METHOD *buffer_method;
 
 /* A connecting SSL's application data is one of these once the peer has asked for a certificate. */
@@ -283,6 +284,30 @@ SSL *tls_connect(SSL_CTX *context, const char *host, bool is_address, bool with_
     }
     SSL_set_connect_state(ssl);
     return ssl;
+}
+
+SSL *tls_for_postgres(SSL *ssl)
+{
+    if (ssl == NULL ||
+        (SSL_is_server(ssl) ? SSL_set_app_data(ssl, postgres_only) == 1
+                            : SSL_set_alpn_protos(ssl, (const unsigned char *)postgres_only,
+                                                  (unsigned)strlen(postgres_only)) == 0))
+        return ssl;
+    SSL_free(ssl);
+    return NULL;
+}
+
+void tls_add_end_point(const SSL *ssl, struct buf *out)
+{
+    X509 *certificate = SSL_get0_peer_certificate(ssl);
+    unsigned char hash[EVP_MAX_MD_SIZE];
+    unsigned size = 0;
+    int id = NID_undef;
+    if (certificate == NULL || X509_get_signature_info(certificate, &id, NULL, NULL, NULL) != 1)
+        return;
+    const EVP_MD *digest = EVP_get_digestbynid(id == NID_md5 || id == NID_sha1 ? NID_sha256 : id);
+    if (digest != NULL && X509_digest(certificate, digest, hash, &size) == 1)
+        buf_add(out, slice_make(hash, size));
 }
 
 const char *tls_present(SSL *ssl, struct slice key, struct slice chain)

@@ -54,6 +54,11 @@ bool tls_lacked_certificate(const SSL *ssl);
 /* Whether the last call on SSL failed because the peer wanted a certificate, or a better one. */
 bool tls_certificate_was_refused(const SSL *ssl);
 
+/* Has SSL, from tls_accept or tls_connect, offer PostgreSQL instead, and returns it. Takes NULL. */
+SSL *tls_for_postgres(SSL *ssl);
+/* Adds the peer's tls-server-end-point (RFC 5929) to OUT, if its certificate has one. */
+void tls_add_end_point(const SSL *ssl, struct buf *out);
+
 /* Makes SSL read from and write to WIRE, which must outlive it. */
 MUST_USE bool tls_attach(SSL *ssl, struct buf_pair *wire);
 

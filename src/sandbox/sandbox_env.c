@@ -59,7 +59,11 @@ void sandbox_env_environment(const struct plan *plan, const struct view *view,
         /* This replaces every variable that holds the session's token or a path of the host. */
         struct proxy_access proxy = {
             .at = {.host = {.name = "127.0.0.1"}, .port = NETNS_PROXY_PORT, .plain = true}};
+        bool libpq_trusts_us = json_equal(json_object_get(ours, "PGSSLROOTCERT"),
+                                          json_object_get(ours, "SSL_CERT_FILE"));
         ENSURE(json_object_update_new(ours, environment_make(&proxy, INSIDE_OURS)) == 0);
+        if (libpq_trusts_us)
+            json_put(ours, "PGSSLROOTCERT", json_string(json_text(ours, "SSL_CERT_FILE")));
         json_put(ours, "GIT_CONFIG_SYSTEM", json_string(INSIDE_OURS "/gitconfig"));
         texts_take(variables, must_format("HOME=%s", home_as_spelled(view)));
     }

@@ -1,5 +1,6 @@
 #include "state/environment.h"
 
+#include "policy/rules/tcp_rule.h"
 #include "src/base/json.h"
 #include "state/paths.h"
 
@@ -124,6 +125,16 @@ bool environment_is_reserved(const char *variable)
     return reserved;
 }
 
+/* Without these, libpq would ask for the user and the database of the sandbox's login name. */
+static void add_postgres(json_t *environment)
+{
+    json_t *defaults =
+        json_pack("{ss ss sO*}", "PGUSER", POSTGRES_STAND_IN, "PGDATABASE", POSTGRES_STAND_IN,
+                  "PGSSLROOTCERT", json_object_get(environment, "SSL_CERT_FILE"));
+    ENSURE(json_object_update_missing(environment, defaults) == 0);
+    json_decref(defaults);
+}
+
 void environment_add_profile(json_t *environment, const struct profile *profile)
 {
     for (size_t i = 0; i < profile->env.count; i++) {
@@ -131,6 +142,8 @@ void environment_add_profile(json_t *environment, const struct profile *profile)
         if (json_object_get(environment, variable->name) == NULL)
             json_put(environment, variable->name, json_string(variable->value));
     }
+    if (ruleset_has_postgres(&profile->rules))
+        add_postgres(environment);
 }
 
 bool environment_check_profiles(const struct config *config, const char *file, struct error *error)

@@ -29,6 +29,7 @@ const struct fuzz_target fuzz_targets[] = {
     {"mcp", fuzz_mcp},
     {"place", fuzz_place},
     {"policy", fuzz_policy},
+    {"postgres", fuzz_postgres},
     {"remote", fuzz_remote},
     {"route", fuzz_route},
     {"scanner", fuzz_scanner},

@@ -57,6 +57,9 @@ static const struct member {
     {"headers", MEMBER_MAP, 0, PLACED},
     {"secret_headers", MEMBER_SECRET_MAP, 0, PLACED},
     {"env", MEMBER_TEXT, 0, PLACED},
+    {"user", MEMBER_TEXT, 0, PLACED},
+    {"sslmode", MEMBER_TEXT, 0, PLACED},
+    {"require_auth", MEMBER_TEXT, 0, PLACED},
     {"subscription", MEMBER_TEXT, 0, STATIC | REFRESH},
     {"account", MEMBER_MAP, 0, STATIC | REFRESH},
     {"shared", MEMBER_FLAG, 0, ANY},
@@ -210,6 +213,11 @@ enum credential_kind kind_of(const json_t *record)
             return kind;
     }
     return KIND_UNKNOWN;
+}
+
+bool kind_yields_password(enum credential_kind kind)
+{
+    return (PLACED & 1U << kind) != 0;
 }
 
 void kind_mark_version(json_t *record)

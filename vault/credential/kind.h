@@ -42,6 +42,8 @@ struct kind_info {
 
 const struct kind_info *kind_info(enum credential_kind kind);
 enum credential_kind kind_of(const json_t *record);
+/* Whether its secret is one text, which can be sent as it is. */
+bool kind_yields_password(enum credential_kind kind);
 /* Writes the kind with the version that the record's members need. See credential.h. */
 void kind_mark_version(json_t *record);
 

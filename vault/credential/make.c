@@ -5,6 +5,7 @@
 #include "vault/credential/client_cert.h"
 #include "vault/credential/credential.h"
 #include "vault/credential/places.h"
+#include "vault/credential/postgres.h"
 #include "vault/credential/token.h"
 #include "vault/oauth/token.h"
 
@@ -163,7 +164,7 @@ static bool settle_kind(json_t *record, struct error *error)
     if (kind_is_renewed(kind))
         credential_new_version(record);
     return (kind_info(kind)->settle == NULL || kind_info(kind)->settle(record, error)) &&
-           (kind_is_aws(kind) || kind == KIND_CLIENT_CERT ||
+           (kind_is_aws(kind) || kind == KIND_CLIENT_CERT || credential_is_for_postgres(record) ||
             (settle_place(record, error) && check_further_fields(record, error)));
 }
 
@@ -186,9 +187,10 @@ json_t *credential_make(const json_t *request, uint64_t largest_secret, struct e
     if (record == NULL)
         return NULL;
     json_put(record, "updated_at", json_time(clock_wall()));
-    if (settle_sharing(record, error) && credential_settle_places(record, error) &&
-        check_settings(record, error) && settle_kind(record, error) &&
-        credential_settle_hosts(record, error) && client_cert_settle(record, error)) {
+    if (settle_sharing(record, error) && credential_settle_postgres(record, error) &&
+        credential_settle_places(record, error) && check_settings(record, error) &&
+        settle_kind(record, error) && credential_settle_hosts(record, error) &&
+        client_cert_settle(record, error)) {
         kind_mark_version(record);
         return record;
     }

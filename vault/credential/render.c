@@ -4,6 +4,7 @@
 #include "vault/credential/client_cert.h"
 #include "vault/credential/kind.h"
 #include "vault/credential/places.h"
+#include "vault/credential/postgres.h"
 
 struct renderer {
     const json_t *record;
@@ -164,7 +165,12 @@ bool credential_render(const json_t *record, bool usable, render_item *add, void
     add_secrets(&out);
     out.failed |= !client_cert_render_secrets(record, add, context);
     add_further_places(&out, usable ? secret : NULL);
-    if (usable && kind_is_aws(kind_of(record))) {
+    if (credential_is_for_postgres(record)) {
+        add_text(&out, RENDERED_POSTGRES, json_text(record, "user"));
+        add_text(&out, RENDERED_POSTGRES, json_text(record, "sslmode"));
+        add_text(&out, RENDERED_POSTGRES, json_text(record, "require_auth"));
+        add_text(&out, RENDERED_POSTGRES, usable ? secret : NULL);
+    } else if (usable && kind_is_aws(kind_of(record))) {
         add_text(&out, RENDERED_AWS, json_text(record, "access_key_id"));
         add_text(&out, RENDERED_AWS, secret);
         add_text(&out, RENDERED_AWS, json_text(record, "session_token"));

@@ -15,6 +15,7 @@ enum rendered {
     RENDERED_PLACE,       /* those in a path or a body, as http/place.h reads them */
     RENDERED_PATH,        /* the patterns to which the places in a body are bound */
     RENDERED_CLIENT_CERT, /* only from client_cert_render */
+    RENDERED_POSTGRES,    /* the user, sslmode, require_auth, and the password or "" */
     RENDERED_COUNT
 };
 

@@ -12,6 +12,10 @@ static json_t *describe_head_place(const json_t *credential)
     const char *prefix = json_text(credential, "prefix");
     if (json_text(credential, "basic") != NULL)
         return json_sprintf("Basic %s:***", json_text(credential, "basic"));
+    if (json_text(credential, "user") != NULL)
+        return json_sprintf(
+            "user %s%s", json_text(credential, "user"),
+            slice_is(slice_of(json_text(credential, "sslmode")), "disable") ? ", without TLS" : "");
     if (json_text(credential, "query") != NULL)
         return json_sprintf("?%s=***", json_text(credential, "query"));
     if (json_text(credential, "header") != NULL)

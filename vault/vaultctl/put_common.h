@@ -24,6 +24,7 @@
     {.name = "header", .value = "NAME", .help = "send it in this header field"}, \
     {.name = "prefix", .value = "TEXT", .help = "with --header: what comes before it"}, \
     {.name = "basic", .value = "USER", .help = "send it as this user's Basic password"}, \
+    {.name = "user", .value = "NAME", .help = "with a postgres:// host: log in as this user"}, \
     {.name = "query", .value = "KEY", .help = "send it as this query parameter"}, \
     {.name = "in", .value = "PLACE", .repeats = true, \
      .help = "send it in path:/bot{}/, form:FIELD, json:MEMBER, websocket:MEMBER..."}, \

@@ -55,6 +55,7 @@ struct worker {
     struct table guard_sets; /* as in session/guards.h */
     LIST_HEAD(, client) clients;
     LIST_HEAD(, exchange) exchanges;
+    LIST_HEAD(, cancel_request) cancel_requests;
 
     char id_stock[1024]; /* random digits for request ids */
     size_t id_stock_left;

@@ -2,6 +2,7 @@
 
 #include "gateway/exchange/answer.h"
 #include "gateway/exchange/capture.h"
+#include "gateway/exchange/postgres_state.h"
 #include "gateway/exchange/record.h"
 #include "gateway/exchange/verdict.h"
 #include "gateway/origin/connector.h"
@@ -37,6 +38,7 @@ static void exchange_free(struct exchange *exchange)
         session_release(exchange->session);
     }
     keeper_call_cancel(exchange->worker, &exchange->asking.call);
+    postgres_state_free(exchange->postgres);
     connector_free(exchange->dial.connector);
     body_pipe_free(&exchange->up, exchange->worker);
     body_pipe_free(&exchange->down, exchange->worker);
@@ -84,7 +86,9 @@ static void finish(struct exchange *exchange, bool at_once)
                                     .approval = exchange->approval.id,
                                     .retry_after = exchange->retry_after};
     bool has_news = exchange->reason != REASON_NONE && exchange->reason != REASON_CLIENT_CLOSED;
-    if (has_news && exchange->status == 0)
+    if (has_news && exchange->postgres != NULL)
+        postgres_break_off(exchange, &refusal, at_once);
+    else if (has_news && exchange->status == 0)
         exchange->status = inspector_refuses(exchange, &refusal)
                                ? reason_info(refusal.reason)->status
                                : answer_refuse(client_leg, &refusal);

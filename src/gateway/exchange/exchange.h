@@ -152,10 +152,11 @@ struct exchange {
     } approval;
     struct { /* forward.c */
         struct connector *connector;
-        uint64_t generation;  /* of the settings that `connector` or `origin_leg` came from */
-        bool to_parent;       /* `origin_leg` leads to a parent proxy, and not through one */
-        bool h1_only;         /* what the pool knew of the origin when dialling began */
-        uint64_t client_cert; /* the id of the one that either was made with, or 0 */
+        struct stream *stream; /* what it gave, which lasts as long as a raw `origin_leg` */
+        uint64_t generation;   /* of the settings that `connector` or `origin_leg` came from */
+        bool to_parent;        /* `origin_leg` leads to a parent proxy, and not through one */
+        bool h1_only;          /* what the pool knew of the origin when dialling began */
+        uint64_t client_cert;  /* the id of the one that either was made with, or 0 */
     } dial;
     struct { /* relay.c */
         bool is_possible, is_used;

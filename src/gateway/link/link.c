@@ -30,6 +30,16 @@ void link_retire(struct link *link)
     stream_poke(link->stream);
 }
 
+bool leg_gather(struct leg *leg, struct stream *stream)
+{
+    size_t before = buf_len(&leg->in.body);
+    buf_move(&leg->in.body, stream_input(stream));
+    if (buf_len(&leg->in.body) == before)
+        return false;
+    leg->ops->taken(leg);
+    return true;
+}
+
 void leg_wake(struct leg *leg)
 {
     if (leg->waker != NULL)

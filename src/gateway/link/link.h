@@ -106,6 +106,9 @@ void link_free(struct link *link);
 /* Lets the link finish what it has begun, and then close. */
 void link_retire(struct link *link);
 
+/* For a raw LEG whose body is too short to read: adds what STREAM has. Returns whether it did. */
+bool leg_gather(struct leg *leg, struct stream *stream);
+
 static inline bool link_is_over(const struct link *link)
 {
     return link->state >= LINK_TUNNEL;

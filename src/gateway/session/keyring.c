@@ -140,6 +140,20 @@ static bool read_aws_keys(struct slot *slot, struct slice given)
             ipc_list_next(&list, &keys->secret) && ipc_list_next(&list, &keys->token));
 }
 
+static bool read_postgres_login(struct slot *slot, struct slice given)
+{
+    struct credential *credential = &slot->credential;
+    struct slice list;
+    struct slice mode = {0};
+    bool ok = given.len == 0 ||
+              (arena_copy(&slot->arena, given, &list) &&
+               ipc_list_next(&list, &credential->postgres.user) && ipc_list_next(&list, &mode) &&
+               ipc_list_next(&list, &credential->postgres.required) &&
+               ipc_list_next(&list, &credential->postgres.password));
+    credential->postgres.plain = slice_is(mode, "disable");
+    return ok;
+}
+
 static bool slot_fill(struct slot *slot, const struct ipc_credential *given)
 {
     struct credential *credential = &slot->credential;
@@ -155,7 +169,7 @@ static bool slot_fill(struct slot *slot, const struct ipc_credential *given)
     credential->in_head = given->in_head != 0;
     return arena_copy(&slot->arena, given->holder, &credential->holder) &&
            (credential->halted || arena_copy(&slot->arena, given->secrets, &credential->values)) &&
-           read_aws_keys(slot, given->aws) &&
+           read_aws_keys(slot, given->aws) && read_postgres_login(slot, given->postgres) &&
            places_read(&credential->places, given->places, given->paths, &slot->arena) &&
            dest_list_read(&credential->dest_list, given->destinations, &slot->arena) &&
            read_pairs(given->fields, &credential->fields) &&

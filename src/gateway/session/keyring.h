@@ -29,6 +29,10 @@ struct credential {
     struct sigv4_keys aws;     /* or, if it has an id, what to sign with */
     struct client_cert client_cert;
     struct places places;
+    struct {
+        struct slice user, required, password; /* as in struct pg_account; empty if it has none */
+        bool plain;                            /* it was sealed with sslmode=disable */
+    } postgres;
     /* As in struct ipc_credential. */
     bool in_head;
     uint64_t version;

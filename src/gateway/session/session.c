@@ -1,6 +1,7 @@
 #include "gateway/session/session.h"
 
 #include "net/share.h"
+#include "policy/rules/tcp_rule.h"
 
 #include <sodium.h>
 #include <stdlib.h>
@@ -322,8 +323,9 @@ void sessions_forget_credential(struct worker *worker, const struct ipc_forget *
             keyring_is_concerned(session->keyring, session->owner, notice)) {
             keyring_forget(session->keyring, notice->name);
             watchlist_follow(session->watchlist, session->keyring);
-            /* A request in flight ends itself, if it finds that its certificate has gone. */
-            if (pool_retire_with_client_cert(&session->pool))
+            /* A request in flight ends itself, if its certificate or its login has gone. */
+            if (pool_retire_with_client_cert(&session->pool) ||
+                ruleset_has_postgres(&session->scope.profile->rules))
                 worker->session_events->on_ready(session);
         }
     }

@@ -1,6 +1,7 @@
 /* The stages that charge budgets. The keeper has the ledger, and nothing moves unpaid. */
 #include "gateway/stages/stages.h"
 
+#include "gateway/exchange/postgres_state.h"
 #include "gateway/session/session.h"
 
 static size_t find_budgets(const struct exchange *exchange,
@@ -113,6 +114,9 @@ bool exchange_afford(struct exchange *exchange, struct body_pipe *body_pipe, uin
 /* Counts the head that the sandbox chose as HTTP/1.1 would write it, whichever version it used. */
 static uint64_t head_size(const struct exchange *exchange, const struct head *head)
 {
+    if (exchange->postgres != NULL)
+        return buf_len(&exchange->postgres->startup.settings) +
+               strlen(exchange->postgres->startup.database);
     if (exchange->to.service != SERVICE_HTTP)
         return 0; /* Nothing of its CONNECT leaves, and the rule spells out its host. */
     return head->method.len + head->target.len + strlen(exchange->to.host.name) +

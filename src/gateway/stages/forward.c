@@ -61,6 +61,7 @@ static enum step dial(struct exchange *exchange)
         return STEP_WAIT;
     if (connection.stream == NULL)
         return exchange_refuse(exchange, connection.failure, connection.detail);
+    exchange->dial.stream = connection.stream;
     exchange->origin_leg = pool_adopt(
         &exchange->session->pool, worker, connection.stream, &exchange->to, protocol_for(exchange),
         exchange->dial.to_parent, exchange->verdict.public_only, exchange->dial.client_cert);

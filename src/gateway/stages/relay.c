@@ -1,6 +1,8 @@
 /* Moves bodies both ways. A side is read only while the other has room, so memory stays flat. */
 #include "gateway/stages/stages.h"
 
+#include "gateway/exchange/postgres_state.h"
+
 #define LARGEST_REPLAY ((size_t)64 << 10)
 
 static void keep_for_replay(struct exchange *exchange, struct slice data)
@@ -49,6 +51,8 @@ static bool pass_data(struct exchange *exchange, struct body_pipe *body_pipe, st
     body_pipe->bytes += buf_len(&piece);
     if (body_pipe->is_upload)
         keep_for_replay(exchange, buf_slice(&piece));
+    else if (exchange->postgres != NULL)
+        pg_position_advance(&exchange->postgres->position, buf_slice(&piece));
     to->ops->send_data(to, &piece);
     exchange_progress(exchange);
     return true;

@@ -17,9 +17,17 @@ enum step stage_passthrough(struct exchange *exchange);
 enum step stage_open_tunnel(struct exchange *exchange);
 /* Answers the CONNECT with 200. From then on, the client's bytes are its leg's body. */
 void exchange_accept_tunnel(struct exchange *exchange);
+/* Waits for a certificate for the host, and lends it. */
+enum step exchange_find_leaf(struct exchange *exchange, struct tls_identity **identity);
 
 /* postgres.c */
 enum step stage_postgres_login(struct exchange *exchange);
+/* Refuses unless the credential of a postgres:// tunnel is still the one that was judged. */
+enum step exchange_confirm_postgres(struct exchange *exchange);
+
+/* postgres_client.c */
+enum step stage_postgres_greet(struct exchange *exchange);
+enum step stage_postgres_judge(struct exchange *exchange);
 
 /* verdict.c */
 enum step stage_judge(struct exchange *exchange);

@@ -47,6 +47,18 @@ static enum step ask_for_leaf(struct exchange *exchange)
     return exchange_ask(exchange, &exchange->leaf.call, ask, on_leaf);
 }
 
+enum step exchange_find_leaf(struct exchange *exchange, struct tls_identity **identity)
+{
+    if (exchange->leaf.call == CALL_WAITING)
+        return STEP_WAIT;
+    if (!may_name_host(exchange->session, &exchange->to.host))
+        return exchange_refuse(exchange, REASON_TOO_MANY_HOSTS, "limits.mint_rate");
+    *identity = exchange->leaf.identity;
+    if (*identity == NULL)
+        *identity = leaves_find(exchange->worker->leaves, exchange->to.host.name);
+    return *identity != NULL ? STEP_NEXT : ask_for_leaf(exchange);
+}
+
 static void accept_connect(struct exchange *exchange)
 {
     const struct head established = {.status = 200, .phrase = SLICE("Connection established")};
@@ -66,15 +78,10 @@ enum step stage_tunnel(struct exchange *exchange)
         exchange_progress(exchange);
         return STEP_NEXT;
     }
-    if (exchange->leaf.call == CALL_WAITING)
-        return STEP_WAIT;
-    if (!may_name_host(exchange->session, &exchange->to.host))
-        return exchange_refuse(exchange, REASON_TOO_MANY_HOSTS, "limits.mint_rate");
-    struct tls_identity *identity = exchange->leaf.identity;
-    if (identity == NULL)
-        identity = leaves_find(exchange->worker->leaves, exchange->to.host.name);
-    if (identity == NULL)
-        return ask_for_leaf(exchange);
+    struct tls_identity *identity = NULL;
+    enum step step = exchange_find_leaf(exchange, &identity);
+    if (step != STEP_NEXT)
+        return step;
     if (exchange->worker->draining)
         return exchange_refuse(exchange, REASON_SHUTTING_DOWN, NULL);
 

@@ -119,6 +119,9 @@ static const struct reason_info reasons[REASON_COUNT] = {
                                     "This session may not run this GraphQL operation." SEE_SCOPE},
     [REASON_GRAPHQL_UNREADABLE] = {"graphql_unreadable", 403, true, DENIED,
                                    "The proxy cannot tell which GraphQL operation would run."},
+    [REASON_POSTGRES_NOT_ALLOWED] = {"postgres_not_allowed", 403, true, DENIED,
+                                     "The rule does not allow this user, database or start-up "
+                                     "parameter."},
     [REASON_SECRET_IN_REQUEST] = {"secret_in_request", 403, true, DENIED,
                                   "The request holds a credential or a guarded value that may not "
                                   "go to this destination. Send it without."},
@@ -236,6 +239,9 @@ static const struct reason_info reasons[REASON_COUNT] = {
     [REASON_CLIENT_CERT_NEEDED] = {"client_cert_needed", 502, false, "tls_alert_received",
                                    "The origin needs a valid client certificate. The operator can "
                                    "store one with vaultctl put."},
+    [REASON_POSTGRES_LOGIN_FAILED] = {"postgres_login_failed", 502, false, "connection_refused",
+                                      "The proxy could not log in to the database. The operator "
+                                      "can check the credential and the server's log."},
     [REASON_UPSTREAM_CLOSED] = {"upstream_closed", 502, false, "connection_terminated",
                                 "The origin closed the connection before its reply was whole. The "
                                 "request may have taken effect."},

@@ -189,6 +189,7 @@ static const struct setting rule_settings[] = {
     {"remember", read_flag, FIELD(rule, remember)},
     {"quiet", read_flag, FIELD(rule, quiet)},
     {"credential", read_name, FIELD(rule, credential)},
+    {"databases", read_databases, WHOLE},
     {"client_auth", read_client_auth, FIELD(rule, keep_client_auth), .fallback = "drop"},
     {"pass", read_pass, FIELD(rule, pass)},
     {"websocket", read_flag, FIELD(rule, websocket)},

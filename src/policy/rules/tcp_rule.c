@@ -1,11 +1,15 @@
 #include "policy/rules/tcp_rule.h"
 
+#define LONGEST_DATABASE 63
+#define MOST_DATABASES 256
+
 /* The list is of what is allowed, so that a new key is refused until someone has thought about it.
  */
 static bool applies_unread(struct slice key)
 {
-    static const char *const keys[] = {"name",       "host",   "action",  "remember", "quiet",
-                                       "credential", "labels", "accepts", "content",  "budget"};
+    static const char *const keys[] = {"name",    "host",       "action",   "remember",
+                                       "quiet",   "credential", "labels",   "accepts",
+                                       "content", "budget",     "databases"};
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         if (slice_is(key, keys[i]))
             return true;
@@ -26,6 +30,10 @@ bool tcp_rule_check(struct rule *rule, enum rule_kind kind, struct reader *reade
                     struct node *node)
 {
     const struct dest *dest = first_beyond_http(rule);
+    if (rule->databases != NULL &&
+        (kind != RULE_OF_PROFILE || dest == NULL || dest->service != SERVICE_POSTGRES))
+        return REFUSE(reader, node_find(node, "databases"),
+                      "'databases' is for a profile's rule with a postgres:// host; remove it");
     if (dest == NULL)
         return true;
     const struct endpoint to = dest_endpoint(dest);
@@ -52,4 +60,35 @@ bool tcp_rule_check(struct rule *rule, enum rule_kind kind, struct reader *reade
     rule->service = dest->service;
     rule->passthrough = true;
     return true;
+}
+
+static bool read_database(struct reader *reader, struct node *node, void *field)
+{
+    return read_text(reader, node, field) &&
+           ((node->text.len > 0 && node->text.len <= LONGEST_DATABASE &&
+             !slice_has(node->text, '*')) ||
+            REFUSE(reader, node,
+                   "'databases' takes exact names of up to %d bytes, with no wildcard",
+                   LONGEST_DATABASE));
+}
+
+bool read_databases(struct reader *reader, struct node *node, void *field)
+{
+    struct rule *rule = field;
+    node_make_list(reader, node);
+    if (node->count == 0 || node->count > MOST_DATABASES)
+        return REFUSE(reader, node, "'databases' lists 1 to %d names; to allow any, remove it",
+                      MOST_DATABASES);
+    rule->databases = read_each(reader, node, sizeof *rule->databases, read_database);
+    rule->database_count = node->count;
+    return rule->databases != NULL;
+}
+
+bool ruleset_has_postgres(const struct ruleset *set)
+{
+    for (size_t i = 0; i < set->count; i++) {
+        if (set->rules[i].service == SERVICE_POSTGRES && set->rules[i].action != ACTION_DENY)
+            return true;
+    }
+    return false;
 }
