@@ -1120,6 +1120,9 @@ components:
         header: {type: string}
         prefix: {type: string}
         basic: {type: string}
+        user: {type: string}
+        sslmode: {enum: [verify-full, disable]}
+        require_auth: {enum: [scram-sha-256, password, md5]}
         query: {type: string}
         in: {$ref: "#/components/schemas/Words"}
         path: {$ref: "#/components/schemas/Words"}
@@ -1151,7 +1154,6 @@ components:
         private_key: {type: string, writeOnly: true}
         client_cert: {type: string, writeOnly: true}
         client_key: {type: string, writeOnly: true}
-        user: {type: string}
         ssh_key: {type: string, writeOnly: true}
         host_key: {type: string}
         session_token: {type: string, writeOnly: true}
@@ -1178,7 +1180,6 @@ components:
         expires_at: {$ref: "#/components/schemas/MaybeTime"}
         last_used_at: {$ref: "#/components/schemas/MaybeTime"}
         last_error: {$ref: "#/components/schemas/Text"}
-        user: {$ref: "#/components/schemas/Text"}
         public_key: {type: string}
         host_key: {type: string}
         client_cert_subject: {$ref: "#/components/schemas/Text"}
@@ -1191,6 +1192,9 @@ components:
         header: {$ref: "#/components/schemas/Text"}
         prefix: {$ref: "#/components/schemas/Text"}
         basic: {$ref: "#/components/schemas/Text"}
+        user: {$ref: "#/components/schemas/Text"}
+        sslmode: {$ref: "#/components/schemas/Text"}
+        require_auth: {$ref: "#/components/schemas/Text"}
         query: {$ref: "#/components/schemas/Text"}
         in: {$ref: "#/components/schemas/Words"}
         path: {$ref: "#/components/schemas/Words"}

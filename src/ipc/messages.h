@@ -322,6 +322,7 @@ struct ipc_credential {
     struct slice client_cert; /* list: its key, then each certificate, in DER; or empty */
     struct slice ssh;         /* list: the members of a struct ssh_identity; or empty */
     uint64_t is_private;      /* 1: the family neither borrows nor lends under this name */
+    struct slice postgres;    /* list: user, sslmode, require_auth, password or ""; or empty */
 };
 
 struct ipc_overdrawn {

@@ -58,6 +58,9 @@ static const struct member {
     {"headers", MEMBER_MAP, 0, PLACED},
     {"secret_headers", MEMBER_SECRET_MAP, 0, PLACED},
     {"env", MEMBER_TEXT, 0, PLACED},
+    {"user", MEMBER_TEXT, SSH, PLACED},
+    {"sslmode", MEMBER_TEXT, 0, PLACED},
+    {"require_auth", MEMBER_TEXT, 0, PLACED},
     {"subscription", MEMBER_TEXT, 0, STATIC | REFRESH},
     {"account", MEMBER_MAP, 0, STATIC | REFRESH},
     {"shared", MEMBER_FLAG, 0, ANY | SSH},
@@ -97,7 +100,6 @@ static const struct member {
     {"ttl", MEMBER_TEXT, 0, COMMAND | ROLE},
     {"client_cert", MEMBER_PEM, CERT, ANY},
     {"client_key", MEMBER_PEM, 0, ANY},
-    {"user", MEMBER_TEXT, SSH, 0},
     {"ssh_key", MEMBER_PEM, SSH, 0},
     {"host_key", MEMBER_PEM, SSH, 0},
 };
@@ -215,6 +217,11 @@ enum credential_kind kind_of(const json_t *record)
             return kind;
     }
     return KIND_UNKNOWN;
+}
+
+bool kind_yields_password(enum credential_kind kind)
+{
+    return (PLACED & 1U << kind) != 0;
 }
 
 void kind_mark_version(json_t *record)

@@ -16,6 +16,7 @@ enum rendered {
     RENDERED_PATH,        /* the patterns to which the places in a body are bound */
     RENDERED_CLIENT_CERT, /* only from client_cert_render */
     RENDERED_SSH,         /* the members of a struct ssh_identity, in order */
+    RENDERED_POSTGRES,    /* the user, sslmode, require_auth, and the password or "" */
     RENDERED_COUNT
 };
 

@@ -107,7 +107,6 @@ const struct command put_command = {
             SECRET_HEADER_OPTION,
             CLIENT_CERT_OPTIONS,
             {.name = "with-secret", .help = "with --client-cert: ask for a secret too"},
-            {.name = "user", .value = "USER", .help = "for ssh://: who it logs in as"},
             {.name = "host-key", .value = "PATH", .help = "for ssh://: the host's public keys"},
             JSON_OPTION,
             {0},

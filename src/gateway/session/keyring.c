@@ -150,6 +150,20 @@ static bool read_ssh_identity(struct slot *slot, struct slice given)
             ipc_list_next(&list, &ssh->host_keys));
 }
 
+static bool read_postgres_login(struct slot *slot, struct slice given)
+{
+    struct credential *credential = &slot->credential;
+    struct slice list;
+    struct slice mode = {0};
+    bool ok = given.len == 0 ||
+              (arena_copy(&slot->arena, given, &list) &&
+               ipc_list_next(&list, &credential->postgres.user) && ipc_list_next(&list, &mode) &&
+               ipc_list_next(&list, &credential->postgres.required) &&
+               ipc_list_next(&list, &credential->postgres.password));
+    credential->postgres.plain = slice_is(mode, "disable");
+    return ok;
+}
+
 static bool slot_fill(struct slot *slot, const struct ipc_credential *given)
 {
     struct credential *credential = &slot->credential;
@@ -166,6 +180,7 @@ static bool slot_fill(struct slot *slot, const struct ipc_credential *given)
     return arena_copy(&slot->arena, given->holder, &credential->holder) &&
            (credential->halted || arena_copy(&slot->arena, given->secrets, &credential->values)) &&
            read_aws_keys(slot, given->aws) && read_ssh_identity(slot, given->ssh) &&
+           read_postgres_login(slot, given->postgres) &&
            places_read(&credential->places, given->places, given->paths, &slot->arena) &&
            dest_list_read(&credential->dest_list, given->destinations, &slot->arena) &&
            read_pairs(given->fields, &credential->fields) &&

@@ -2,6 +2,7 @@
 
 #include "net/share.h"
 #include "policy/config/ssh_rule.h"
+#include "policy/rules/tcp_rule.h"
 
 #include <sodium.h>
 #include <stdlib.h>
@@ -323,8 +324,9 @@ void sessions_forget_credential(struct worker *worker, const struct ipc_forget *
             keyring_is_concerned(session->keyring, session->owner, notice)) {
             keyring_forget(session->keyring, notice->name);
             watchlist_follow(session->watchlist, session->keyring);
-            /* A request in flight ends itself, if it finds that its certificate has gone. */
+            /* A request in flight ends itself, if its certificate or its login has gone. */
             if (pool_retire_with_client_cert(&session->pool) ||
+                ruleset_has_postgres(&session->scope.profile->rules) ||
                 ruleset_has_ssh(&session->scope.profile->rules, NULL))
                 worker->session_events->on_ready(session);
         }
