@@ -1,5 +1,9 @@
-/* 0 and a request to the agent; 1 and a private key's file; or 2 and a file of host keys. */
+/*
+ * 0 and a request to the agent; 1 and a private key's file; 2 and a file of host keys; or 3 and
+ * what a server sends.
+ */
 #include "protocol/ssh/agent.h"
+#include "protocol/ssh/handshake.h"
 #include "protocol/ssh/host_keys.h"
 #include "protocol/ssh/signature.h"
 #include "protocol/ssh/wire.h"
@@ -77,9 +81,34 @@ static bool read_host_keys(struct slice input)
     return accepted;
 }
 
+static bool find_signature(struct slice input, size_t step, struct buf *signature)
+{
+    struct ssh_handshake handshake = {0};
+    size_t count = 0;
+    for (struct slice piece;
+         input.len > 0 && slice_take(&input, size_min(step, input.len), &piece);)
+        count += ssh_handshake_read(&handshake, piece, signature);
+    ssh_handshake_free(&handshake);
+    ENSURE(count <= 1);
+    return count == 1;
+}
+
+static bool read_handshake(struct slice input)
+{
+    struct buf whole = {0};
+    struct buf split = {0};
+    bool is_found = find_signature(input, input.len, &whole);
+    ENSURE(find_signature(input, 1, &split) == is_found);
+    ENSURE_SAME(buf_slice(&whole), buf_slice(&split));
+    buf_free(&whole);
+    buf_free(&split);
+    return is_found;
+}
+
 bool fuzz_ssh(struct slice input)
 {
-    static fuzz_function *const readers[] = {read_request, read_private_key, read_host_keys};
+    static fuzz_function *const readers[] = {read_request, read_private_key, read_host_keys,
+                                             read_handshake};
     size_t choice = fuzz_choose(&input, COUNT_OF(readers));
     return readers[choice](input);
 }

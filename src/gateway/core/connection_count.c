@@ -43,6 +43,14 @@ bool connection_slot_is(const struct connection_slot *slot, struct slice key)
     return slot != NULL && slice_equal(key_of(slot), key);
 }
 
+bool connection_slot_is_taken(struct slice key)
+{
+    pthread_mutex_lock(&lock);
+    bool is_taken = table_get(&counts, key) != NULL;
+    pthread_mutex_unlock(&lock);
+    return is_taken;
+}
+
 void connection_slot_release(struct connection_slot *slot)
 {
     if (slot == NULL)

@@ -39,6 +39,7 @@ static void exchange_free(struct exchange *exchange)
     }
     keeper_call_cancel(exchange->worker, &exchange->asking.call);
     postgres_state_free(exchange->postgres);
+    ssh_tunnel_free(&exchange->ssh);
     connector_free(exchange->dial.connector);
     body_pipe_free(&exchange->up, exchange->worker);
     body_pipe_free(&exchange->down, exchange->worker);

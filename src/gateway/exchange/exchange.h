@@ -4,6 +4,7 @@
 #include "gateway/exchange/body_pipe.h"
 #include "gateway/exchange/client.h"
 #include "gateway/exchange/inspector.h"
+#include "gateway/exchange/ssh_tunnel.h"
 #include "gateway/session/keyring.h"
 #include "http/form.h"
 #include "inspect/mask/range.h"
@@ -116,6 +117,7 @@ struct exchange {
     struct buf client_hello; /* tunnel.c: the first bytes of a passthrough tunnel */
     bool is_open;            /* tunnel.c: a tunnel that is not HTTP's carries bytes both ways */
     struct postgres_login *postgres; /* postgres.c; NULL for any other service */
+    struct ssh_tunnel ssh;           /* ssh_tunnel.c */
     struct {                         /* inspect.c */
         size_t next;
         void *states[MOST_INSPECTORS]; /* NULL for an inspector that has not run */

@@ -53,6 +53,8 @@ static bool pass_data(struct exchange *exchange, struct body_pipe *body_pipe, st
         keep_for_replay(exchange, buf_slice(&piece));
     else if (exchange->postgres != NULL)
         pg_position_advance(&exchange->postgres->position, buf_slice(&piece));
+    else
+        ssh_tunnel_watch(exchange, buf_slice(&piece));
     to->ops->send_data(to, &piece);
     exchange_progress(exchange);
     return true;

@@ -9,6 +9,8 @@
 #include "protocol/ssh/wire.h"
 
 #define ANSWER_TYPE "application/octet-stream"
+#define NO_TUNNEL                                                                                  \
+    "the SSH session is not on a connection that this session has open under the key's rule"
 
 static bool is_for_agent(const struct exchange *exchange)
 {
@@ -77,6 +79,16 @@ static enum step list_keys(struct exchange *exchange, const struct ssh_agent_req
     return send_answer(exchange, &answer, is_whole);
 }
 
+static struct verdict judge_login(const struct exchange *exchange,
+                                  const struct credential *credential,
+                                  const struct ssh_agent_request *request)
+{
+    struct verdict verdict = judge_key(exchange, credential);
+    if (verdict.reason == REASON_NONE && !ssh_tunnel_is_open(exchange, request->host_signature))
+        return (struct verdict){.reason = REASON_CREDENTIAL_NOT_ALLOWED, .detail = NO_TUNNEL};
+    return verdict;
+}
+
 /* One key may be stored under several names, for several hosts or users, so each is tried. */
 static enum step choose_key(struct exchange *exchange, const struct ssh_agent_request *request)
 {
@@ -96,7 +108,7 @@ static enum step choose_key(struct exchange *exchange, const struct ssh_agent_re
         exchange->kind = EXCHANGE_PASSTHROUGH;
         has_fit = fault == NULL;
         if (has_fit)
-            verdict = judge_key(exchange, credential);
+            verdict = judge_login(exchange, credential, request);
         else
             text_format(verdict.detail, sizeof verdict.detail, "%s", fault);
     }
@@ -123,6 +135,8 @@ static enum step sign_login(struct exchange *exchange, const struct ssh_agent_re
         step = stage_record_start(exchange);
     if (step != STEP_NEXT)
         return step;
+    if (!ssh_tunnel_is_open(exchange, request->host_signature))
+        return exchange_refuse(exchange, REASON_CREDENTIAL_NOT_ALLOWED, NO_TUNNEL);
     if (!ssh_agent_sign(&answer.body, request, &exchange_credential(exchange)->ssh)) {
         message_free(&answer);
         return exchange_refuse(exchange, REASON_CREDENTIAL_UNAVAILABLE,

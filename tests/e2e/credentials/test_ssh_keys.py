@@ -1,12 +1,14 @@
 """SSH keys in the vault, and what the session's agent will and will not sign."""
 
+import contextlib
 import json
 import os
 
 import pytest
 
-from harness import run
-from harness.ssh.keys import Key, bind, login, sign_request, strings, unstring
+from harness import run, wait_for
+from harness.plain_tcp.greeter import Greeter
+from harness.ssh.keys import Key, bind, login, packet, sign_request, strings, unstring
 
 SESSION_ID = os.urandom(32)
 LIST = strings(b"\x0b")
@@ -21,14 +23,39 @@ def keys(tmp_path_factory):
     return {name: Key(folder / name, *kind) for name, kind in kinds.items()}
 
 
-def put(proxy, name, key, host_keys, **members):
+class Server(Greeter):
+    """Sends the start of a key exchange, and keeps the connection open."""
+
+    def __init__(self):
+        super().__init__()
+        self.clients = contextlib.ExitStack()
+
+    def send(self, session, name, *packets):
+        self.greeting = b"welcome\r\nSSH-2.0-test\r\n" + b"".join(packets) + b"the end"
+        client = self.clients.enter_context(session.connect(f"{name}.test:{self.port}"))
+        client.read_until(b"the end")
+
+    def bind(self, session, name, host):
+        signature = host.sign(SESSION_ID)
+        self.send(session, name, packet(20), packet(31, host.blob, "share", signature))
+        return bind(host, SESSION_ID, signature)
+
+
+@pytest.fixture
+def server(dns, keys):
+    dns.pinned.update({f"{name}.test": "127.0.0.1" for name in [*keys, "git", "plain", "second"]})
+    with Server() as started, started.clients:
+        yield started
+
+
+def put(proxy, name, key, host_keys, port=22, **members):
     return proxy.control("PUT", f"/v1/credentials/{name}", {
-        "kind": "ssh-key", "hosts": [f"ssh://{name}.test"], "user": "git", "ssh_key": key,
-        "host_key": host_keys, **members})
+        "kind": "ssh-key", "hosts": [f"ssh://{name}.test:{port}"], "user": "git",
+        "ssh_key": key, "host_key": host_keys, **members})
 
 
-def rule(name, **more):
-    return {"host": f"tcp://{name}.test:22", "credential": name, **more}
+def rule(name, port=22, **more):
+    return {"host": f"tcp://{name}.test:{port}", "credential": name, **more}
 
 
 def ask(session, body):
@@ -41,23 +68,24 @@ def listed(session, binds=b""):
     return [name.decode() for name in unstring(message[5:])[1::2]]
 
 
-def test_the_agent_signs_a_bound_login_and_nothing_else(proxy, keys, api):
+def test_the_agent_signs_a_bound_login_and_nothing_else(proxy, keys, api, server):
     names = ["ed25519", "p256", "p384", "p521", "rsa", "pem"]
-    proxy.start([*map(rule, names), api.rule()])
+    proxy.start([*(rule(name, server.port) for name in names), api.rule()])
     host, other, key, rsa = keys["host"], keys["other"], keys["ed25519"], keys["rsa"]
     hosts = dict(zip(names, [host, rsa, keys["p256"], keys["p384"], keys["p521"], host]))
     for name in names:
-        assert put(proxy, name, keys[name].text, hosts[name].public).status < 300
+        assert put(proxy, name, keys[name].text, hosts[name].public, server.port).status < 300
     session = proxy.session()
     bound, good = bind(host, SESSION_ID), login(key, SESSION_ID, "git", host)
 
     for name in names:
+        binds = server.bind(session, name, hosts[name])
         for named in (hosts[name], None):
             data = login(keys[name], SESSION_ID, "git", named)
-            answer = ask(session, bind(hosts[name], SESSION_ID) + sign_request(keys[name], data))
+            answer = ask(session, binds + sign_request(keys[name], data))
             keys[name].verify(data, answer.body)
-        starts = proxy.audit("start", credential=name, host=f"{name}.test", port=22)
-        assert [(line["operation"], line["name"]) for line in starts] == [("ssh login", "git")] * 2
+        starts = proxy.audit("start", operation="ssh login", credential=name, host=f"{name}.test")
+        assert [(line["port"], line["name"]) for line in starts] == [(server.port, "git")] * 2
     assert listed(session) == names
     assert listed(session, bound) == ["ed25519", "pem"]
     assert listed(session, bind(other, SESSION_ID)) == []
@@ -94,7 +122,7 @@ def test_the_agent_signs_a_bound_login_and_nothing_else(proxy, keys, api):
         answer = ask(session, body)
         assert answer.status == 403 and words in answer.text, (words, answer.text)
     assert ask(session, bytes(40000)).status == 400
-    assert len(proxy.audit("start")) == 2 * len(names)
+    assert len(proxy.audit("start", operation="ssh login")) == 2 * len(names)
 
     for each in (key, rsa):
         sent = session.request("POST", api.url("/"), body=each.text)
@@ -107,12 +135,14 @@ def test_the_agent_signs_a_bound_login_and_nothing_else(proxy, keys, api):
     assert key.text.splitlines()[4] not in shown + proxy.log + str(proxy.stored_bytes())
 
 
-def test_a_signature_needs_its_rule_and_its_key_at_that_moment(proxy, keys, api):
-    rules = [rule("git"), {"host": "tcp://shadowed.test:22"}, rule("shadowed"),
+def test_a_signature_needs_its_rule_its_key_and_its_tunnel_at_that_moment(proxy, keys, api, server):
+    rules = [rule("git", server.port), {"host": "tcp://shadowed.test:22"}, rule("shadowed"),
+             {"host": f"tcp://plain.test:{server.port}"}, rule("second", server.port),
              api.rule(labels=["private"])]
     proxy.start(rules, profiles={"web": {"rules": [api.rule()]}})
     key, host = keys["ed25519"], keys["host"]
-    put(proxy, "git", key.text, host.public)
+    put(proxy, "git", key.text, host.public, server.port)
+    put(proxy, "second", keys["p256"].text, host.public, server.port)
     put(proxy, "shadowed", keys["other"].text, host.public)
     session = proxy.session()
 
@@ -120,23 +150,43 @@ def test_a_signature_needs_its_rule_and_its_key_at_that_moment(proxy, keys, api)
         answer = ask(asker, bind(host, SESSION_ID) + sign_request(by, login(by, SESSION_ID, "git")))
         return "signed" if answer.status == 200 else answer.json()["error"]
 
+    def connected(asker=session):
+        server.bind(asker, "git", host)
+        return outcome(asker)
+
+    # Only the server's own reply counts, in this session and under this key's rule.
+    reply = [host.blob, "share", host.sign(SESSION_ID)]
+    assert outcome() == "credential_not_allowed"
+    server.send(session, "git", packet(31, host.blob, "share", host.sign(bytes(32))),
+                packet(31, *reply))
+    server.send(session, "git", packet(1, *reply), packet(2, packet(31, *reply)))
+    server.send(session, "git", packet(21), packet(31, *reply))
+    server.bind(session, "plain", host)
+    server.bind(session, "second", host)
+    server.bind(proxy.session(parent=session.id), "git", host)
+    assert outcome() == "credential_not_allowed"
+    server.send(session, "git", packet(31, "prime", "generator"), packet(33, *reply))
     assert outcome() == "signed"
+    server.clients.close()
+    wait_for(lambda: outcome() == "credential_not_allowed", "the tunnel to end")
+
+    assert connected() == "signed"
     assert outcome(by=keys["other"]) == "credential_not_allowed"
     assert outcome(proxy.session("web")) == "credential_not_allowed"
-    assert outcome(proxy.session(parent=session.id)) == "signed"
+    assert connected(proxy.session(parent=session.id)) == "signed"
     assert outcome(proxy.session(parent=proxy.session("web").id)) == "credential_not_allowed"
     for which in ([], ["--credential", "git"]):
         proxy.vaultctl("halt", *which)
         assert outcome() == ("credential_not_allowed" if which else "halted")
         proxy.vaultctl("resume", *which)
-        assert outcome() == "signed"
+        assert connected() == "signed"
     proxy.reload(rules, global_={"deny": [{"host": "git.test"}]})
     assert (outcome(), listed(session)) == ("global_deny", [])
     proxy.reload(rules)
     proxy.control("DELETE", "/v1/credentials/git")
     assert outcome() == "credential_not_allowed"
-    put(proxy, "git", key.text, host.public)
-    assert outcome() == "signed"
+    put(proxy, "git", key.text, host.public, server.port)
+    assert connected() == "signed"
     session.get(api.url("/"))
     assert outcome() == "flow_not_allowed"
     proxy.vaultctl("session", "revoke", session.id)

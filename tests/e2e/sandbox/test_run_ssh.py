@@ -34,7 +34,7 @@ def test_clients_log_in_with_no_options_and_only_where_the_key_is_sealed(user, d
 
         done = user.sh(f"""
             ssh git.test echo hello
-            ssh forge.test echo rsa
+            ssh -oKexAlgorithms=diffie-hellman-group-exchange-sha256 forge.test echo rsa
             echo copied > a; scp a git.test:{there}/a; rsync git.test:{there}/a b; cat b
             git clone -q git.test:{there}/app.git; cd app
             git -c user.name=A -c user.email=a@a.test commit -q --allow-empty -m pushed

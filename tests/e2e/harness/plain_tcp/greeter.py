@@ -9,7 +9,7 @@ class Greeter(contextlib.AbstractContextManager):
     def __init__(self, address="127.0.0.1", port=0, greeting=b"hello, "):
         self._listener = socket.create_server(
             (address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
-        self._greeting = greeting
+        self.greeting = greeting
         self.port = self._listener.getsockname()[1]
         self.count = 0
         threading.Thread(target=self._accept, daemon=True).start()
@@ -30,5 +30,5 @@ class Greeter(contextlib.AbstractContextManager):
 
     def _serve(self, sock):
         with sock, sock.makefile("rb") as reader, contextlib.suppress(OSError):
-            sock.sendall(self._greeting)
+            sock.sendall(self.greeting)
             sock.sendall(b"you said " + reader.read())

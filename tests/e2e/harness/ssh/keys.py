@@ -69,6 +69,11 @@ def bind(host, session_id, signature=None, forwarding=False):
                                      signature or host.sign(session_id)) + bytes([forwarding]))
 
 
+def packet(kind, *items):
+    """As a server sends it before encryption starts."""
+    return strings(bytes([4, kind]) + strings(*items) + bytes(4))
+
+
 def login(key, session_id, user, host=None, algorithm=None, service="ssh-connection"):
     """The data that a client has signed. It names HOST, if that is given."""
     return (strings(session_id) + b"\x32"

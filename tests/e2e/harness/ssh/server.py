@@ -23,7 +23,7 @@ class Sshd:
             HostKey {host_key.path}
             AuthorizedKeysFile {directory}/authorized
             AuthenticationMethods publickey
-            KexAlgorithms curve25519-sha256
+            KexAlgorithms curve25519-sha256,diffie-hellman-group-exchange-sha256
             PidFile none
             StrictModes no
             PermitUserRC no
