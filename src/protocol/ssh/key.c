@@ -203,8 +203,10 @@ bool ssh_key_write_blob(const EVP_PKEY *key, struct buf *out)
         write_number(out, key, OSSL_PKEY_PARAM_RSA_N);
         return !out->failed;
     }
-    if (EVP_PKEY_get_octet_string_param(key, OSSL_PKEY_PARAM_PUB_KEY, point, sizeof point, &size) !=
-        1)
+    /* SSH's points are never compressed, though a PEM file's may be. */
+    const char *name =
+        algorithm->curve != NULL ? OSSL_PKEY_PARAM_ENCODED_PUBLIC_KEY : OSSL_PKEY_PARAM_PUB_KEY;
+    if (EVP_PKEY_get_octet_string_param(key, name, point, sizeof point, &size) != 1)
         return false;
     if (algorithm->curve != NULL)
         ssh_add(out, slice_of(algorithm->curve));
@@ -252,6 +254,9 @@ static EVP_PKEY *read_openssh_bytes(struct slice rest, struct error *error)
         !slice_take_number(&rest, SSH_WIDTH, &count) || count != 1 || !ssh_take(&rest, &blob) ||
         !ssh_take(&rest, &secret) || !slice_take(&secret, (size_t)2 * SSH_WIDTH, &skipped))
         return NULL;
+    if (slice_starts(ssh_blob_type(blob), "sk-"))
+        error_format(error, "the SSH key is a hardware key, which cannot sign without its device: "
+                            "make another with `ssh-keygen -t ed25519`");
     return keep_if_sound(take_key(&secret, true), &blob);
 }
 
