@@ -262,7 +262,11 @@ static void review_ssh(const struct review *review, const struct rule *rule)
     for (size_t i = 0;
          rule->service == SERVICE_TCP && rule->credential != NULL && i < rule->host_count; i++) {
         const struct rule *git = ruleset_git_rule_for(review->set, rule->hosts[i].host);
+        const char *dot = strchr(rule->hosts[i].host, '.');
         struct error finding;
+        /* A forge often serves SSH under a second name, such as ssh.github.com. */
+        if (git == NULL && dot != NULL)
+            git = ruleset_git_rule_for(review->set, dot + 1);
         if (git == NULL)
             continue;
         error_format(&finding,
