@@ -92,7 +92,9 @@ bool credential_settle_postgres(json_t *record, struct error *error)
     if (!credential_is_for_postgres(record)) {
         const char *stray = first_present(record, own, COUNT_OF(own));
         return stray == NULL || !kind_yields_password(kind_of(record)) ||
-               FAIL(error, "%s is for a postgres:// host; for HTTP, name the user with basic",
+               FAIL(error,
+                    "%s is for a postgres:// host; for HTTP, name the user with basic; an ssh:// "
+                    "host takes a credential of kind ssh-key, from `vaultctl put`",
                     stray);
     }
     const char *place = first_present(record, places, COUNT_OF(places));
