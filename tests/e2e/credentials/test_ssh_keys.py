@@ -1,5 +1,6 @@
 """SSH keys in the vault, and what the session's agent will and will not sign."""
 
+import base64
 import contextlib
 import json
 import os
@@ -180,7 +181,7 @@ def test_a_signature_needs_its_rule_its_key_and_its_tunnel_at_that_moment(proxy,
         assert outcome() == ("credential_not_allowed" if which else "halted")
         proxy.vaultctl("resume", *which)
         assert connected() == "signed"
-    proxy.reload(rules, global_={"deny": [{"host": "git.test"}]})
+    proxy.reload(rules, global_={"deny": [{"host": ["git.test", "second.test"]}]})
     assert (outcome(), listed(session)) == ("global_deny", [])
     proxy.reload(rules)
     proxy.control("DELETE", "/v1/credentials/git")
@@ -194,7 +195,8 @@ def test_a_signature_needs_its_rule_its_key_and_its_tunnel_at_that_moment(proxy,
 
 
 def test_keys_are_read_as_people_have_them(proxy, keys, tmp_path):
-    proxy.start([rule("git"), {"host": "git.test", "git": {"push": ["refs/heads/agent/*"]}}])
+    proxy.start([rule("git"), rule("ssh.git"),
+                 {"host": "git.test", "git": {"push": ["refs/heads/agent/*"]}}])
     key, host, other = keys["ed25519"], keys["host"], keys["other"]
     known = tmp_path / "known_hosts"
     known.write_text(f"other.test {other.public}\n[git.test]:2222 {other.public}\n"
@@ -206,7 +208,14 @@ def test_keys_are_read_as_people_have_them(proxy, keys, tmp_path):
                  f"@cert-authority git.test {other.public}\r\ngit.test ssh-dss AAAA\r\n"]:
         view = put(proxy, "git", key.text.replace("\n", " \r\n"), text).json()
         assert (view["host_key"], view["public_key"]) == (host.public + "\n", key.public)
+    pem = keys["pem"]
+    compressed = run(["openssl", "ec", "-conv_form", "compressed"], stdin=pem.text, env=None)
+    assert put(proxy, "git", compressed.stdout, host.public).json()["public_key"] == pem.public
+    blob = strings("sk-ssh-ed25519@openssh.com", bytes(32), "ssh:")
+    hardware = base64.b64encode(b"openssh-key-v1\0" + strings("none", "none", "") + b"\0\0\0\1"
+                                + strings(blob, bytes(8) + blob)).decode()
     for words, text, host_keys, members in [
+        ("hardware", f"{key.text.splitlines()[0]}\n{hardware}\n", None, {}),
         ("passphrase", Key(tmp_path / "a", "ed25519", "-a1", passphrase="guess").text, None, {}),
         ("passphrase", Key(tmp_path / "b", "ecdsa", "-mPEM", passphrase="guess").text, None, {}),
         ("is a public key", key.public, None, {}),
@@ -233,6 +242,10 @@ def test_keys_are_read_as_people_have_them(proxy, keys, tmp_path):
     assert "SSH login as deploy" in proxy.vaultctl("list").stdout
     assert "--host-key is missing" in proxy.vaultctl(
         "put", "git", "--host", "ssh://git.test", "--user", "git", status=None).stderr
+    assert "kind ssh-key" in proxy.vaultctl("source", "git", "--host", "ssh://git.test", "--user",
+                                            "git", "--file", key.path, status=None).stderr
+    put(proxy, "ssh.git", key.text, host.public)
     checked = proxy.vaultproxy("check", status=None)
     assert "opens SSH to git.test, where the 'git' limits" in checked.stdout + checked.stderr
+    assert "opens SSH to ssh.git.test, where" in checked.stdout + checked.stderr
     assert "uses credential" not in checked.stdout + checked.stderr

@@ -61,6 +61,10 @@ def test_clients_log_in_with_no_options_and_only_where_the_key_is_sealed(user, d
         assert (server.logins, other.logins) == (7, 0)
         assert "Connection closed by authenticating user" in other.log
 
+        unlisted = user.host("unshare", "-U", "--map-user=54321", "--map-group=54321",
+                             *user.run_line("sh", "-ec", "id -un; ssh git.test echo hello"))
+        assert unlisted.stdout.split() == ["sandbox", "hello"]
+
         # The checkout's own remote is not rewritten either, and `rm` cuts a connection.
         user.host("git", "init", "-q")
         user.host("git", "remote", "add", "origin", f"{USER}@git.test:app")
@@ -69,4 +73,4 @@ def test_clients_log_in_with_no_options_and_only_where_the_key_is_sealed(user, d
         user.vaultctl("rm", "deploy")
         assert shell.wait(PATIENCE) == 255
     logins = user.audit("start", operation="ssh login", name=USER, port=server.port)
-    assert [line["credential"] for line in logins] == ["deploy", "second", *["deploy"] * 6]
+    assert [line["credential"] for line in logins] == ["deploy", "second", *["deploy"] * 7]
