@@ -184,7 +184,8 @@ function showRequests() {
 // Sessions
 
 function budgetBars(budget) {
-  const whose = { tenant: 'tenant\'s ', owner: 'owner\'s ', rule: `${plain(budget.rule)} ` }[budget.level] ?? '';
+  const holders = { tenant: 'tenant\'s ', owner: 'owner\'s ', rule: `${plain(budget.rule)} ` };
+  const whose = holders[budget.level] ?? '';
   const bars = Object.entries(budget.limits ?? {}).map(([measure, limit]) => {
     const used = budget.used[measure];
     const format = measure === 'requests' ? number : size;
