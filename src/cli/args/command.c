@@ -104,6 +104,9 @@ static struct slice operand_wanted(const struct args *args)
 {
     ENSURE(args->command != NULL);
     struct slice names = slice_of(args->command->operands);
+    /* In "[METHOD] URL", the first word given may be either, and the second is the last. */
+    if (slice_starts(names, "[") && !slice_ends(names, "]") && args_operand(args, 1) != NULL)
+        return SLICE("");
     for (size_t i = 0; args_operand(args, i) != NULL && !slice_starts(names, "["); i++)
         (void)slice_cut(&names, ' ');
     return slice_cut(&names, ' ');
