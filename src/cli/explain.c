@@ -105,8 +105,6 @@ static bool take_connection(struct request *request, const char *url, const stru
 static bool take_request(struct request *request, const struct args *args, struct error *error)
 {
     struct head *head = &request->head;
-    if (args_operand(args, 2) != NULL)
-        return FAIL(error, "too many arguments");
     const char *last = args_operand(args, args_operand(args, 1) != NULL ? 1 : 0);
     struct slice url = slice_of(last);
     struct endpoint scheme = {0};

@@ -295,6 +295,8 @@ def test_redis_cli_works_and_the_commands_know_the_rule(proxy, dns, tmp_path):
     assert (described["hosts"], described["passthrough"]) == ([url], True)
     explain = ["explain", "--profile", "default"]
     assert proxy.vaultproxy(*explain, url).stdout.startswith("allow\n  rule: cache")
+    labelled = proxy.vaultproxy(*explain, "CONNECT", url, "--label", "kept", "more", status=1)
+    assert "does not accept the label 'more'" in labelled.stdout
     assert "host_not_allowed" in proxy.vaultproxy(*explain, "tcp://cache.test:1", status=1).stdout
     row, = (line.split() for line in proxy.vaultproxy("check", "--flows").stdout.splitlines()
             if url in line)
