@@ -1,6 +1,6 @@
 #include "tests/unit/json_oracle.h"
 
-#include "policy/rules/tree.h"
+#include "protocol/tree.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "protocol/graphql/request.h"
 
-#include "policy/rules/tree.h"
+#include "protocol/tree.h"
 
 static const char *const not_stored =
     "a stored or persisted query cannot be read; send only 'query', 'operationName' and "

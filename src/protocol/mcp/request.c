@@ -1,7 +1,7 @@
 #include "protocol/mcp/request.h"
 
-#include "policy/rules/tree.h"
 #include "protocol/mcp/outline.h"
+#include "protocol/tree.h"
 
 /* One message being judged. */
 struct trial {

@@ -1,6 +1,6 @@
 /* Labels, lineage, shape, conditions and budgets, as the judge sees them. */
 #include "base/clock.h"
-#include "policy/rules/tree.h"
+#include "protocol/tree.h"
 #include "tests/unit/policies.h"
 
 #define RULES(text) "profiles: {p: {rules: [" text "]}}"

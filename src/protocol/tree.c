@@ -1,4 +1,4 @@
-#include "policy/rules/tree.h"
+#include "protocol/tree.h"
 
 #include "policy/rules/document.h"
 
