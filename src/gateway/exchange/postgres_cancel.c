@@ -1,7 +1,7 @@
 #include "gateway/exchange/postgres_cancel.h"
 
-#include "gateway/origin/connector.h"
 #include "gateway/origin/postgres_tls.h"
+#include "gateway/session/dial.h"
 
 #include <event2/event.h>
 #include <pthread.h>
@@ -175,8 +175,8 @@ struct cancel_request *cancel_request_start(struct session *session,
            deadline_init(&request->deadline, worker->base, on_deadline, request));
     LIST_INSERT_HEAD(&worker->cancel_requests, request, in_worker);
     deadline_set(&request->deadline, limits->dial_timeout + limits->handshake_timeout);
-    request->connector = connector_start(worker, session->share, NULL, &target->to, PROTOCOL_RAW,
-                                         false, target->public_only, request->waker);
+    request->connector = session_dial(session, NULL, &target->to, PROTOCOL_RAW, false,
+                                      target->public_only, request->waker);
     wake(request);
     return request;
 }

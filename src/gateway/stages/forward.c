@@ -1,10 +1,8 @@
 /* The stages that get a request's head to the origin. */
-#include "policy/config/forward.h"
 #include "gateway/stages/stages.h"
 
-#include "gateway/origin/connector.h"
 #include "gateway/origin/parent.h"
-#include "gateway/session/session.h"
+#include "gateway/session/dial.h"
 #include "inspect/mask/reply.h"
 #include "policy/rules/method.h"
 #include "protocol/grpc/grpc.h"
@@ -44,16 +42,11 @@ static enum step dial(struct exchange *exchange)
     /* After a reload, the address or trust that a dial started with may be forbidden. */
     if (exchange->dial.generation != worker->settings->generation)
         stop_connecting(exchange);
-    if (exchange->dial.connector == NULL &&
-        scope_forwards(&exchange->session->scope, &exchange->to))
-        exchange->dial.connector = connector_start_loopback(
-            worker, exchange->session->share, &exchange->session->pool.tickets, &exchange->to,
-            protocol_for(exchange), exchange->waker);
     if (exchange->dial.connector == NULL)
         exchange->dial.connector =
-            connector_start(worker, exchange->session->share, &exchange->session->pool.tickets,
-                            &exchange->to, protocol_for(exchange), exchange->dial.to_parent,
-                            exchange->verdict.public_only, exchange->waker);
+            session_dial(exchange->session, &exchange->session->pool.tickets, &exchange->to,
+                         protocol_for(exchange), exchange->dial.to_parent,
+                         exchange->verdict.public_only, exchange->waker);
     exchange->dial.generation = worker->settings->generation;
 
     struct connection connection;

@@ -203,6 +203,19 @@ def test_a_query_is_cancelled_by_its_own_session_or_when_it_is_cut(proxy, serve,
     assert b"C57014" in connection.read()["E"]
 
 
+def test_a_query_on_a_forwarded_port_is_cancelled(proxy, server):
+    url = f"postgres://localhost:{server.port}"
+    proxy.put("db", url + "?sslmode=disable", server.password, user="proxy")
+    proxy.serve([{"host": url, "credential": "db", "databases": ["postgres"]}],
+                upstream={"private": {}})
+    output = inside(proxy, server, f"""
+        exec 2>&1; export PATH={server._bin}:$PATH PGHOST=localhost
+        psql -c 'SELECT pg_sleep(20)' &
+        until psql -Atc 'SELECT wait_event FROM pg_stat_activity' | grep -q PgSleep; do :; done
+        kill -INT $!; ! wait $!""")
+    assert "canceling statement due to user request" in output
+
+
 def test_ancestors_labels_and_budgets_bind_a_connection(proxy, serve, server, docs):
     def rules(**keys):
         return {"rules": [{"host": server.url, "credential": "db", **keys}]}
