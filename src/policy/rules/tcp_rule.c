@@ -57,6 +57,11 @@ bool tcp_rule_check(struct rule *rule, enum rule_kind kind, struct reader *reade
                       "the proxy cannot tell reads from writes in a %s:// connection, so 'action: "
                       "auto' cannot apply; write 'ask' or 'allow'",
                       scheme);
+    if (dest->service == SERVICE_POSTGRES && rule->credential == NULL &&
+        rule->action != ACTION_DENY)
+        return REFUSE(reader, node_find(node, "host"),
+                      "a postgres:// rule needs a 'credential' to log in with; for a client that "
+                      "logs in itself, write tcp://");
     rule->service = dest->service;
     rule->passthrough = true;
     return true;

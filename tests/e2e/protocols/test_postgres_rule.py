@@ -241,6 +241,7 @@ def test_ancestors_labels_and_budgets_bind_a_connection(proxy, serve, server, do
     assert b"budget_exceeded" in connection.send("SELECT repeat('x', 5000)").read()["E"]
 
     for rule, fault in [({"host": "tcp://db.test:1", "databases": ["a"]}, "postgres:// host"),
+                        ({"host": server.url}, "needs a 'credential'"),
                         ({"host": server.url, "credential": "db", "databases": ["*"]}, "wildcard")]:
         proxy.write_policy([rule])
         assert fault in proxy.vaultproxy("check", status=1).stderr
