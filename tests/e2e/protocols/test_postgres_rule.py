@@ -12,6 +12,7 @@ import threading
 import types
 
 import pytest
+import socks
 
 from harness import PATIENCE, SOURCE, closed_port, make_secret, run, wait_for
 from harness.postgres import Postgres
@@ -63,10 +64,10 @@ def message(kind, body):
 
 
 class Connection:
-    """A client that speaks the protocol itself, through a CONNECT."""
+    """A client that speaks the protocol itself, through a CONNECT or on SOCK."""
 
-    def __init__(self, session, place):
-        self.sock = session.connect(place).sock
+    def __init__(self, session, place, sock=None):
+        self.sock = sock or session.connect(place).sock
 
     def take(self, count):
         data = b""
@@ -171,6 +172,19 @@ def test_a_query_is_cancelled_by_its_own_session_or_when_it_is_cut(proxy, serve,
         assert sleepers(server) == "1"
         Connection(session, server.place).cancel(key)
         assert b"C57014" in connection.read()["E"]
+
+    def by_socks():
+        return Connection(session, server.place, socks.create_connection(
+            ("db.test", int(server.port)), PATIENCE, None, socks.SOCKS5, *proxy.address, True,
+            session.id, session.token))
+
+    assert b"connect as the user proxy" in by_socks().start(user="admin").read()["E"]
+    connection = by_socks()
+    key = connection.start().read()["K"]
+    connection.send("SELECT pg_sleep(600)")
+    wait_for(lambda: sleepers(server) == "1", "the query to start")
+    by_socks().cancel(key)
+    assert b"C57014" in connection.read()["E"]
 
     proxy.put("db", server.url, server.password, user="proxy")
     assert b"anvil" in connection.send("TABLE orders").read()["D"]
