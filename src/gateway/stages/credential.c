@@ -99,8 +99,10 @@ enum step exchange_load_secrets(struct exchange *exchange)
     enum reason reason = keyring_secrets(exchange->session->keyring, &secrets, &detail);
     if (exchange->secrets == NULL && secrets != NULL && !exchange->sent)
         exchange->secrets = secrets_hold(secrets);
-    /* A CONNECT has no reply from an origin to mask, so only the requests inside it are refused. */
-    if (reason != REASON_NONE && !slice_is(exchange_request(exchange)->method, "CONNECT"))
+    /* Unless it is to a database, a CONNECT has no reply to mask. The requests inside are refused.
+     */
+    if (reason != REASON_NONE &&
+        (exchange->postgres != NULL || !slice_is(exchange_request(exchange)->method, "CONNECT")))
         return exchange_refuse(exchange, reason, detail);
     if (!keyring_is_loaded(exchange->session->keyring))
         return exchange_refuse(exchange, REASON_OVERLOADED, NULL);

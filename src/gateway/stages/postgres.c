@@ -3,6 +3,7 @@
 
 #include "base/encode.h"
 #include "gateway/exchange/postgres_state.h"
+#include "protocol/postgres/mask.h"
 
 #define LONGEST_QUOTE 1024
 
@@ -79,8 +80,7 @@ static enum step welcome(struct exchange *exchange)
     struct buf out = {0};
     pg_startup_negotiate(&state->startup, &out);
     pg_write_authentication_ok(&out);
-    if (exchange->secrets != NULL)
-        (void)secrets_mask(exchange->secrets, &state->login.notices);
+    exchange->down.filter = pg_mask_filter_new(exchange->secrets);
     buf_move(&out, &state->login.greeting);
     buf_move(&out, &state->login.notices);
     if (real_key.len > 0) {

@@ -230,6 +230,22 @@ def test_a_query_on_a_forwarded_port_is_cancelled(proxy, server):
     assert "canceling statement due to user request" in output
 
 
+def test_what_the_server_sends_is_masked(proxy, serve, server, api):
+    other = proxy.put("api", api)
+    connection = Connection(serve(api.rule(credential="api")), server.place)
+    stars = b"*" * len(server.password)
+    connection.start(application_name="x").read()
+    server.sql(f"""CREATE TABLE leak AS SELECT '{server.password}' AS a, '{other}' AS b;
+                   GRANT SELECT ON leak TO PUBLIC""")
+    assert connection.send("SELECT a FROM leak").read()["D"][6:] == stars
+    assert connection.send("SELECT b FROM leak").read()["D"][6:] == b"*" * len(other)
+    assert stars in connection.send("SELECT a::int FROM leak").read()["E"]
+    assert stars in connection.send("SELECT pg_notify('n', a) FROM leak; LISTEN n").read()["A"]
+    # This one takes many reads, which end anywhere in a password.
+    row = connection.send("SELECT repeat(a || '!', 20000) FROM leak").read()["D"]
+    assert row[6:] == (stars + b"!") * 20000
+
+
 def test_ancestors_labels_and_budgets_bind_a_connection(proxy, serve, server, docs):
     def rules(**keys):
         return {"rules": [{"host": server.url, "credential": "db", **keys}]}
