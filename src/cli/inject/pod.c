@@ -57,6 +57,21 @@ static void confine(struct arena *arena, const struct item *containers, const st
     }
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the readers bound the depth */
+static bool names_postgres(const struct item *item)
+{
+    if (item->kind == ITEM_SCALAR) {
+        struct slice text = slice_of(item_text(item));
+        return slice_starts_nocase(text, "postgres://") ||
+               slice_starts_nocase(text, "postgresql://");
+    }
+    for (size_t i = 0; i < item->count; i++) {
+        if (names_postgres(item->items[i]))
+            return true;
+    }
+    return false;
+}
+
 /* Adds an optional volume, with the argument and the mount by which the proxy uses it. */
 static void add_option(struct arena *arena, const struct item *mode, const struct item *option)
 {
@@ -95,8 +110,11 @@ void pod_inject(const struct injection *injection, struct item *template, const 
                  item_get(parts, "securityContext"));
     remove_ours(item_open(arena, spec, "initContainers", ITEM_LIST));
     remove_ours(item_open(arena, spec, "volumes", ITEM_LIST));
-    confine(arena, item_get(spec, "initContainers"), item_get(parts, "workload"));
-    confine(arena, item_get(spec, "containers"), item_get(parts, "workload"));
+    struct item *workload = item_copy(arena, item_get(parts, "workload"));
+    if (injection->profiles != NULL && names_postgres(injection->profiles))
+        prepend(arena, workload, item_get(parts, "postgres"), "env");
+    confine(arena, item_get(spec, "initContainers"), workload);
+    confine(arena, item_get(spec, "containers"), workload);
 
     if (injection->gateway_mode && *item_get_text(labels, PROFILE_LABEL) != '\0')
         item_push(arena, item_get(item_get(mode, "initContainers")->items[0], "args"),

@@ -8,8 +8,8 @@ import yaml
 
 from harness import JSON, build_directory, clean_environment, make_secret, respond, run
 from harness.kubernetes.apiserver import CHART, TOOLS, helm, render, rendered
-from harness.kubernetes.kubelet import (EXAMPLE, IMAGE, example_objects, find, load_objects,
-                                        pod_template, secret)
+from harness.kubernetes.kubelet import (EXAMPLE, IMAGE, example_objects, find, inject,
+                                        load_objects, pod_template, secret)
 from harness.kubernetes.node_network import ELSEWHERE
 
 pytestmark = pytest.mark.kubernetes
@@ -65,6 +65,22 @@ def test_each_example_lints_and_its_policy_passes_check(make_proxy, authority, e
 ])
 def test_the_schema_refuses_bad_values(tmp_path, example, values, place):
     assert place in render(tmp_path, example, values, status=1).stderr
+
+
+def test_a_database_rule_gives_the_workload_libpqs_variables(tmp_path):
+    def variables(objects):
+        return {each["name"]: each["value"] for each in
+                pod_template(objects)["spec"]["containers"][0]["env"] if each["name"][:2] == "PG"}
+
+    policy = "profiles: {agent: {rules: [{host: 'postgresql://db.test', credential: db}]}}\n"
+    (tmp_path / "policy.yaml").write_text(policy)
+    injected = inject((EXAMPLE / "job.yaml").read_text(), "--policy", tmp_path / "policy.yaml")
+
+    for objects in rendered(tmp_path, "sidecar", {"policy": policy}), load_objects(injected.stdout):
+        assert variables(objects) == {
+            "PGUSER": "vaultproxy-default", "PGDATABASE": "vaultproxy-default",
+            "PGSSLROOTCERT": "/run/vaultproxy/trust/bundle.pem"}
+    assert variables(example_objects()) == {}
 
 
 def test_the_workloads_own_variable_replaces_the_charts(tmp_path):

@@ -53,6 +53,14 @@ workload:
         -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=8080
         -Dhttp.nonProxyHosts=localhost|127.0.0.1|[::1]
 
+# More variables, if the sidecar's policy has a postgres:// host. Elsewhere they would only hide
+# an image's own.
+postgres:
+  env:
+    - {name: PGUSER, value: vaultproxy-default}
+    - {name: PGDATABASE, value: vaultproxy-default}
+    - {name: PGSSLROOTCERT, value: /run/vaultproxy/trust/bundle.pem}
+
 sidecar:
   labels: {vaultproxy/profile: $PROFILE, vaultproxy/mode: sidecar}
   initContainers:

@@ -101,6 +101,9 @@ listen:
     | replace "$SECRET" .Values.credentialsSecret
     | replace "$GATEWAY_URL" $gateway.url
     | replace "$GATEWAY_NAMESPACE" (include "vaultproxy.gatewayNamespace" .) | fromJson }}
+{{- if regexMatch `(?i)"postgres(ql)?://` (toJson (fromYaml .Values.policy).profiles) }}
+{{- $_ := set $parts.workload "env" (concat $parts.postgres.env $parts.workload.env) }}
+{{- end }}
 {{- $proxy := last $parts.sidecar.initContainers }}
 {{- $mounts := $proxy.volumeMounts }}
 {{- $volumes := $parts.sidecar.volumes }}
