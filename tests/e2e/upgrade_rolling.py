@@ -6,7 +6,7 @@ import pathlib
 
 import pytest
 
-from harness import Drip, build_directory
+from harness import Drip, build_directory, run
 from harness.monitor import Monitor
 from harness.postgres import at_once
 from harness.session import Session
@@ -101,3 +101,25 @@ def test_nothing_is_made_that_an_earlier_replica_cannot_use(start, database, api
     old.stop()
     new.vaultctl("rekey")
     assert new.session().get(api.url()).status == 200
+
+
+def test_an_earlier_replica_misreads_no_database_or_ssh_credential(start, api, tmp_path):
+    names = ["db", "key"]
+    old, new = start([EARLIER, build_directory()], [],
+                     profiles={name: {"rules": [api.rule(credential=name)]} for name in names})
+    run(["ssh-keygen", "-qN", "", "-ted25519", "-f", tmp_path / "key"], env=None)
+    new.put("db", f"postgres://{api.authority}", user="app")
+    new.vaultctl("put", "key", "--host", f"ssh://{api.authority}", "--user", "git",
+                 "--host-key", tmp_path / "key.pub", stdin=(tmp_path / "key").read_text())
+    for name in names:
+        assert new.session(name).get(api.url()).error == "credential_not_allowed"
+        assert make_session(old, name).get(api.url()).error == "credential_damaged"
+    assert api.requests == []
+
+    for rule in [{"host": f"postgres://{api.authority}", "credential": "db"},
+                 {"host": f"tcp://{api.authority}", "credential": "key"}]:
+        new.reload([rule])
+        assert "127ae64" in new.vaultctl("session", "create", "--profile", "default",
+                                         status=1).stderr
+        old.write_policy([rule])
+        assert "the scheme must be" in old.vaultproxy("check", status=1).stderr
