@@ -99,8 +99,7 @@ enum step exchange_load_secrets(struct exchange *exchange)
     enum reason reason = keyring_secrets(exchange->session->keyring, &secrets, &detail);
     if (exchange->secrets == NULL && secrets != NULL && !exchange->sent)
         exchange->secrets = secrets_hold(secrets);
-    /* Unless it is to a database, a CONNECT has no reply to mask. The requests inside are refused.
-     */
+    /* Only a database's CONNECT has a reply to mask. In any other, the requests are refused. */
     if (reason != REASON_NONE &&
         (exchange->postgres != NULL || !slice_is(exchange_request(exchange)->method, "CONNECT")))
         return exchange_refuse(exchange, reason, detail);
