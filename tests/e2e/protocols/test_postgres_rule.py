@@ -12,6 +12,7 @@ import threading
 import types
 
 import pytest
+import socks
 
 from harness import PATIENCE, SOURCE, closed_port, make_secret, run, wait_for
 from harness.postgres import Postgres
@@ -63,10 +64,10 @@ def message(kind, body):
 
 
 class Connection:
-    """A client that speaks the protocol itself, through a CONNECT."""
+    """A client that speaks the protocol itself, through a CONNECT or on SOCK."""
 
-    def __init__(self, session, place):
-        self.sock = session.connect(place).sock
+    def __init__(self, session, place, sock=None):
+        self.sock = sock or session.connect(place).sock
 
     def take(self, count):
         data = b""
@@ -172,6 +173,19 @@ def test_a_query_is_cancelled_by_its_own_session_or_when_it_is_cut(proxy, serve,
         Connection(session, server.place).cancel(key)
         assert b"C57014" in connection.read()["E"]
 
+    def by_socks():
+        return Connection(session, server.place, socks.create_connection(
+            ("db.test", int(server.port)), PATIENCE, None, socks.SOCKS5, *proxy.address, True,
+            session.id, session.token))
+
+    assert b"connect as the user proxy" in by_socks().start(user="admin").read()["E"]
+    connection = by_socks()
+    key = connection.start().read()["K"]
+    connection.send("SELECT pg_sleep(600)")
+    wait_for(lambda: sleepers(server) == "1", "the query to start")
+    by_socks().cancel(key)
+    assert b"C57014" in connection.read()["E"]
+
     proxy.put("db", server.url, server.password, user="proxy")
     assert b"anvil" in connection.send("TABLE orders").read()["D"]
 
@@ -203,6 +217,35 @@ def test_a_query_is_cancelled_by_its_own_session_or_when_it_is_cut(proxy, serve,
     assert b"C57014" in connection.read()["E"]
 
 
+def test_a_query_on_a_forwarded_port_is_cancelled(proxy, server):
+    url = f"postgres://localhost:{server.port}"
+    proxy.put("db", url + "?sslmode=disable", server.password, user="proxy")
+    proxy.serve([{"host": url, "credential": "db", "databases": ["postgres"]}],
+                upstream={"private": {}})
+    output = inside(proxy, server, f"""
+        exec 2>&1; export PATH={server._bin}:$PATH PGHOST=localhost
+        psql -c 'SELECT pg_sleep(20)' &
+        until psql -Atc 'SELECT wait_event FROM pg_stat_activity' | grep -q PgSleep; do :; done
+        kill -INT $!; ! wait $!""")
+    assert "canceling statement due to user request" in output
+
+
+def test_what_the_server_sends_is_masked(proxy, serve, server, api):
+    other = proxy.put("api", api)
+    connection = Connection(serve(api.rule(credential="api")), server.place)
+    stars = b"*" * len(server.password)
+    connection.start(application_name="x").read()
+    server.sql(f"""CREATE TABLE leak AS SELECT '{server.password}' AS a, '{other}' AS b;
+                   GRANT SELECT ON leak TO PUBLIC""")
+    assert connection.send("SELECT a FROM leak").read()["D"][6:] == stars
+    assert connection.send("SELECT b FROM leak").read()["D"][6:] == b"*" * len(other)
+    assert stars in connection.send("SELECT a::int FROM leak").read()["E"]
+    assert stars in connection.send("SELECT pg_notify('n', a) FROM leak; LISTEN n").read()["A"]
+    # This one takes many reads, which end anywhere in a password.
+    row = connection.send("SELECT repeat(a || '!', 20000) FROM leak").read()["D"]
+    assert row[6:] == (stars + b"!") * 20000
+
+
 def test_ancestors_labels_and_budgets_bind_a_connection(proxy, serve, server, docs):
     def rules(**keys):
         return {"rules": [{"host": server.url, "credential": "db", **keys}]}
@@ -228,6 +271,7 @@ def test_ancestors_labels_and_budgets_bind_a_connection(proxy, serve, server, do
     assert b"budget_exceeded" in connection.send("SELECT repeat('x', 5000)").read()["E"]
 
     for rule, fault in [({"host": "tcp://db.test:1", "databases": ["a"]}, "postgres:// host"),
+                        ({"host": server.url}, "needs a 'credential'"),
                         ({"host": server.url, "credential": "db", "databases": ["*"]}, "wildcard")]:
         proxy.write_policy([rule])
         assert fault in proxy.vaultproxy("check", status=1).stderr
