@@ -8,7 +8,7 @@ static bool release(struct scrubber *scrubber, size_t keep, struct buf *out)
     if (count == 0)
         return !text->failed;
 
-    size_t end = secrets_mask_front(scrubber->secrets, text, count);
+    size_t end = secrets_mask_front(scrubber->secrets, text, count, scrubber->shortest);
     scrubber->found |= end > 0;
     secrets_overwrite(text, 0, size_min(scrubber->owed, count));
     end = end > scrubber->owed ? end : scrubber->owed;

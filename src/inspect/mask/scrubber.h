@@ -12,6 +12,7 @@
 /* Set `secrets`, which must outlive it, and zero the rest. */
 struct scrubber {
     const struct secrets *secrets;
+    size_t shortest;   /* optional: a match of fewer bytes is left as it is */
     struct buf held;   /* as it came, since a secret may overlap the last one */
     size_t owed;       /* how much of `held` belongs to a secret that began before it */
     uint64_t released; /* bytes so far */

@@ -241,7 +241,8 @@ void secrets_overwrite(struct buf *text, size_t start, size_t end)
     }
 }
 
-size_t secrets_mask_front(const struct secrets *secrets, struct buf *text, size_t limit)
+size_t secrets_mask_front(const struct secrets *secrets, struct buf *text, size_t limit,
+                          size_t shortest)
 {
     struct buf matches = {0};
     find(secrets, buf_slice(text), limit, &matches);
@@ -253,6 +254,8 @@ size_t secrets_mask_front(const struct secrets *secrets, struct buf *text, size_
          slice_take(&rest, sizeof(struct match), &bytes);) {
         struct match match;
         memcpy(&match, bytes.ptr, sizeof match);
+        if (match.end - match.start < shortest)
+            continue;
         secrets_overwrite(text, match.start, size_min(match.end, limit));
         last_end = match.end > last_end ? match.end : last_end;
     }
@@ -262,7 +265,7 @@ size_t secrets_mask_front(const struct secrets *secrets, struct buf *text, size_
 
 bool secrets_mask(const struct secrets *secrets, struct buf *text)
 {
-    return secrets_mask_front(secrets, text, buf_len(text)) > 0;
+    return secrets_mask_front(secrets, text, buf_len(text), 0) > 0;
 }
 
 bool secrets_occur(const struct secrets *secrets, struct slice text)

@@ -56,9 +56,11 @@ void secrets_overwrite(struct buf *text, size_t start, size_t end);
 /*
  * For a stream. Masks the first LIMIT bytes of TEXT, having searched what follows them too. Returns
  * where the last secret that starts among them ends, which may be past LIMIT, or 0 if none does. If
- * memory runs out, all LIMIT bytes count as one secret.
+ * memory runs out, all LIMIT bytes count as one secret. A match of fewer than SHORTEST bytes is
+ * ignored.
  */
-size_t secrets_mask_front(const struct secrets *secrets, struct buf *text, size_t limit);
+size_t secrets_mask_front(const struct secrets *secrets, struct buf *text, size_t limit,
+                          size_t shortest);
 
 /*
  * How far past a secret's first byte the search may have to see: 1 KiB for secrets of up to 30

@@ -5,6 +5,9 @@
 
 #include <stdlib.h>
 
+/* Masking a password such as "postgres" would spoil rows and dumps, and so give it away. */
+#define SHORTEST_MASKED 12
+
 struct mask_filter {
     struct filter filter;
     struct secrets *secrets;
@@ -51,7 +54,8 @@ struct filter *pg_mask_filter_new(struct secrets *secrets)
 {
     static const struct filter_ops ops = {run, has_more, footprint, finish, free_filter};
     struct mask_filter *mask = must_alloc(sizeof *mask);
-    *mask = (struct mask_filter){
-        .filter = {&ops}, .secrets = secrets_hold(secrets), .scrubber = {.secrets = secrets}};
+    *mask = (struct mask_filter){.filter = {&ops},
+                                 .secrets = secrets_hold(secrets),
+                                 .scrubber = {.secrets = secrets, .shortest = SHORTEST_MASKED}};
     return &mask->filter;
 }

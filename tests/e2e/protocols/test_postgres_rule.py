@@ -232,7 +232,9 @@ def test_a_query_on_a_forwarded_port_is_cancelled(proxy, server):
 
 def test_what_the_server_sends_is_masked(proxy, serve, server, api):
     other = proxy.put("api", api)
-    connection = Connection(serve(api.rule(credential="api")), server.place)
+    proxy.put("weak", api, "postgres")
+    session = serve(api.rule(credential="api"), api.rule(credential="weak"))
+    connection = Connection(session, server.place)
     stars = b"*" * len(server.password)
     connection.start(application_name="x").read()
     server.sql(f"""CREATE TABLE leak AS SELECT '{server.password}' AS a, '{other}' AS b;
@@ -241,6 +243,7 @@ def test_what_the_server_sends_is_masked(proxy, serve, server, api):
     assert connection.send("SELECT b FROM leak").read()["D"][6:] == b"*" * len(other)
     assert stars in connection.send("SELECT a::int FROM leak").read()["E"]
     assert stars in connection.send("SELECT pg_notify('n', a) FROM leak; LISTEN n").read()["A"]
+    assert connection.send("SELECT current_database()").read()["D"][6:] == b"postgres"
     # This one takes many reads, which end anywhere in a password.
     row = connection.send("SELECT repeat(a || '!', 20000) FROM leak").read()["D"]
     assert row[6:] == (stars + b"!") * 20000
