@@ -1,0 +1,236 @@
+#include "audit/filter.h"
+
+#include "audit/moment.h"
+#include "base/encode.h"
+#include "base/json_reader.h"
+
+#include <stdlib.h>
+
+#define LONGEST_VALUE 2048
+
+static const char *const member_names[AUDIT_MEMBER_COUNT] = {
+    [AUDIT_SESSION] = "session",   [AUDIT_OWNER] = "owner", [AUDIT_HOST] = "host",
+    [AUDIT_DECISION] = "decision", [AUDIT_EVENT] = "event", [AUDIT_TAGS] = "tags",
+};
+
+static struct slice unquoted(struct slice string)
+{
+    return slice_starts(string, "\"") ? slice_skip(slice_head(string, string.len - 1), 1)
+                                      : SLICE("");
+}
+
+static char *as_written(struct slice text)
+{
+    struct buf quoted = {0};
+    json_quote(&quoted, text);
+    char *written = must_format("%.*s", SLICE_ARG(unquoted(buf_slice(&quoted))));
+    buf_free(&quoted);
+    return written;
+}
+
+static struct audit_term *add_term(struct audit_filter *filter, enum audit_member member,
+                                   struct error *error)
+{
+    if (filter->count == AUDIT_MOST_TERMS) {
+        error_format(error, "is one too many: a search has at most %d terms", AUDIT_MOST_TERMS);
+        return NULL;
+    }
+    for (size_t i = 0; member < AUDIT_TAGS && i < filter->count; i++) {
+        if (filter->terms[i].member == member) {
+            error_format(error, "may be given only once");
+            return NULL;
+        }
+    }
+    filter->terms[filter->count].member = member;
+    return &filter->terms[filter->count++];
+}
+
+static bool add_text(struct audit_filter *filter, enum audit_member member, struct slice value,
+                     struct error *error)
+{
+    struct audit_term *term = add_term(filter, member, error);
+    if (term != NULL)
+        term->text = as_written(value);
+    return term != NULL;
+}
+
+static bool add_host(struct audit_filter *filter, struct slice host, struct error *error)
+{
+    bool is_suffix = slice_starts(host, "*.");
+    host = slice_skip(host, is_suffix ? 1 : 0);
+    if (slice_take_prefix(&host, "[") || slice_ends(host, "."))
+        host = slice_head(host, host.len - 1);
+    struct slice after = host;
+    (void)slice_cut(&after, ':');
+    if (!text_is_word(host, ".-_:") || (slice_has(host, ':') && !slice_has(after, ':')))
+        return FAIL(error, "takes a name with no scheme or port, such as api.example.com or "
+                           "*.example.com");
+    if (!add_text(filter, AUDIT_HOST, host, error))
+        return false;
+    struct audit_term *term = &filter->terms[filter->count - 1];
+    term->is_suffix = is_suffix;
+    for (char *c = term->text; *c != '\0'; c++)
+        *c = ascii_lower(*c);
+    return true;
+}
+
+static bool add_decision(struct audit_filter *filter, struct slice word, struct error *error)
+{
+    bool allows = slice_is_nocase(word, "allow") || slice_is_nocase(word, "allowed");
+    if (!allows && !slice_is_nocase(word, "deny") && !slice_is_nocase(word, "denied"))
+        return FAIL(error, "takes allow or deny");
+    return add_text(filter, AUDIT_DECISION, allows ? SLICE("allow") : SLICE("deny"), error);
+}
+
+static bool add_tag(struct audit_filter *filter, struct slice value, struct error *error)
+{
+    bool has_value = slice_has(value, '=');
+    struct slice key = slice_cut(&value, '=');
+    if (key.len == 0)
+        return FAIL(error, "takes KEY=VALUE, or KEY for any value");
+    struct audit_term *term = add_term(filter, AUDIT_TAGS, error);
+    if (term == NULL)
+        return false;
+    term->tag = as_written(key);
+    term->text = has_value ? as_written(value) : NULL;
+    return true;
+}
+
+/* A line has a URL's host and path apart, and no query. */
+static bool add_word(struct audit_filter *filter, struct slice word, struct error *error)
+{
+    (void)(slice_take_prefix(&word, "https://") || slice_take_prefix(&word, "http://"));
+    word = slice_head(word, slice_find(word, '?'));
+    struct slice path = slice_skip(word, slice_find(word, '/'));
+    struct slice host = slice_head(word, word.len - path.len);
+    struct slice port = host;
+    struct slice name = slice_cut(&port, ':');
+    uint64_t number = 0;
+    if (slice_to_number(port, UINT16_MAX, &number))
+        host = name;
+    return (host.len == 0 || add_text(filter, AUDIT_ANYWHERE, host, error)) &&
+           (path.len == 0 || add_text(filter, AUDIT_ANYWHERE, path, error));
+}
+
+static bool add_words(struct audit_filter *filter, struct slice words, struct error *error)
+{
+    while (words.len > 0) {
+        if (!add_word(filter, slice_cut(&words, ' '), error))
+            return false;
+    }
+    return true;
+}
+
+static bool add_bound(struct audit_filter *filter, bool is_end, struct slice text,
+                      struct error *error)
+{
+    char *bound = is_end ? filter->until : filter->since;
+    int64_t wall = 0;
+    if (bound[0] != '\0')
+        return FAIL(error, "may be given only once");
+    if (!moment_parse(text, clock_wall(), is_end, &wall))
+        return FAIL(error, "takes a date (2030-01-02), a time (2030-01-02T15:04:05Z), an age "
+                           "(2h, 3d), today or yesterday");
+    clock_format(wall, bound);
+    return filter->until[0] == '\0' || strcmp(filter->since, filter->until) <= 0 ||
+           FAIL(error, "leaves no time: the search would start at %s and end at %s", filter->since,
+                filter->until);
+}
+
+static bool add(struct audit_filter *filter, struct slice name, struct slice value,
+                struct error *error)
+{
+    if (value.len == 0 || value.len > LONGEST_VALUE)
+        return FAIL(error, "needs a value, of at most %d bytes", LONGEST_VALUE);
+    if (slice_is(name, "since") || slice_is(name, "until"))
+        return add_bound(filter, slice_is(name, "until"), value, error);
+    if (slice_is(name, "host"))
+        return add_host(filter, value, error);
+    if (slice_is(name, "decision"))
+        return add_decision(filter, value, error);
+    if (slice_is(name, "tag"))
+        return add_tag(filter, value, error);
+    if (slice_is(name, "q"))
+        return add_words(filter, value, error);
+    for (enum audit_member member = 0; member < AUDIT_TAGS; member++) {
+        if (slice_is(name, member_names[member]))
+            return add_text(filter, member, value, error);
+    }
+    return FAIL(error, "is not a parameter of a search");
+}
+
+bool audit_filter_add(struct audit_filter *filter, struct slice name, struct slice value,
+                      struct error *error)
+{
+    if (add(filter, name, slice_is(name, "tag") ? value : slice_trim(value), error))
+        return true;
+    error_format(error, "%.*s %s", SLICE_ARG(slice_head(name, 32)), error->text);
+    return false;
+}
+
+void audit_filter_free(struct audit_filter *filter)
+{
+    for (size_t i = 0; i < filter->count; i++) {
+        free(filter->terms[i].text);
+        free(filter->terms[i].tag);
+    }
+    *filter = (struct audit_filter){0};
+}
+
+static bool might_match(const struct audit_filter *filter, const struct audit_entry *entry)
+{
+    if ((filter->since[0] != '\0' && memcmp(entry->time.ptr, filter->since, entry->time.len) < 0) ||
+        (filter->until[0] != '\0' && memcmp(entry->time.ptr, filter->until, entry->time.len) >= 0))
+        return false;
+    for (size_t i = 0; i < filter->count; i++) {
+        const struct audit_term *term = &filter->terms[i];
+        struct slice needle = slice_of(term->text != NULL ? term->text : term->tag);
+        if (needle.len > 0 && slice_search(entry->text, needle) == entry->text.len)
+            return false;
+    }
+    return true;
+}
+
+static bool read_members(struct slice line, struct slice values[AUDIT_MEMBER_COUNT])
+{
+    struct json_reader reader = {.text = line};
+    struct json_token key;
+    if (json_reader_next(&reader).kind != JSON_TOKEN_OBJECT)
+        return false;
+    while (json_reader_more(&reader, &key)) {
+        struct json_token first = json_reader_next(&reader);
+        struct slice value = json_reader_skip(&reader, &first);
+        struct slice name = unquoted(key.text);
+        for (size_t i = 0; i < AUDIT_MEMBER_COUNT; i++) {
+            if (slice_is(name, member_names[i]))
+                values[i] = value;
+        }
+    }
+    return json_reader_next(&reader).kind == JSON_TOKEN_END && reader.fault == NULL;
+}
+
+static bool term_holds(const struct audit_term *term, struct slice value)
+{
+    if (term->member == AUDIT_TAGS) {
+        value = json_member_text(value, term->tag);
+        if (value.len == 0 || term->text == NULL)
+            return value.len > 0;
+    }
+    return (term->is_suffix ? slice_ends : slice_is)(unquoted(value), term->text);
+}
+
+enum audit_match audit_filter_match(const struct audit_filter *filter,
+                                    const struct audit_entry *entry)
+{
+    struct slice values[AUDIT_MEMBER_COUNT] = {0};
+    if (!might_match(filter, entry))
+        return AUDIT_MATCH_NO;
+    if (!read_members(entry->text, values))
+        return AUDIT_MATCH_DAMAGED;
+    for (size_t i = 0; i < filter->count; i++) {
+        const struct audit_term *term = &filter->terms[i];
+        if (term->member != AUDIT_ANYWHERE && !term_holds(term, values[term->member]))
+            return AUDIT_MATCH_NO;
+    }
+    return AUDIT_MATCH_YES;
+}
