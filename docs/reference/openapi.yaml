@@ -806,6 +806,57 @@ paths:
           content: {application/json: {schema: {$ref: "#/components/schemas/Nothing"}}}
         "409": {$ref: "#/components/responses/ConsoleOff"}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/audit:
+    get:
+      operationId: searchAuditLog
+      summary: Search the audit log's files at the replica that answers
+      description: >-
+        A line must meet every parameter. A page may be short or empty and still have a `next`.
+        A tenant's token gets only its tenant's lines, without `chain`, `seq`, `key`, `prev` and `mac`.
+      tags: [audit]
+      security: [{token: [audit]}]
+      parameters:
+        - {name: session, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/OwnerFilter"
+        - {name: host, in: query, description: "A name, or *.NAME for those below it.", schema: {type: string}}
+        - {name: decision, in: query, schema: {enum: [allow, deny]}}
+        - {name: event, in: query, schema: {type: string}}
+        - name: tag
+          in: query
+          description: KEY=VALUE, or KEY for any value.
+          schema: {type: array, items: {type: string}}
+        - {name: since, in: query, description: "RFC 3339, or an age such as 2h.", schema: {type: string}}
+        - {name: until, in: query, description: The same. A line of that moment is left out., schema: {type: string}}
+        - name: q
+          in: query
+          description: Words that must all be in the line. A URL stands for its host and its path.
+          schema: {type: string}
+        - {name: order, in: query, schema: {enum: [newest, oldest], default: newest}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - name: after
+          in: query
+          description: The `next` of the page before, which only the same running proxy can read.
+          schema: {type: string}
+      responses:
+        "200":
+          description: A page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, next, replicas]
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/AuditLine"}}
+                  next: {type: [string, "null"]}
+                  replicas:
+                    type: object
+                    required: [covered, missing]
+                    properties:
+                      covered: {type: array, items: {type: string}}
+                      missing: {type: array, items: {type: string}}
+                  warnings: {type: array, items: {type: string}}
+        default: {$ref: "#/components/responses/Failure"}
+
   /v1/audit/{seq}:
     parameters:
       - $ref: "#/components/parameters/Seq"
@@ -827,7 +878,7 @@ components:
     token:
       type: http
       scheme: bearer
-      description: From vaultctl token create. The scopes are provisioning, sessions, approvals and profiles.
+      description: From vaultctl token create. The scopes are provisioning, sessions, approvals, profiles and audit.
 
   parameters:
     Name: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
@@ -1638,7 +1689,7 @@ components:
         rules: {type: integer}
         replaced: {type: boolean}
         warnings: {type: array, items: {type: string}}
-    Scopes: {type: array, minItems: 1, items: {enum: [provisioning, sessions, approvals, profiles]}}
+    Scopes: {type: array, minItems: 1, items: {enum: [provisioning, sessions, approvals, profiles, audit]}}
     TokenRequest:
       type: object
       required: [scopes]
@@ -1718,7 +1769,7 @@ components:
     AuditLine:
       type: object
       description: See vaultproxy-audit(5).
-      required: [seq, ts, event]
+      required: [ts, event]
       additionalProperties: true
       properties:
         seq: {type: integer}

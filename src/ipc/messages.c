@@ -33,7 +33,9 @@ static const struct part record[] = {
     PART(record.labels),     PART(record.detector),    PART(record.place),
     PART(record.redacted),   PART(record.redactions),  PART(record.dropped),
     PART(record.operation),  PART(record.name),        PART(record.denied_requests),
-    PART(record.approval),   PART(record.pod),         {PART_END, 0},
+    PART(record.approval),   PART(record.pod),         PART(record.tags),
+    PART(record.client),     PART(record.trace_id),    PART(record.message),
+    {PART_END, 0},
 };
 
 static const struct part *const layouts[IPC_TYPE_COUNT] = {
@@ -102,7 +104,7 @@ static const struct part *const layouts[IPC_TYPE_COUNT] = {
     [IPC_SESSION] = PARTS(PART(session.id), PART(session.owner), PART(session.profile_digest),
                           PART(session.params), PART(session.expires_at), PART(session.family),
                           PART(session.labels), PART(session.ancestors), PART(session.sources),
-                          PART(session.pod)),
+                          PART(session.pod), PART(session.tags)),
     [IPC_PROFILE] = PARTS(PART(profile.text)),
     [IPC_CREDENTIAL] =
         PARTS(PART(credential.destinations), PART(credential.fields), PART(credential.query),

@@ -215,6 +215,8 @@ struct ipc_record {
     struct slice request_id, session, owner, profile;
     struct slice pod;                        /* the session's, if it is a pod's */
     struct slice method, scheme, host, path; /* the path has no query, and secrets are masked */
+    struct slice tags;                       /* the session's: key, value, key, value... */
+    struct slice client, trace_id, message;
     struct slice rule, credential;
     struct slice labels;          /* list: those that the session holds */
     struct slice detector, place; /* of what the scanner found */
@@ -299,6 +301,7 @@ struct ipc_session {
     struct slice ancestors; /* list, from the parent up: id, profile digest, params, id... */
     struct slice sources;   /* list: the ranges that may use it; if empty, any address may */
     struct slice pod;       /* for the audit log; may be empty */
+    struct slice tags;      /* likewise; list: key, value, key, value... */
 };
 
 struct ipc_profile {
