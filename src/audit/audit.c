@@ -89,6 +89,11 @@ void audit_event(struct audit *audit, const char *event, const struct audit_fiel
     for (size_t i = 0; i < count; i++) {
         if (strcmp(fields[i].name, "session") == 0)
             session = fields[i].text;
+        if (fields[i].is_json) {
+            audit_add_name(&members, fields[i].name);
+            buf_add(&members, fields[i].text);
+            continue;
+        }
         shortened |= fields[i].text.len > LONGEST_TEXT;
         if (fields[i].is_number)
             audit_add_number(&members, fields[i].name, fields[i].number);

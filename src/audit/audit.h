@@ -77,6 +77,7 @@ struct audit_field {
     struct slice text;
     uint64_t number;
     bool is_number;
+    bool is_json; /* the text is a JSON value in ASCII, of a bounded size */
 };
 
 #define AUDIT_TEXT(key, value) ((struct audit_field){.name = (key), .text = slice_of(value)})
@@ -135,6 +136,7 @@ struct audit_tail_options {
     uint64_t lines; /* how many of the last to start with */
     bool follow;    /* then wait for more, across rotation, until OUT fails or closes */
     bool json;
+    const struct audit_filter *filter; /* NULL: all lines */
 };
 
 /* Needs no key. Prints only printable ASCII and newlines, whatever the file holds. */

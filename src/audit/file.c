@@ -124,6 +124,8 @@ bool audit_file_write(struct audit_file *file, struct slice lines, int64_t patie
     if (file->torn > 0 && audit_file_drop_end(file, file->torn))
         file->torn = 0;
     *written = whole.len;
+    if (file->path == NULL)
+        diag_hold(file->torn > 0);
     return ok;
 }
 

@@ -219,6 +219,14 @@ static bool term_holds(const struct audit_term *term, struct slice value)
     return (term->is_suffix ? slice_ends : slice_is)(unquoted(value), term->text);
 }
 
+/* Words are not looked for in the members that chain the lines, which a tenant must not probe. */
+static bool has_word(const struct audit_entry *entry, const char *word)
+{
+    struct slice text = slice_skip(entry->text, slice_search(entry->text, entry->time));
+    text = slice_head(text, slice_search(text, SLICE(",\"key\":")));
+    return slice_search(text, slice_of(word)) < text.len;
+}
+
 enum audit_match audit_filter_match(const struct audit_filter *filter,
                                     const struct audit_entry *entry)
 {
@@ -229,7 +237,8 @@ enum audit_match audit_filter_match(const struct audit_filter *filter,
         return AUDIT_MATCH_DAMAGED;
     for (size_t i = 0; i < filter->count; i++) {
         const struct audit_term *term = &filter->terms[i];
-        if (term->member != AUDIT_ANYWHERE && !term_holds(term, values[term->member]))
+        if (term->member == AUDIT_ANYWHERE ? !has_word(entry, term->text)
+                                           : !term_holds(term, values[term->member]))
             return AUDIT_MATCH_NO;
     }
     return AUDIT_MATCH_YES;

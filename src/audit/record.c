@@ -13,6 +13,7 @@
 #define LONGEST_PATH 2048
 #define HIGHEST_STATUS 999
 #define MOST_LISTED 16
+#define MOST_TAGS 17
 #define MOST_TALLIES 65536
 #define MOST_STARTED 262144
 #define US_PER_MS 1000
@@ -28,6 +29,7 @@ static const char *const outcomes[IPC_OUTCOME_COUNT] = {
 struct denial_tally {
     char session[LONGEST_NAME];
     size_t session_length;
+    struct buf identity; /* the members for the session's owner and tags */
     struct rate_limit rate_limit;
     int64_t last_at;
     bool is_spent;
@@ -98,6 +100,32 @@ static void add_names(struct writer *writer, const char *member, struct slice na
     writer->shortened |= names.len > 0;
 }
 
+static void add_tags(struct buf *members, struct slice tags)
+{
+    struct slice key;
+    struct slice value;
+    size_t count = 0;
+    while (count < MOST_TAGS && ipc_list_next(&tags, &key) && ipc_list_next(&tags, &value)) {
+        if (slice_is(key, "key")) /* audit_line_read would take it for the line's own. */
+            continue;
+        buf_add_text(members, count++ > 0 ? "," : ",\"tags\":{");
+        json_quote(members, slice_head(key, LONGEST_NAME));
+        buf_add_byte(members, ':');
+        json_quote(members, slice_head(value, LONGEST_NAME));
+    }
+    if (count > 0)
+        buf_add_byte(members, '}');
+}
+
+/* A client that has gone was told nothing. */
+static void add_message(struct writer *writer, const struct ipc_record *record)
+{
+    if (record->reason == REASON_NONE || record->reason == REASON_CLIENT_CLOSED)
+        return;
+    struct slice usual = slice_of(reason_info((enum reason)record->reason)->message);
+    add_bounded(writer, "message", record->message.len > 0 ? record->message : usual, LONGEST_PATH);
+}
+
 static void add_unless_zero(struct buf *members, const char *name, uint64_t number)
 {
     if (number != 0)
@@ -127,6 +155,11 @@ void audit_record_write(struct buf *members, const struct ipc_record *record, bo
     add_bounded(&writer, "owner", record->owner, LONGEST_NAME);
     if (record->pod.len > 0)
         add_bounded(&writer, "pod", record->pod, LONGEST_NAME);
+    add_tags(members, record->tags);
+    if (record->client.len > 0)
+        add_bounded(&writer, "client", record->client, LONGEST_NAME);
+    if (record->trace_id.len > 0)
+        add_bounded(&writer, "trace_id", record->trace_id, LONGEST_NAME);
     add_bounded(&writer, "profile", record->profile, LONGEST_NAME);
     add_bounded(&writer, "method", record->method, LONGEST_NAME);
     add_bounded(&writer, "scheme", record->scheme, LONGEST_NAME);
@@ -159,6 +192,7 @@ void audit_record_write(struct buf *members, const struct ipc_record *record, bo
         if (record->dropped.len > 0)
             add_names(&writer, "dropped", record->dropped);
         add_result(members, record);
+        add_message(&writer, record);
     }
     if (writer.shortened)
         buf_add_text(members, ",\"shortened\":true");
@@ -218,6 +252,11 @@ bool audit_denials_admit(struct audit_denials *denials, const struct ipc_record 
         charge(tally, per_second, now);
     if ((rate_limit_admit(&tally->rate_limit, per_second, now) && !is_spent) || was_started)
         return true;
+    if (tally->session_length > 0 && buf_len(&tally->identity) == 0) {
+        if (record->owner.len > 0)
+            audit_add_text(&tally->identity, "owner", slice_head(record->owner, LONGEST_NAME));
+        add_tags(&tally->identity, record->tags);
+    }
     tally->count++;
     tally->counts[record->reason]++;
     return false;
@@ -226,6 +265,7 @@ bool audit_denials_admit(struct audit_denials *denials, const struct ipc_record 
 static void take_counts(struct denial_tally *tally, struct buf *members)
 {
     audit_add_text(members, "session", slice_make(tally->session, tally->session_length));
+    buf_add(members, buf_slice(&tally->identity));
     audit_add_number(members, "count", tally->count);
     audit_add_name(members, "reasons");
     char before = '{';
@@ -239,6 +279,12 @@ static void take_counts(struct denial_tally *tally, struct buf *members)
     }
     buf_add_byte(members, '}');
     tally->count = 0;
+}
+
+static void tally_free(void *tally)
+{
+    buf_free(&((struct denial_tally *)tally)->identity);
+    free(tally);
 }
 
 void audit_denials_report(struct audit_denials *denials, int64_t now, bool is_last,
@@ -258,13 +304,13 @@ void audit_denials_report(struct audit_denials *denials, int64_t now, bool is_la
         /* After a quiet second, the tally's rate limit is the same as a new one's. */
         if (now - tally->last_at > SECOND_MS && tally->owes_until_us <= now * US_PER_MS &&
             now >= tally->next_report_at)
-            free(
+            tally_free(
                 table_remove(&denials->tallies, slice_make(tally->session, tally->session_length)));
     }
 }
 
 void audit_denials_free(struct audit_denials *denials)
 {
-    table_free(&denials->tallies, free);
+    table_free(&denials->tallies, tally_free);
     table_free(&denials->started, NULL);
 }

@@ -111,9 +111,9 @@ static void add_size(struct buf *out, const char *name, long long bytes)
 static void add_request(struct buf *out, const json_t *line, bool finished)
 {
     static const char *const details[] = {
-        "operation",  "name",     "denied_requests", "reason",  "parameter", "detector",
-        "place",      "redacted", "redactions",      "session", "owner",     "rule",
-        "credential", "labels",   "approval",        "scope",   "project",   "shortened"};
+        "operation", "name",       "denied_requests", "reason", "parameter", "detector",   "place",
+        "redacted",  "redactions", "session",         "owner",  "rule",      "credential", "labels",
+        "approval",  "scope",      "project",         "tags",   "shortened"};
     char status[24] = "";
     if (json_get_integer(line, "status") != 0)
         text_format(status, sizeof status, "%" PRId64, json_get_integer(line, "status"));

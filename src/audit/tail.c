@@ -1,6 +1,7 @@
 /* audit_tail, of audit.h. */
 #include "audit/audit.h"
 
+#include "audit/filter.h"
 #include "audit/line.h"
 #include "audit/show.h"
 
@@ -21,7 +22,8 @@ struct tail {
     int fd; /* -1 until there is a file */
     off_t offset;
     char head[HEAD_SIZE];
-    struct buf pending; /* an unfinished line */
+    struct buf pending;        /* an unfinished line */
+    uint64_t matched, to_skip; /* lines that the filter took, and how many are not to be shown */
 };
 
 static bool fail(const struct tail *tail, struct error *error)
@@ -51,8 +53,19 @@ static bool seek_last_lines(struct tail *tail)
     return end == 0;
 }
 
-static void show(const struct tail *tail, struct slice line)
+static bool is_wanted(struct tail *tail, struct slice line)
 {
+    struct audit_entry entry;
+    return tail->options->filter == NULL ||
+           (audit_entry_read(line, &entry) == AUDIT_SORT_LINE &&
+            audit_filter_match(tail->options->filter, &entry) == AUDIT_MATCH_YES &&
+            ++tail->matched > tail->to_skip);
+}
+
+static void show(struct tail *tail, struct slice line)
+{
+    if (!is_wanted(tail, line))
+        return;
     struct buf text = {0};
     if (tail->options->json)
         audit_show_json(&text, line);
@@ -88,6 +101,22 @@ static bool show_new_lines(struct tail *tail)
     tail->offset -= (off_t)buf_len(&tail->pending);
     buf_free(&tail->pending);
     return count >= 0;
+}
+
+/* With a filter, one pass counts the lines that match, so that the next can skip the earlier. */
+static bool show_last_lines(struct tail *tail)
+{
+    if (tail->options->filter == NULL)
+        return seek_last_lines(tail) && show_new_lines(tail);
+    tail->to_skip = UINT64_MAX;
+    if (!show_new_lines(tail))
+        return false;
+    tail->to_skip = tail->matched > tail->options->lines ? tail->matched - tail->options->lines : 0;
+    tail->matched = 0;
+    tail->offset = 0;
+    bool ok = show_new_lines(tail);
+    tail->to_skip = 0;
+    return ok;
 }
 
 /* A truncated file may have grown past our offset again, but then it starts differently. */
@@ -145,10 +174,9 @@ static bool follow(struct tail *tail)
 bool audit_tail(const struct audit_tail_options *options, FILE *out, struct error *error)
 {
     struct tail tail = {.options = options, .out = out, .fd = -1};
-    bool ok =
-        (open_log(&tail) && (tail.fd < 0 || (seek_last_lines(&tail) && show_new_lines(&tail))) &&
-         (!options->follow || follow(&tail))) ||
-        fail(&tail, error);
+    bool ok = (open_log(&tail) && (tail.fd < 0 || show_last_lines(&tail)) &&
+               (!options->follow || follow(&tail))) ||
+              fail(&tail, error);
     if (tail.fd >= 0)
         close(tail.fd);
     if (ok && (fflush(out) != 0 || ferror(out)) && errno != EPIPE)

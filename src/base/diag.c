@@ -1,11 +1,21 @@
 #include "base/diag.h"
 
+#include "base/clock.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LONGEST_LINE 2048
+/* With its frame, a line fits PIPE_BUF, and so is written in one piece. */
+#define LONGEST_QUOTED 3800
 
 static const char *program = "vaultproxy";
+static bool uses_json, shares_stdout, is_holding;
+static char held[16384];
 
 void error_format(struct error *error, const char *format, ...)
 {
@@ -32,23 +42,106 @@ void diag_set_program(const char *name)
     program = name;
 }
 
-void diag_log(const char *format, ...)
+void diag_use_json(void)
 {
-    char line[2048];
-    va_list args;
-    va_start(args, format);
-    (void)vsnprintf(line, sizeof line, format, args);
-    va_end(args);
+    struct stat out;
+    struct stat err;
+    uses_json = true;
+    shares_stdout = fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 &&
+                    out.st_dev == err.st_dev && out.st_ino == err.st_ino;
+}
+
+void diag_hold(bool is_inside_line)
+{
+    is_holding = is_inside_line && shares_stdout;
+    if (!is_holding && held[0] != '\0') {
+        (void)fputs(held, stderr);
+        held[0] = '\0';
+    }
+}
+
+/* This allocates nothing, since it also reports that memory has run out. */
+static void write_json(const char *level, const char *process, const char *message)
+{
+    char quoted[LONGEST_QUOTED] = "";
+    char time[CLOCK_TEXT_SIZE];
+    char line[LONGEST_QUOTED + 256];
+    if (strncmp(message, "warning: ", strlen("warning: ")) == 0) {
+        level = "warning";
+        message += strlen("warning: ");
+    }
+    for (size_t at = 0; *message != '\0' && at + sizeof "\\u0000" < sizeof quoted; message++) {
+        unsigned char c = (unsigned char)*message;
+        if (c < ' ' || c > '~')
+            text_format(&quoted[at], sizeof quoted - at, "\\u%04x", c);
+        else
+            text_format(&quoted[at], sizeof quoted - at, "%s%c", c == '"' || c == '\\' ? "\\" : "",
+                        c);
+        at += strlen(&quoted[at]);
+    }
+    clock_format(clock_wall(), time);
+    text_format(line, sizeof line,
+                "{\"ts\":\"%s\",\"level\":\"%s\",\"event\":\"diagnostic\",\"process\":\"%s\","
+                "\"message\":\"%s\"}\n",
+                time, level, process, quoted);
+    if (!is_holding)
+        (void)fputs(line, stderr);
+    else if (strlen(held) + strlen(line) < sizeof held)
+        memcpy(&held[strlen(held)], line, strlen(line) + 1);
+}
+
+/* A child may have been taken over, so it can choose among these names and no other. */
+bool diag_relay_as_json(const char *line)
+{
+    static const char *const names[][2] = {{"vaultproxy gateway: ", "gateway"},
+                                           {"vaultproxy-helper: ", "helper"}};
+    const char *process = "child";
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strncmp(line, names[i][0], strlen(names[i][0])) == 0) {
+            line += strlen(names[i][0]);
+            process = names[i][1];
+            break;
+        }
+    }
+    if (uses_json)
+        write_json("info", process, line);
+    return uses_json;
+}
+
+static void write_line(const char *level, char *line)
+{
     for (char *c = line; *c != '\0'; c++) {
         if ((unsigned char)*c < ' ' || *c == 0x7f)
             *c = '?';
     }
-    (void)fprintf(stderr, "%s: %s\n", program, line);
+    if (uses_json)
+        write_json(level, "keeper", line);
+    else
+        (void)fprintf(stderr, "%s: %s\n", program, line);
+}
+
+void diag_log(const char *format, ...)
+{
+    char line[LONGEST_LINE];
+    va_list args;
+    va_start(args, format);
+    (void)vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    write_line("info", line);
+}
+
+void diag_fail(const char *text)
+{
+    char line[LONGEST_LINE];
+    text_format(line, sizeof line, "%s", text);
+    write_line("error", line);
 }
 
 void diag_abort(const char *what, const char *file, int line)
 {
-    diag_log("internal error at %s:%d: %s", file, line, what);
+    char text[LONGEST_LINE];
+    text_format(text, sizeof text, "internal error at %s:%d: %s", file, line, what);
+    write_line("error", text);
     abort();
 }
 

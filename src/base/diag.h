@@ -25,6 +25,14 @@ void error_prefix(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3
 /* One line on standard error, after the program's name. Control characters become '?'. */
 void diag_log(const char *format, ...) PRINTF_LIKE(1, 2);
 void diag_set_program(const char *name);
+/* The same for why the program fails. */
+void diag_fail(const char *text);
+/* From now on each line is a JSON object, so that it can share a stream with the audit log. */
+void diag_use_json(void);
+/* Passes on a line of plain text that a child wrote, if lines are JSON. */
+MUST_USE bool diag_relay_as_json(const char *line);
+/* While standard output ends inside a line, JSON lines that would land there are kept back. */
+void diag_hold(bool is_inside_line);
 
 _Noreturn void diag_abort(const char *what, const char *file, int line);
 

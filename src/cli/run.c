@@ -5,6 +5,7 @@
 #include "cli/run_forward.h"
 #include "cli/run_repository.h"
 #include "cli/run_setup.h"
+#include "policy/config/tags.h"
 #include "sandbox/plan.h"
 #include "sandbox/project.h"
 
@@ -36,6 +37,10 @@ static bool read_order(const struct args *args, json_t *order, struct error *err
     for (size_t i = 0; (text = args_nth(args, "label", i)) != NULL; i++) {
         if (json_array_append_new(json_object_get(order, "labels"), json_string(text)) != 0)
             return FAIL(error, "a label must be UTF-8 text");
+    }
+    for (size_t i = 0; (text = args_nth(args, "tag", i)) != NULL; i++) {
+        if (!tags_add_option(order, text, error))
+            return false;
     }
     for (size_t i = 0; (text = args_nth(args, "param", i)) != NULL; i++) {
         struct slice value = slice_of(text);
@@ -244,6 +249,7 @@ const struct command run_command = {
             {.name = "accept-remote", .help = "trust the checkout's remote as it is now"},
             {.name = "parent", .value = "ID", .help = "make its session this one's child"},
             {.name = "label", .value = "LABEL", .help = "start with this label", .repeats = true},
+            {.name = "tag", .value = "K=V", .help = "put this on its audit lines", .repeats = true},
             {.name = "owner", .value = "OWNER", .help = "whose credentials it uses"},
             {.name = "ttl", .value = "DURATION", .help = "how long its session lasts"},
             {.name = "param", .value = "K=V", .help = "a profile's parameter", .repeats = true},

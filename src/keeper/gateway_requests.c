@@ -86,6 +86,11 @@ static enum reason answer_session(struct answer *answer, const struct ipc_ask_se
     const json_t *sources = json_object_get(answer->session.json, "sources");
     for (size_t i = 0; i < json_array_size(sources); i++)
         ipc_list_add(&answer->parts[3], slice_of(json_string_value(json_array_get(sources, i))));
+    json_t *tags = json_object_get(answer->session.json, "tags");
+    for (void *at = json_object_iter(tags); at != NULL; at = json_object_iter_next(tags, at)) {
+        ipc_list_add(&answer->parts[4], slice_of(json_object_iter_key(at)));
+        ipc_list_add(&answer->parts[4], slice_of(json_string_value(json_object_iter_value(at))));
+    }
     answer->message.type = IPC_SESSION;
     answer->message.session = (struct ipc_session){
         .id = ask->id,
@@ -98,6 +103,7 @@ static enum reason answer_session(struct answer *answer, const struct ipc_ask_se
         .ancestors = buf_slice(&answer->parts[2]),
         .sources = buf_slice(&answer->parts[3]),
         .pod = slice_of(json_text(answer->session.json, "pod")),
+        .tags = buf_slice(&answer->parts[4]),
     };
     return standing;
 }

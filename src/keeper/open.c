@@ -1,5 +1,6 @@
 #include "keeper/open.h"
 
+#include "base/background.h"
 #include "keeper/api/routes/routes.h"
 #include "keeper/approvals/approval_hooks.h"
 #include "keeper/approvals/approval_store.h"
@@ -124,6 +125,8 @@ void keeper_close(struct keeper *keeper)
 {
     if (keeper == NULL)
         return;
+    if (keeper->searcher != NULL)
+        background_free(keeper->searcher);
     if (keeper->vault != NULL) {
         keeper_settle(keeper);
         writes_drop_waiting(keeper->writes);

@@ -8,6 +8,7 @@
 #include "keeper/listeners/listeners.h"
 #include "keeper/listeners/static_session.h"
 #include "keeper/monitor.h"
+#include "os/child.h"
 #include "os/notify.h"
 #include "os/spawn.h"
 #include "os/watch.h"
@@ -45,7 +46,7 @@ static bool send_patterns(int fd, const struct config *config, const char *file)
 static bool check_patterns(const struct config *config, const char *file, struct error *error)
 {
     char *argv[] = {"vaultproxy", "check-patterns", NULL};
-    const struct spawn_plan plan = {service_program(), argv, STDERR_FILENO, .channel_count = 1};
+    const struct spawn_plan plan = {service_program(), argv, child_stderr(), .channel_count = 1};
     int fd = -1;
     if (config->pattern_count == 0)
         return true;

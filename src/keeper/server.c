@@ -7,6 +7,7 @@
 #include "keeper/api/remote.h"
 #include "keeper/approvals/approval_store.h"
 #include "keeper/ca/authority.h"
+#include "keeper/children/child_log.h"
 #include "keeper/children/service.h"
 #include "keeper/forensics/forensics.h"
 #include "keeper/gateway_requests.h"
@@ -20,9 +21,11 @@
 #include "keeper/reload.h"
 #include "keeper/replica/replica.h"
 #include "keeper/sweep.h"
+#include "os/child.h"
 #include "os/harden.h"
 #include "os/notify.h"
 #include "os/watch.h"
+#include "policy/config/audit_output.h"
 #include "state/setup.h"
 #include "state/state_lock.h"
 #include "vault/index.h"
@@ -49,6 +52,7 @@ enum phase {
 
 struct server {
     uint32_t tag;
+    struct child_log *helpers_log; /* NULL unless diagnostics are JSON */
     enum phase phase;
     struct error failure;
     struct keeper *keeper;
@@ -329,6 +333,10 @@ static void release(struct server *server)
     buf_free(&keeper->upstream_roots);
     buf_free(&keeper->ca_roots);
     ca_free(keeper->ca);
+    if (server->helpers_log != NULL)
+        child_log_flush(server->helpers_log);
+    child_set_stderr(STDERR_FILENO);
+    child_log_free(server->helpers_log);
     keeper_close(keeper);
 }
 
@@ -347,6 +355,9 @@ bool server_run(const struct paths *paths, bool initialises, bool is_for_run, st
     process_harden();
     notify_open();
     raise_file_limit();
+    bool logs_json = !is_for_run && config_file_audits_to_stdout(paths->config);
+    if (logs_json)
+        diag_use_json();
     struct state_entry entry;
     struct vault_options options = {.mode = STORE_WRITE};
     if (!service_open_program(error) || (initialises && !setup_home(paths, &options, error)) ||
@@ -368,6 +379,10 @@ bool server_run(const struct paths *paths, bool initialises, bool is_for_run, st
     if (server.keeper == NULL)
         return error->text[0] == '\0';
     server.keeper->is_for_run = is_for_run;
+    if (logs_json) {
+        server.helpers_log = child_log_new(server.keeper->base, stderr);
+        child_set_stderr(child_log_fd(server.helpers_log));
+    }
     bool ok = prepare(&server, error) && serve(&server, error);
     release(&server);
     return ok;

@@ -14,6 +14,8 @@
 #define CHILD_TAG 0x63686c64
 #define CATCH_UP_MS SECOND_MS
 
+static int kept_stderr = STDERR_FILENO;
+
 struct child {
     uint32_t tag;
     pid_t pid;                     /* 0 if it never started, or has been reaped */
@@ -147,6 +149,7 @@ static int spawn(const struct child_plan *plan, int input, int output, pid_t *pi
     ENSURE(posix_spawn_file_actions_init(&files) == 0 &&
            posix_spawn_file_actions_adddup2(&files, input, STDIN_FILENO) == 0 &&
            posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO) == 0 &&
+           posix_spawn_file_actions_adddup2(&files, kept_stderr, STDERR_FILENO) == 0 &&
            posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1) == 0 &&
            posix_spawn_file_actions_addchdir_np(&files, "/") == 0);
     ENSURE(plan->keeps_stderr ||
@@ -237,4 +240,14 @@ const char **child_bare_environment(void)
     static const char *const options[] = {
         "ASAN_OPTIONS=", "UBSAN_OPTIONS=", "LSAN_OPTIONS=", "TSAN_OPTIONS="};
     return child_environment(options, COUNT_OF(options), true);
+}
+
+void child_set_stderr(int fd)
+{
+    kept_stderr = fd;
+}
+
+int child_stderr(void)
+{
+    return kept_stderr;
 }

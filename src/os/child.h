@@ -35,3 +35,7 @@ void child_cancel(struct child *child);
 const char **child_environment(const char *const *prefixes, size_t count, bool wanted);
 /* Lists the variables that our own programs get, which are only the sanitizers' options. */
 const char **child_bare_environment(void);
+
+/* The descriptor that a child has as its standard error, if it keeps that. At first it is ours. */
+void child_set_stderr(int fd);
+int child_stderr(void);

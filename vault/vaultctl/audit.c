@@ -1,5 +1,6 @@
 #include "keeper/core/keeper.h"
 #include "keeper/open.h"
+#include "vault/vaultctl/audit_search.h"
 #include "vault/vaultctl/vaultctl.h"
 
 #include <dirent.h>
@@ -17,9 +18,16 @@ static int tail(const struct args *args)
         !slice_to_number(slice_of(args_value(args, "lines")), UINT32_MAX, &options.lines))
         return args_misuse(args, "--lines takes a number");
     struct error error;
+    struct audit_filter filter = {0};
+    if (!audit_filter_from_args(args, &filter, &error)) {
+        audit_filter_free(&filter);
+        return args_misuse(args, "%s", error.text);
+    }
     char *path = paths_in_home(args_paths(args), HOME_AUDIT);
     options.path = path;
+    options.filter = audit_filter_is_empty(&filter) ? NULL : &filter;
     bool ok = audit_tail(&options, stdout, &error);
+    audit_filter_free(&filter);
     free(path);
     return ok ? EXIT_SUCCESS : command_fail(&error);
 }
@@ -31,6 +39,7 @@ const struct command audit_tail_command = {
         (const struct command_option[]){
             {.name = "lines", .value = "N", .help = "how many (10)", .letter = 'n'},
             {.name = "follow", .help = "then wait for more", .letter = 'f'},
+            AUDIT_FILTER_OPTIONS,
             JSON_OPTION,
             {0},
         },

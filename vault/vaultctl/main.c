@@ -51,6 +51,7 @@ static const struct command *const commands[] = {
     &mcp_accept_command,
     &mcp_reject_command,
     &mcp_forget_command,
+    &audit_search_command,
     &audit_tail_command,
     &audit_verify_command,
     &rekey_command,

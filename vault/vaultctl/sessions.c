@@ -1,5 +1,6 @@
 #include "keeper/sessions/family.h"
 #include "os/socket.h"
+#include "policy/config/tags.h"
 #include "policy/rules/param.h"
 #include "vault/vaultctl/put_common.h"
 
@@ -74,6 +75,8 @@ static bool read_request(const struct args *args, json_t *body, struct error *er
               copy_option(args, "project", body, error) &&
               copy_list(args, "label", body, "labels", error) && copy_listen(args, body, error) &&
               copy_list(args, "source", body, "sources", error) && copy_key(args, body, error);
+    for (size_t i = 0; ok && args_nth(args, "tag", i) != NULL; i++)
+        ok = tags_add_option(body, args_nth(args, "tag", i), error);
     for (size_t i = 0; ok && args_nth(args, "param", i) != NULL; i++)
         ok = read_param(slice_of(args_nth(args, "param", i)), params, error);
     return ok;
@@ -93,6 +96,7 @@ const struct command session_create_command = {
              .value = "LABEL",
              .help = "start it with this label",
              .repeats = true},
+            {.name = "tag", .value = "K=V", .help = "put this on its audit lines", .repeats = true},
             {.name = "owner", .value = "OWNER", .help = "whose credentials it uses"},
             {.name = "ttl", .value = "DURATION", .help = "how long it lasts, such as 30m"},
             {.name = "param", .value = "K=V", .help = "a profile's parameter", .repeats = true},

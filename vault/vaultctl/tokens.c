@@ -21,7 +21,7 @@ const struct command token_create_command = {
         (const struct command_option[]){
             {.name = "scope",
              .value = "SCOPE",
-             .help = "provisioning, sessions, approvals or profiles",
+             .help = "provisioning, sessions, approvals, profiles or audit",
              .required = true,
              .repeats = true},
             {.name = "ttl",

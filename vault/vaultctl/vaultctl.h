@@ -19,7 +19,7 @@ extern const struct command approval_list_command, approval_show_command, approv
     approval_deny_command, approval_watch_command;
 extern const struct command mcp_list_command, mcp_show_command, mcp_accept_command,
     mcp_reject_command, mcp_forget_command;
-extern const struct command audit_tail_command, audit_verify_command;
+extern const struct command audit_search_command, audit_tail_command, audit_verify_command;
 extern const struct command halt_command, resume_command, halts_command, console_command;
 extern const struct command reload_command;
 extern const struct command rekey_command, backup_command, restore_command, store_move_command;

@@ -76,7 +76,7 @@ int args_misuse(const struct args *args, const char *format, ...)
 
 int command_fail(const struct error *error)
 {
-    diag_log("%s", error->text);
+    diag_fail(error->text);
     return EXIT_FAILURE;
 }
 

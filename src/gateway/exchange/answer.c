@@ -4,7 +4,7 @@
 #include "protocol/git/service.h"
 #include "protocol/grpc/grpc.h"
 
-static void write_message(struct buf *out, const struct refusal *refusal)
+void refusal_write_message(struct buf *out, const struct refusal *refusal)
 {
     buf_add_text(out, reason_info(refusal->reason)->message);
     if (refusal->detail != NULL && refusal->detail[0] != '\0')
@@ -16,7 +16,7 @@ static void write_message(struct buf *out, const struct refusal *refusal)
 void refusal_write_line(struct buf *out, const struct refusal *refusal)
 {
     buf_printf(out, "vaultproxy: %s: ", reason_info(refusal->reason)->code);
-    write_message(out, refusal);
+    refusal_write_message(out, refusal);
     if (refusal->rule != NULL)
         buf_printf(out, " [rule %s]", refusal->rule);
     buf_printf(out, " [request %s]", refusal->request_id);
@@ -26,7 +26,7 @@ static void write_body(struct buf *body, const struct refusal *refusal)
 {
     const struct reason_info *info = reason_info(refusal->reason);
     struct buf message = {0};
-    write_message(&message, refusal);
+    refusal_write_message(&message, refusal);
     buf_printf(body, "{\"error\": \"%s\", \"message\": ", info->code);
     json_quote(body, buf_slice(&message));
     buf_add_text(body, ", \"rule\": ");

@@ -19,6 +19,8 @@ void answer_refuse_as(struct leg *leg, const struct refusal *refusal, const char
                       struct buf *body);
 /* Appends all that the refusal says, as one line without a line break. */
 void refusal_write_line(struct buf *out, const struct refusal *refusal);
+/* Only the explanation and the cure. */
+void refusal_write_message(struct buf *out, const struct refusal *refusal);
 /* Breaks off a reply that began with RESPONSE. Only gRPC can still be told why. */
 void answer_break_off(struct leg *leg, const struct head *response, const struct refusal *refusal);
 /* Appends the refusal as HTTP/1.1 bytes, for a connection that gets no link. */

@@ -37,6 +37,7 @@ struct client {
     struct buf listener_credentials; /* as in struct listener_options */
     struct connection_slot *connection_slot;
     struct address peer;
+    char peer_text[ADDRESS_TEXT_SIZE]; /* "" for a Unix socket, and until a line needs it */
     bool authenticated;
 
     struct deadline deadline;

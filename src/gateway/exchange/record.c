@@ -1,8 +1,10 @@
 #include "gateway/exchange/record.h"
 
 #include "base/encode.h"
+#include "gateway/exchange/answer.h"
 #include "gateway/session/session.h"
 #include "http/path_secrets.h"
+#include "http/trace.h"
 #include "ipc/channel.h"
 
 /* This is more than the log keeps of a method, an operation or a name, and fits the channel. */
@@ -11,7 +13,7 @@
 
 /* A record points into these copies of what a sandbox wrote, in which secrets are masked. */
 struct masked {
-    struct buf method, host, path, operation, name, labels, redacted, dropped;
+    struct buf method, host, path, operation, name, labels, redacted, dropped, message;
     struct buf short_path, short_name; /* without the secrets that their shapes give away */
     char detector[160];
 };
@@ -45,8 +47,19 @@ static void describe_session(struct ipc_record *record, const struct session *se
     record->session = slice_of(session->id);
     record->owner = slice_of(session->owner);
     record->pod = slice_of(session->pod);
+    record->tags = session->tags;
     if (session->scope.profile != NULL)
         record->profile = slice_of(session->scope.profile->name);
+}
+
+static void describe_client(struct ipc_record *record, struct client *client)
+{
+    if (client->peer_text[0] == '\0' &&
+        (client->peer.family == AF_INET || client->peer.family == AF_INET6)) {
+        struct address plain = address_unmap(client->peer);
+        address_format(&plain, client->peer_text);
+    }
+    record->client = slice_of(client->peer_text);
 }
 
 static void describe_endpoint(struct ipc_record *record, const struct endpoint *to)
@@ -148,6 +161,34 @@ static void describe_dropped(struct ipc_record *record, struct exchange *exchang
     record->dropped = buf_slice(&masked->dropped);
 }
 
+/* A secret may be 32 hexadecimal digits too. */
+static void describe_trace(struct ipc_record *record, const struct exchange *exchange)
+{
+    struct slice id =
+        exchange->knows_secrets ? head_trace_id(exchange_request(exchange)) : SLICE("");
+    struct buf copy = {0};
+    if (id.len > 0 && slice_equal(mask_word(exchange, &copy, id), id))
+        record->trace_id = id;
+    buf_free(&copy);
+}
+
+/* A detail quotes nothing of a request. That of a database's refusal quotes the server's reply. */
+static void describe_refusal(struct ipc_record *record, const struct exchange *exchange,
+                             struct masked *masked)
+{
+    if (exchange->reason == REASON_NONE)
+        return;
+    struct refusal refusal = {.reason = exchange->reason, .approval = exchange->approval.id};
+    struct slice detail = slice_of(exchange->detail);
+    struct buf copy = {0};
+    if (exchange->reason != REASON_POSTGRES_LOGIN_FAILED &&
+        (!exchange->knows_secrets || slice_equal(mask_word(exchange, &copy, detail), detail)))
+        refusal.detail = exchange->detail;
+    refusal_write_message(&masked->message, &refusal);
+    record->message = slice_head(buf_slice(&masked->message), LONGEST_WORD);
+    buf_free(&copy);
+}
+
 /* This comes last, since a secret that has been cut can no longer be found. */
 static void shorten(struct ipc_record *record, const struct exchange *exchange,
                     struct masked *masked)
@@ -182,6 +223,8 @@ static struct ipc_record describe(struct exchange *exchange, struct masked *mask
     if (!exchange->located && exchange->client_leg->has_head)
         (void)exchange_locate(exchange, &unused);
     describe_session(&record, exchange->session);
+    describe_client(&record, exchange->client);
+    describe_trace(&record, exchange);
     if (exchange->located)
         describe_endpoint(&record, &exchange->to);
     record.host = mask(exchange->secrets, &masked->host, record.host);
@@ -209,6 +252,7 @@ static void masked_free(struct masked *masked)
     buf_free(&masked->labels);
     buf_free(&masked->redacted);
     buf_free(&masked->dropped);
+    buf_free(&masked->message);
     buf_free(&masked->short_path);
     buf_free(&masked->short_name);
 }
@@ -267,14 +311,15 @@ void record_finish(struct exchange *exchange)
     struct masked masked = {0};
     struct ipc_record record = describe(exchange, &masked);
     describe_dropped(&record, exchange, &masked);
+    describe_refusal(&record, exchange, &masked);
     record.status = exchange->status;
     record.bytes_up = exchange->up.bytes;
     record.bytes_down = exchange->down.bytes;
     record.duration_ms = (uint64_t)(clock_steady() - exchange->started);
     record.outcome = outcome_of(exchange);
     if (exchange->session != NULL)
-        log_credit_charge(exchange->session,
-                          record.operation.len + record.name.len + record.dropped.len);
+        log_credit_charge(exchange->session, record.operation.len + record.name.len +
+                                                 record.dropped.len + record.message.len);
     /* Refusals and writes are sent at once, so that they are not lost if the gateway dies. */
     bool is_routine = exchange->reason == REASON_NONE && only_reads(exchange);
     (is_routine ? channel_send_batched : channel_send)(
@@ -291,6 +336,7 @@ void record_failed_tunnel(struct client *client, enum reason reason)
         .request_id = slice_of(id), .method = SLICE("CONNECT"), .reason = reason};
     const struct session *session = client->tunnel.session;
     describe_session(&record, session);
+    describe_client(&record, client);
     describe_endpoint(&record, &client->tunnel.to);
     if (session != NULL && watchlist_finds(session->watchlist, client->worker, session->keyring,
                                            SCAN_IN_HOST, record.host))

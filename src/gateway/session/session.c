@@ -198,6 +198,7 @@ static struct session *session_new(struct worker *worker, const struct ipc_sessi
     session->id = arena_must_text(&session->arena, known->id);
     session->owner = arena_must_text(&session->arena, known->owner);
     session->pod = arena_must_text(&session->arena, known->pod);
+    ENSURE(arena_copy(&session->arena, known->tags, &session->tags));
     session->family = arena_must_text(&session->arena, known->family);
     session->ended = REASON_NONE;
     session->share = share_new(worker->base);
@@ -406,6 +407,6 @@ bool log_credit_take_line(struct session *session, size_t target_size)
     credit->has_waiters |= must_wait;
     if (must_wait)
         return false;
-    log_credit_charge(session, USUAL_LINE + target_size);
+    log_credit_charge(session, USUAL_LINE + target_size + session->tags.len);
     return true;
 }

@@ -45,6 +45,7 @@ struct session {
     struct arena arena;
 
     const char *id, *owner, *family, *pod;
+    struct slice tags;        /* as in struct ipc_session */
     struct ancestor *lineage; /* from itself up */
     size_t lineage_length;
     struct held_labels held;

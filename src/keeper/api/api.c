@@ -268,6 +268,8 @@ static bool read_truth(struct slice value, bool *truth)
 
 static bool read_query(struct call *call, struct slice query, struct error *error)
 {
+    if (call->route->read_query != NULL)
+        return call->route->read_query(call, query, error);
     unsigned allowed = call->route->flags;
     bool takes_session = (allowed & TAKES_WATCH) != 0;
     while (query.len > 0) {

@@ -37,6 +37,7 @@ enum route_flag {
     FOR_SESSIONS = CONTROL_TOKEN_SESSIONS << ROUTE_SCOPE_SHIFT,
     FOR_APPROVALS = CONTROL_TOKEN_APPROVALS << ROUTE_SCOPE_SHIFT,
     FOR_PROFILES = CONTROL_TOKEN_PROFILES << ROUTE_SCOPE_SHIFT,
+    FOR_AUDIT = CONTROL_TOKEN_AUDIT << ROUTE_SCOPE_SHIFT,
 };
 
 /*
@@ -70,6 +71,8 @@ struct route {
      * operator stored for another purpose. This refuses such a call from a token.
      */
     bool (*remote_may)(const struct call *call, struct error *error);
+    /* For a route whose parameters are its own. It takes the place of the flags for the query. */
+    bool (*read_query)(struct call *call, struct slice query, struct error *error);
     size_t state_size;
     void (*free_state)(void *state); /* frees what the state points to */
 };

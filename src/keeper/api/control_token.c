@@ -10,7 +10,8 @@
 #define PREFIX "vpt_"
 #define DIGITS 48
 
-static const char *const scope_names[] = {"provisioning", "sessions", "approvals", "profiles"};
+static const char *const scope_names[] = {"provisioning", "sessions", "approvals", "profiles",
+                                          "audit"};
 
 const char *control_token_scope_name(enum control_token_scope scope)
 {
@@ -68,9 +69,8 @@ static bool check_request(const json_t *request, int64_t *ttl, struct error *err
     if (!json_check(request, members, COUNT_OF(members), error))
         return false;
     if (read_scopes(json_object_get(request, "scopes")) == 0)
-        return FAIL(
-            error,
-            "a token's scopes are one or more of provisioning, sessions, approvals, profiles");
+        return FAIL(error, "a token's scopes are one or more of provisioning, sessions, approvals, "
+                           "profiles, audit");
     const char *tenant = json_text(request, "tenant");
     return (tenant == NULL || control_token_check_tenant(tenant, error)) &&
            session_read_ttl(json_text(request, "ttl"), ttl, error);

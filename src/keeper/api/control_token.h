@@ -16,6 +16,7 @@ enum control_token_scope {
     CONTROL_TOKEN_SESSIONS = 1 << 1,
     CONTROL_TOKEN_APPROVALS = 1 << 2,
     CONTROL_TOKEN_PROFILES = 1 << 3,
+    CONTROL_TOKEN_AUDIT = 1 << 4,
 };
 
 /* A caller that has shown a token. The zero value stands for a caller on this machine. */

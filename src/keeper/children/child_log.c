@@ -10,6 +10,7 @@
 #define LOG_TAG 0x676c6f67
 #define LONGEST_LINE 4096
 #define BLOCK_SIZE 16384
+#define JSON_FRAME_SIZE 100
 /* This is the most that an unprivileged process can make a pipe hold. */
 #define LARGEST_PIPE ((size_t)1 << 20)
 /* This is many times the size of a sanitizer's report. */
@@ -20,7 +21,7 @@ struct child_log {
     FILE *out;
     int ends[2];
     struct event *readable;
-    char line[LONGEST_LINE];
+    char line[LONGEST_LINE + 1];
     size_t length;
     int64_t minute_ends_at;
     size_t spent;
@@ -34,10 +35,13 @@ static void end_line(struct child_log *log)
     }
     if (log->spent <= BYTES_A_MINUTE) {
         log->spent += log->length + 1;
-        if (log->spent <= BYTES_A_MINUTE)
-            (void)fprintf(log->out, "%.*s\n", (int)log->length, log->line);
-        else
+        log->line[log->length] = '\0';
+        if (log->spent > BYTES_A_MINUTE)
             diag_log("the gateway says too much: its messages are dropped for up to a minute");
+        else if (diag_relay_as_json(log->line))
+            log->spent += JSON_FRAME_SIZE;
+        else
+            (void)fprintf(log->out, "%s\n", log->line);
     }
     log->length = 0;
 }
@@ -45,7 +49,7 @@ static void end_line(struct child_log *log)
 /* Bytes above ASCII are replaced too, since some terminals take them as controls. */
 static void take_byte(struct child_log *log, char byte)
 {
-    if (byte == '\n' || log->length == sizeof log->line)
+    if (byte == '\n' || log->length == LONGEST_LINE)
         end_line(log);
     if (byte == '\t' || (byte >= ' ' && byte <= '~'))
         log->line[log->length++] = byte;

@@ -33,7 +33,8 @@ struct keeper {
     size_t listing_bytes, unconfirmed_listings;
     struct ledger *ledger;
     struct halts *halts;
-    bool is_closing; /* keeper_settle has begun, so no part starts new work */
+    struct background *searcher; /* of the audit log; NULL until the first search */
+    bool is_closing;             /* keeper_settle has begun, so no part starts new work */
 
     /* These lead to the layers above their callers, so keeper_open sets them. */
     const struct route *const *routes;

@@ -315,10 +315,27 @@ void recorder_set_actor(struct recorder *recorder, const char *name, const char 
 void recorder_event(struct recorder *recorder, const char *event, const struct audit_field *fields,
                     size_t count)
 {
+    json_t *session = NULL;
+    for (size_t i = 0; i < count && session == NULL; i++) {
+        if (strcmp(fields[i].name, "session") == 0 && fields[i].text.len > 0)
+            (void)vault_get(recorder->vault, RECORD_SESSION, fields[i].text, &session);
+    }
+    recorder_tagged_event(recorder, event, fields, count, json_object_get(session, "tags"));
+    json_decref(session);
+}
+
+void recorder_tagged_event(struct recorder *recorder, const char *event,
+                           const struct audit_field *fields, size_t count, const json_t *tags)
+{
     metrics_count_event(&recorder->metrics, event);
-    struct audit_field *all = must_alloc((count + 3) * sizeof *all);
+    struct audit_field *all = must_alloc((count + 4) * sizeof *all);
+    struct buf written_tags = {0};
     for (size_t i = 0; i < count; i++)
         all[i] = fields[i];
+    if (tags != NULL) {
+        json_write(&written_tags, tags, JSON_COMPACT | JSON_ENSURE_ASCII);
+        all[count++] = (struct audit_field){"tags", buf_slice(&written_tags), .is_json = true};
+    }
     if (recorder->actor != NULL) {
         all[count++] = AUDIT_TEXT("actor", recorder->actor);
         all[count++] = AUDIT_TEXT("actor_address", recorder->actor_address);
@@ -326,6 +343,7 @@ void recorder_event(struct recorder *recorder, const char *event, const struct a
     if (slice_of(recorder->actor_tenant).len > 0)
         all[count++] = AUDIT_TEXT("actor_tenant", recorder->actor_tenant);
     audit_event(recorder->audit, event, all, count);
+    buf_free(&written_tags);
     free(all);
     flush(recorder);
 }

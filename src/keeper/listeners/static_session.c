@@ -6,6 +6,7 @@
 #include "keeper/listeners/listeners.h"
 #include "keeper/sessions/announce.h"
 #include "keeper/sessions/session_request.h"
+#include "policy/config/tags.h"
 #include "vault/sharing.h"
 
 #include <sodium.h>
@@ -43,8 +44,11 @@ static json_t *request_of(const struct declaration *declaration)
                  json_string(declaration->params.items[i].value));
     for (size_t i = 0; i < declaration->labels.count; i++)
         json_push(labels, json_string(declaration->labels.names[i]));
-    return json_pack("{ss ss* so so}", "profile", declaration->profile, "owner", declaration->owner,
-                     "params", params, "labels", labels);
+    json_t *request = json_pack("{ss ss* so so}", "profile", declaration->profile, "owner",
+                                declaration->owner, "params", params, "labels", labels);
+    for (size_t i = 0; i < declaration->tags.count; i++)
+        tags_put(request, declaration->tags.items[i].name, declaration->tags.items[i].value);
+    return request;
 }
 
 static bool store(struct keeper *keeper, const char *key, json_t *body,

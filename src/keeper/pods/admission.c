@@ -5,6 +5,7 @@
 #include "keeper/credentials/stand_ins.h"
 #include "keeper/pods/reviews.h"
 #include "keeper/sessions/announce.h"
+#include "policy/config/tags.h"
 #include "state/environment.h"
 #include "vault/credential/credential.h"
 #include "vault/credential/kind.h"
@@ -72,6 +73,7 @@ static bool add_session(struct admission *admission, const struct session_reques
         json_pack("{so ss*}", "text", json_bytes(profile->text), "tenant", profile->tenant);
     json_put(session, "expires_at", json_integer(END_OF_TIME));
     json_put(session, "pod_name", json_string(admission->identity.name));
+    tags_put(session, "pod", admission->identity.name);
     pod_bind_session(session, admission->identity.pod, keeper->config->kubernetes.lease);
     (void)issue_token(admission, session);
     char tenant[OWNER_SIZE];
@@ -148,6 +150,7 @@ static bool renew(struct admission *admission, json_t *session, int64_t now,
     admission->is_renewed = pod_session_confirm(
         session, admission->identity.reviewed_at + admission->keeper->config->kubernetes.lease);
     json_put(session, "pod_name", json_string(admission->identity.name));
+    tags_put(session, "pod", admission->identity.name);
     if (issue_token(admission, session) || admission->is_renewed || admission->event != NULL)
         write_batch_add(batch, RECORD_SESSION, admission->id, session);
     return true;

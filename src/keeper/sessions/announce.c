@@ -20,7 +20,8 @@ void record_session(struct keeper *keeper, const json_t *view, const char *event
         AUDIT_TEXT("pod_name", json_text(view, "pod_name")),
     };
     size_t unused = json_text(view, "pod") != NULL ? 0 : 2;
-    recorder_event(keeper->recorder, event, fields, COUNT_OF(fields) - unused);
+    recorder_tagged_event(keeper->recorder, event, fields, COUNT_OF(fields) - unused,
+                          json_object_get(view, "tags"));
     buf_free(&labels);
     buf_free(&sources);
 }

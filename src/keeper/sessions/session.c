@@ -271,6 +271,8 @@ json_t *session_describe(const char *id, const json_t *session, int64_t now)
         json_put(view, "pod", json_label(json_text(session, "pod")));
         json_put(view, "pod_name", json_label(json_text(session, "pod_name")));
     }
+    if (json_object_get(session, "tags") != NULL)
+        json_put(view, "tags", json_incref(json_object_get(session, "tags")));
     json_put(view, "family", json_label(json_text(session, "family")));
     json_t *listen = json_object_get(session, "listen");
     json_put(view, "listen", listen != NULL ? json_incref(listen) : json_null());

@@ -5,7 +5,8 @@
  *              "rule_count", "family", "ancestors": [ID, from the parent up],
  *              "token_hash", "created_at", "expires_at", "revoked_at"?, "listen"?, "replica"?,
  *              "lease"?, "renewable_until"?, "sources"?: [RANGE], "receipt"?,
- *              "damaged"?: {CREDENTIAL: true}, "project"?, and for a pod what pod.h lists}
+ *              "damaged"?: {CREDENTIAL: true}, "project"?, "tags"?: {KEY: VALUE},
+ *              and for a pod what pod.h lists}
  *   profile:  {"text", "tenant"?}, under the text's digest; it counts against that tenant's quota
  *
  * `may_borrow` names each credential of the profile, and whether the owner had none at the start.

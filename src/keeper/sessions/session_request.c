@@ -5,6 +5,7 @@
 #include "keeper/sessions/stored_profiles.h"
 #include "policy/config/earlier.h"
 #include "policy/config/forward.h"
+#include "policy/config/tags.h"
 #include "policy/judge/path_cost.h"
 #include "vault/credential/credential.h"
 
@@ -22,6 +23,7 @@ static const struct json_member members[] = {
     {"parent", JSON_STRING, false},  {"labels", JSON_ARRAY, false},
     {"sources", JSON_ARRAY, false},  {IDEMPOTENCY_KEY_FIELD, JSON_STRING, false},
     {"pod", JSON_STRING, false},     {"forward", JSON_ARRAY, false},
+    {"tags", JSON_OBJECT, false},
 };
 
 static bool read_parent(struct session_request *request, const struct vault *vault,
@@ -212,6 +214,15 @@ static bool check_labels(const json_t *labels, struct error *error)
     return true;
 }
 
+/* A child has its parent's tags, but for those that it is given another value of. */
+static bool read_session_tags(struct session_request *request, json_t *given, struct error *error)
+{
+    request->tags = json_object();
+    (void)json_object_update(request->tags, json_object_get(request->parent.json, "tags"));
+    (void)json_object_update(request->tags, given);
+    return tags_check(request->tags, error);
+}
+
 /* A child inherits its parent's source addresses, unless it has its own sources or listener. */
 static bool read_sources(struct session_request *request, json_t *given, struct error *error)
 {
@@ -261,6 +272,7 @@ bool session_request_read(struct session_request *request, const struct keeper *
            (listen == NULL || socket_name_parse(listen, &request->listen, error)) &&
            read_ttl(request, json_text(body, "ttl"), profile, error) &&
            check_labels(request->labels, error) &&
+           read_session_tags(request, json_object_get(body, "tags"), error) &&
            read_sources(request, json_object_get(body, "sources"), error) &&
            bind_params(request, json_object_get(body, "params"), profile, error);
 }
@@ -273,6 +285,7 @@ void session_request_free(struct session_request *request)
     profile_free(request->forwarding);
     profile_free(request->inherited);
     json_decref(request->confined);
+    json_decref(request->tags);
     free(request->trust_store);
     free(request->bundle);
 }
@@ -283,6 +296,8 @@ json_t *session_request_make_session(const struct session_request *request,
     json_t *session = session_make(vault, &request->scope, request->owner, request->ttl, secret);
     if (request->project != NULL)
         json_put(session, "project", json_string(request->project));
+    if (json_object_size(request->tags) > 0)
+        json_put(session, "tags", json_copy(request->tags));
     if (request->confined != NULL)
         json_put(session, "confined", json_incref(request->confined));
     if (request->sources != NULL)

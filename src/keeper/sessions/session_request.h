@@ -22,6 +22,7 @@ struct session_request {
     const json_t *labels; /* the operator's; may be NULL */
     json_t *sources;      /* NULL: any address */
     json_t *confined;     /* see stored_profile_confine */
+    json_t *tags;         /* with the parent's */
     bool listens;
     struct socket_name listen;
 

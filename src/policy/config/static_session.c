@@ -1,6 +1,7 @@
 #include "policy/config/static_session.h"
 
 #include "policy/config/config.h"
+#include "policy/config/tags.h"
 
 #define LONGEST_OWNER 128
 
@@ -80,6 +81,7 @@ static const struct setting declaration_settings[] = {
     {"owner", read_owner_name, FIELD(declaration, owner)},
     {"params", read_values, FIELD(declaration, params)},
     {"labels", read_labels, FIELD(declaration, labels)},
+    {"tags", read_tags, FIELD(declaration, tags)},
     {"transparent", read_transparency, FIELD(declaration, transparent)},
 };
 const struct schema declaration_schema = SCHEMA("a listener's 'session'", declaration_settings);

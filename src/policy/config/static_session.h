@@ -24,6 +24,7 @@ struct declaration {
     const char *owner; /* NULL if none */
     struct pairs params;
     struct labels labels;
+    struct pairs tags;
     struct transparency transparent;
     struct position at;
 };

@@ -8,7 +8,7 @@ from .client import Client
 from .process import clean_environment
 from .session import Session
 
-SCOPES = ["provisioning", "sessions", "approvals", "profiles"]
+SCOPES = ["provisioning", "sessions", "approvals", "profiles", "audit"]
 
 
 def control_settings(authority, **more):

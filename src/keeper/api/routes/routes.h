@@ -8,7 +8,7 @@
 extern const struct route status_routes[], credential_routes[], guard_routes[], budget_routes[],
     manifest_routes[], client_routes[], owner_routes[], session_routes[], approval_routes[],
     halt_routes[], console_routes[], pin_routes[], authority_routes[], upkeep_routes[],
-    token_routes[], profile_routes[];
+    token_routes[], profile_routes[], audit_routes[];
 extern const struct route *const route_table[];
 
 /* The state of a call that replaces or removes credentials. Either object may be NULL. */
