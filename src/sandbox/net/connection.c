@@ -1,59 +1,21 @@
 #include "sandbox/net/connection.h"
 
-#include "base/deadline.h"
-#include "net/stream.h"
 #include "net/tls.h"
-#include "protocol/socks/socks.h"
-#include "sandbox/net/route.h"
+#include "sandbox/net/connection_steps.h"
+#include "sandbox/net/dial.h"
 #include "sandbox/net/sniff.h"
 
-#include <errno.h>
-#include <netinet/in.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define SANDBOX_CONN_TAG 0x70617373
-#define WINDOW ((size_t)64 << 10)
 /* This is above limits.session_connections, so that the gateway refuses first and says why. */
 #define SPARE_PASSAGES 256
-/* Netfilter's SO_ORIGINAL_DST and IP6T_SO_ORIGINAL_DST, whose headers clash with the C library's.
- */
-#define ORIGINAL_DESTINATION 80
 
 static const char no_host_answer[] =
     "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n"
     "vaultproxy: this connection names no host. Send a valid HTTP/1 request with a Host field, or "
     "TLS with a server name, or use the proxy in HTTPS_PROXY.\n";
-
-static const char no_server_answer[] =
-    "HTTP/1.1 502 Bad Gateway\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n"
-    "vaultproxy: nothing in the sandbox listens there. The sandbox has its own loopback, and does "
-    "not see the host's.\n";
-
-enum sandbox_conn_phase {
-    SANDBOX_CONN_ROUTING, /* each request to the proxy, or to a server in the sandbox */
-    SANDBOX_CONN_SOCKS,   /* a handshake, which becomes a CONNECT */
-    SANDBOX_CONN_SNIFFING,
-    SANDBOX_CONN_TUNNELLING, /* our CONNECT awaits its answer */
-    SANDBOX_CONN_COPYING,
-    SANDBOX_CONN_REFUSING,
-    SANDBOX_CONN_ANSWERING, /* DNS queries */
-};
-
-struct sandbox_conn {
-    uint32_t tag;
-    struct sandbox_conns *all;
-    enum sandbox_conn_phase phase;
-    uint16_t port; /* 0: the usual one for what the client speaks */
-    struct stream *client, *server;
-    struct deadline deadline;
-    struct route route;
-    struct address own_server; /* where `server` leads; port 0 for the proxy */
-    bool awaits_answer;
-    bool is_tcp; /* the client came by a TCP rule, so it would not understand an HTTP refusal */
-    bool has_spoken, speaks_socks;
-    struct socks socks;
-};
 
 static void on_change(void *owner);
 
@@ -70,42 +32,8 @@ static void sandbox_conn_free(void *owner)
     free(sandbox_conn);
 }
 
-/* On loopback, a second connect already has the outcome of the first. */
-static int dial(const struct sockaddr *address, socklen_t length)
-{
-    int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || connect(fd, address, length) == 0)
-        return fd;
-    if (errno == EINPROGRESS && (connect(fd, address, length) == 0 || errno == EALREADY))
-        return fd;
-    close(fd);
-    return -1;
-}
-
-static int dial_address(const struct address *address)
-{
-    struct sockaddr_storage storage;
-    socklen_t length = address_to_socket(address, &storage);
-    return dial((struct sockaddr *)&storage, length);
-}
-
-/* A server that binds "localhost" may have taken either address. */
-static int dial_loopback(uint16_t port)
-{
-    const struct address loopbacks[] = {{AF_INET, port, {127, 0, 0, 1}},
-                                        {AF_INET6, port, {[15] = 1}}};
-    int fd = -1;
-    for (size_t i = 0; fd < 0 && i < COUNT_OF(loopbacks); i++)
-        fd = dial_address(&loopbacks[i]);
-    return fd;
-}
-
-static int dial_proxy(const struct sandbox_conns *all)
-{
-    return all->proxy_size > 0 ? dial((const struct sockaddr *)&all->proxy, all->proxy_size) : -1;
-}
-
-static bool attach(struct sandbox_conn *sandbox_conn, struct stream **stream, int fd, size_t window)
+bool sandbox_conn_attach(struct sandbox_conn *sandbox_conn, struct stream **stream, int fd,
+                         size_t window)
 {
     *stream = fd >= 0 ? stream_new(sandbox_conn->all->base, fd, window) : NULL;
     if (*stream != NULL)
@@ -113,8 +41,7 @@ static bool attach(struct sandbox_conn *sandbox_conn, struct stream **stream, in
     return *stream != NULL;
 }
 
-/* ANSWER is an HTTP reply, which a SOCKS client gets in its own form. */
-static void tell_client(struct sandbox_conn *sandbox_conn, struct slice answer)
+void sandbox_conn_tell_client(struct sandbox_conn *sandbox_conn, struct slice answer)
 {
     struct buf *out = stream_output(sandbox_conn->client);
     uint64_t status = 0;
@@ -126,13 +53,12 @@ static void tell_client(struct sandbox_conn *sandbox_conn, struct slice answer)
     socks_answer(&sandbox_conn->socks, (unsigned)status, answer, out);
 }
 
-/* Like each step below, this returns false if the connection is to be freed. */
-static bool refuse(struct sandbox_conn *sandbox_conn, struct slice answer)
+bool sandbox_conn_refuse(struct sandbox_conn *sandbox_conn, struct slice answer)
 {
     if (sandbox_conn->is_tcp || (!sandbox_conn->speaks_socks &&
                                  sniff_is_tls(buf_slice(stream_input(sandbox_conn->client)))))
         return false;
-    tell_client(sandbox_conn, answer);
+    sandbox_conn_tell_client(sandbox_conn, answer);
     stream_finish(sandbox_conn->client, true);
     stream_poke(sandbox_conn->client);
     sandbox_conn->phase = SANDBOX_CONN_REFUSING;
@@ -143,7 +69,8 @@ static bool refuse(struct sandbox_conn *sandbox_conn, struct slice answer)
 static bool attach_proxy(struct sandbox_conn *sandbox_conn)
 {
     const struct remote_proxy *remote = sandbox_conn->all->remote;
-    if (!attach(sandbox_conn, &sandbox_conn->server, dial_proxy(sandbox_conn->all), WINDOW))
+    if (!sandbox_conn_attach(sandbox_conn, &sandbox_conn->server, dial_proxy(sandbox_conn->all),
+                             SANDBOX_CONN_WINDOW))
         return false;
     if (remote != NULL)
         stream_start_tls(sandbox_conn->server, tls_connect(remote->tls, remote->host->name,
@@ -179,7 +106,7 @@ static bool step_sniffing(struct sandbox_conn *sandbox_conn)
     if (sniffed == SNIFFED_HOST)
         return ask_for_tunnel(sandbox_conn, &host);
     if (sniffed == SNIFFED_NOTHING)
-        return refuse(sandbox_conn, slice_of(no_host_answer));
+        return sandbox_conn_refuse(sandbox_conn, slice_of(no_host_answer));
     return stream_end(sandbox_conn->client) == STREAM_OPEN;
 }
 
@@ -193,17 +120,16 @@ static bool step_tunnelling(struct sandbox_conn *sandbox_conn)
                stream_end(sandbox_conn->client) != STREAM_BROKEN;
     /* The gateway writes a refusal in one piece. */
     if (!slice_starts(answer, "HTTP/1.1 200 "))
-        return refuse(sandbox_conn, answer);
+        return sandbox_conn_refuse(sandbox_conn, answer);
     if (sandbox_conn->speaks_socks)
-        tell_client(sandbox_conn, answer);
+        sandbox_conn_tell_client(sandbox_conn, answer);
     buf_drop(input, end + strlen("\r\n\r\n"));
     sandbox_conn->phase = SANDBOX_CONN_COPYING;
     stream_poke(sandbox_conn->client);
     return true;
 }
 
-/* Returns whether FROM may yet have something that TO will take. */
-static bool copy(struct stream *from, struct stream *to)
+bool sandbox_conn_copy(struct stream *from, struct stream *to)
 {
     struct buf *input = stream_input(from);
     if (stream_has_room(to))
@@ -216,156 +142,11 @@ static bool copy(struct stream *from, struct stream *to)
     return !stream_is_deaf(to) && (!over || stream_backlog(to) > 0);
 }
 
-static bool step_copying(struct sandbox_conn *sandbox_conn)
+bool sandbox_conn_step_copying(struct sandbox_conn *sandbox_conn)
 {
-    bool up = copy(sandbox_conn->client, sandbox_conn->server);
-    bool down = copy(sandbox_conn->server, sandbox_conn->client);
+    bool up = sandbox_conn_copy(sandbox_conn->client, sandbox_conn->server);
+    bool down = sandbox_conn_copy(sandbox_conn->server, sandbox_conn->client);
     return (up || down) && (up || stream_end(sandbox_conn->client) != STREAM_BROKEN);
-}
-
-/* The answer to a pipelined request would be lost, so the client must send the next one anew. */
-static bool change_server(struct sandbox_conn *sandbox_conn, int fd, struct address own_server)
-{
-    bool is_idle = !sandbox_conn->awaits_answer && buf_len(stream_input(sandbox_conn->server)) == 0;
-    stream_free(sandbox_conn->server);
-    sandbox_conn->own_server = own_server;
-    return attach(sandbox_conn, &sandbox_conn->server, fd, WINDOW) && is_idle;
-}
-
-static bool return_to_proxy(struct sandbox_conn *sandbox_conn)
-{
-    return sandbox_conn->own_server.port == 0 ||
-           change_server(sandbox_conn, dial_proxy(sandbox_conn->all), (struct address){0});
-}
-
-static bool choose_server(struct sandbox_conn *sandbox_conn)
-{
-    const struct route *route = &sandbox_conn->route;
-    const struct address *to = &route->address;
-    if (!route->is_own)
-        return return_to_proxy(sandbox_conn);
-    if (!route->is_connect && to->port == sandbox_conn->own_server.port &&
-        address_same_host(to, &sandbox_conn->own_server))
-        return true;
-    int fd = to->family != 0 ? dial_address(to) : dial_loopback(to->port);
-    if (fd >= 0)
-        return change_server(sandbox_conn, fd, *to);
-    if (route->is_granted)
-        return return_to_proxy(sandbox_conn);
-    return !sandbox_conn->awaits_answer && refuse(sandbox_conn, slice_of(no_server_answer));
-}
-
-/* The line goes before the empty one that ends HEAD. */
-static void add_with_login(struct buf *out, struct slice head, struct slice login)
-{
-    size_t end = head.len - (slice_ends(head, "\r\n") ? 2 : 1);
-    buf_add(out, slice_head(head, end));
-    buf_add(out, login);
-    buf_add(out, slice_skip(head, end));
-}
-
-static bool pass_head(struct sandbox_conn *sandbox_conn, struct slice head)
-{
-    const struct route *route = &sandbox_conn->route;
-    if (!choose_server(sandbox_conn))
-        return false;
-    if (sandbox_conn->phase == SANDBOX_CONN_REFUSING)
-        return true;
-    if (sandbox_conn->all->remote != NULL)
-        add_with_login(stream_output(sandbox_conn->server), head, sandbox_conn->all->remote->login);
-    else if (sandbox_conn->own_server.port == 0)
-        buf_add(stream_output(sandbox_conn->server), head);
-    else if (route->is_connect)
-        tell_client(sandbox_conn, SLICE("HTTP/1.1 200 OK\r\n\r\n"));
-    else
-        route_write_for_origin(route, head, stream_output(sandbox_conn->server));
-    sandbox_conn->awaits_answer = true;
-    if (route->is_last)
-        sandbox_conn->phase = SANDBOX_CONN_COPYING;
-    return true;
-}
-
-/* What cannot be read goes to the proxy, which says what is wrong with it. */
-static bool pass_requests(struct sandbox_conn *sandbox_conn)
-{
-    const struct sandbox_conns *all = sandbox_conn->all;
-    struct route *route = &sandbox_conn->route;
-    struct buf *input = stream_input(sandbox_conn->client);
-    while (sandbox_conn->phase == SANDBOX_CONN_ROUTING && stream_has_room(sandbox_conn->server)) {
-        enum route_step step = route_next(route, &all->stub, &all->limits->head, buf_slice(input));
-        if (step == ROUTE_WAIT && stream_end(sandbox_conn->client) == STREAM_OPEN)
-            return true;
-        if (step == ROUTE_WAIT || step == ROUTE_LOST) {
-            sandbox_conn->phase = SANDBOX_CONN_COPYING;
-            return step == ROUTE_WAIT || route->is_in_body || return_to_proxy(sandbox_conn);
-        }
-        struct slice taken = slice_head(buf_slice(input), route->taken);
-        if (step == ROUTE_BODY)
-            buf_add(stream_output(sandbox_conn->server), taken);
-        else if (!pass_head(sandbox_conn, taken))
-            return false;
-        buf_drop(input, taken.len);
-        stream_poke(sandbox_conn->client);
-    }
-    return true;
-}
-
-/* What SOCKS asks goes the way of an HTTP request. The proxy refuses and logs all but a CONNECT. */
-static bool pass_socks_request(struct sandbox_conn *sandbox_conn)
-{
-    const struct sandbox_conns *all = sandbox_conn->all;
-    const struct socks *socks = &sandbox_conn->socks;
-    char head[2 * ENDPOINT_TEXT_SIZE + 64];
-    if (socks->event == SOCKS_ASKS_CONNECT)
-        text_format(head, sizeof head, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n\r\n", socks->authority,
-                    socks->authority);
-    else
-        text_format(head, sizeof head, "%s / HTTP/1.1\r\nHost: socks\r\n\r\n", socks->method);
-    /* A head that cannot be read leaves the route pointing at the proxy. */
-    (void)!route_next(&sandbox_conn->route, &all->stub, &all->limits->head, slice_of(head));
-    bool ok = pass_head(sandbox_conn, slice_of(head));
-    route_free(&sandbox_conn->route);
-    if (!ok)
-        return false;
-    if (sandbox_conn->phase != SANDBOX_CONN_REFUSING && sandbox_conn->own_server.port == 0)
-        sandbox_conn->phase = SANDBOX_CONN_TUNNELLING;
-    stream_poke(sandbox_conn->server);
-    return true;
-}
-
-/* This port needs no password, so any will do. The proxy hangs up on a slow handshake. */
-static bool step_socks(struct sandbox_conn *sandbox_conn)
-{
-    struct socks *socks = &sandbox_conn->socks;
-    struct stream *client = sandbox_conn->client;
-    struct slice rest = buf_slice(stream_input(client));
-    while (socks_read(socks, &rest, stream_output(client)) == SOCKS_ASKS_LOGIN)
-        socks_answer(socks, 200, SLICE(""), stream_output(client));
-    buf_drop(stream_input(client), buf_len(stream_input(client)) - rest.len);
-    stream_flush(client);
-    if (socks->event != SOCKS_MORE)
-        return pass_socks_request(sandbox_conn);
-    return stream_end(client) == STREAM_OPEN && stream_end(sandbox_conn->server) == STREAM_OPEN;
-}
-
-static bool step_routing(struct sandbox_conn *sandbox_conn)
-{
-    struct slice input = buf_slice(stream_input(sandbox_conn->client));
-    if (!sandbox_conn->has_spoken && socks_is_spoken(input)) {
-        sandbox_conn->speaks_socks = true;
-        sandbox_conn->phase = SANDBOX_CONN_SOCKS;
-        return step_socks(sandbox_conn);
-    }
-    sandbox_conn->has_spoken |= input.len > 0;
-    if (buf_len(stream_input(sandbox_conn->server)) > 0)
-        sandbox_conn->awaits_answer = false;
-    if (!copy(sandbox_conn->server, sandbox_conn->client) || stream_is_deaf(sandbox_conn->server))
-        sandbox_conn->phase = SANDBOX_CONN_COPYING;
-    if (!pass_requests(sandbox_conn))
-        return false;
-    if (sandbox_conn->phase != SANDBOX_CONN_ROUTING)
-        route_free(&sandbox_conn->route);
-    return sandbox_conn->phase != SANDBOX_CONN_COPYING || step_copying(sandbox_conn);
 }
 
 /* Closing with input unread would reset the connection, and the client could lose the answer. */
@@ -398,29 +179,17 @@ static bool step_answering(struct sandbox_conn *sandbox_conn)
 static void on_change(void *owner)
 {
     static bool (*const steps[])(struct sandbox_conn *) = {
-        [SANDBOX_CONN_SNIFFING] = step_sniffing,   [SANDBOX_CONN_TUNNELLING] = step_tunnelling,
-        [SANDBOX_CONN_COPYING] = step_copying,     [SANDBOX_CONN_REFUSING] = step_refusing,
-        [SANDBOX_CONN_ANSWERING] = step_answering, [SANDBOX_CONN_ROUTING] = step_routing,
-        [SANDBOX_CONN_SOCKS] = step_socks,
+        [SANDBOX_CONN_SNIFFING] = step_sniffing,
+        [SANDBOX_CONN_TUNNELLING] = step_tunnelling,
+        [SANDBOX_CONN_COPYING] = sandbox_conn_step_copying,
+        [SANDBOX_CONN_REFUSING] = step_refusing,
+        [SANDBOX_CONN_ANSWERING] = step_answering,
+        [SANDBOX_CONN_ROUTING] = sandbox_conn_step_routing,
+        [SANDBOX_CONN_SOCKS] = sandbox_conn_step_socks,
     };
     struct sandbox_conn *sandbox_conn = tag_check(owner, SANDBOX_CONN_TAG);
     if (!steps[sandbox_conn->phase](sandbox_conn))
         sandbox_conn_free(sandbox_conn);
-}
-
-/* What the client dialled. For a redirected one, that is zero if the kernel knows only of ours. */
-static struct address dialled_address(int fd, bool is_redirected)
-{
-    struct sockaddr_storage storage = {0};
-    (void)getsockname(fd, (struct sockaddr *)&storage, &(socklen_t){sizeof storage});
-    struct address ours = address_from_socket((struct sockaddr *)&storage);
-    if (!is_redirected)
-        return ours;
-    (void)getsockopt(fd, ours.family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6, ORIGINAL_DESTINATION,
-                     &storage, &(socklen_t){sizeof storage});
-    struct address original = address_from_socket((struct sockaddr *)&storage);
-    return original.port != ours.port || !address_same_host(&original, &ours) ? original
-                                                                              : (struct address){0};
 }
 
 /* Under a TCP rule the server may speak first, so the address alone must tell which it is. */
@@ -441,7 +210,7 @@ static bool begin_transparent(struct sandbox_conn *sandbox_conn, struct address 
 static bool begin_remote(struct sandbox_conn *sandbox_conn, const struct remote_proxy *remote)
 {
     if (remote->refusal.len > 0)
-        return refuse(sandbox_conn, remote->refusal);
+        return sandbox_conn_refuse(sandbox_conn, remote->refusal);
     sandbox_conn->phase = SANDBOX_CONN_ROUTING;
     return attach_proxy(sandbox_conn);
 }
@@ -460,16 +229,18 @@ static bool begin(struct sandbox_conn *sandbox_conn, int fd, enum sandbox_conn_k
         return true;
     }
     sandbox_conn->phase = kind == SANDBOX_CONN_PROXY ? SANDBOX_CONN_ROUTING : SANDBOX_CONN_COPYING;
-    return attach(sandbox_conn, &sandbox_conn->server,
-                  kind == SANDBOX_CONN_PROXY ? dial_proxy(all) : dial_loopback(sandbox_conn->port),
-                  WINDOW);
+    return sandbox_conn_attach(sandbox_conn, &sandbox_conn->server,
+                               kind == SANDBOX_CONN_PROXY ? dial_proxy(all)
+                                                          : dial_loopback(sandbox_conn->port),
+                               SANDBOX_CONN_WINDOW);
 }
 
 /* Owns FD. Returns NULL if there is no room. */
 static struct sandbox_conn *sandbox_conn_new(struct sandbox_conns *all, int fd, uint16_t port)
 {
     /* The whole of a head must fit, and a byte more to show that one is too long. */
-    size_t window = all->limits->head.size < WINDOW ? WINDOW : all->limits->head.size + 1;
+    size_t window = all->limits->head.size < SANDBOX_CONN_WINDOW ? SANDBOX_CONN_WINDOW
+                                                                 : all->limits->head.size + 1;
     bool has_room = all->count < all->limits->session_connections + SPARE_PASSAGES;
     struct sandbox_conn *sandbox_conn = has_room ? calloc(1, sizeof *sandbox_conn) : NULL;
     if (sandbox_conn == NULL) {
@@ -478,7 +249,7 @@ static struct sandbox_conn *sandbox_conn_new(struct sandbox_conns *all, int fd, 
     }
     *sandbox_conn = (struct sandbox_conn){.tag = SANDBOX_CONN_TAG, .all = all, .port = port};
     all->count++;
-    if (attach(sandbox_conn, &sandbox_conn->client, fd, window) &&
+    if (sandbox_conn_attach(sandbox_conn, &sandbox_conn->client, fd, window) &&
         deadline_init(&sandbox_conn->deadline, all->base, sandbox_conn_free, sandbox_conn))
         return sandbox_conn;
     sandbox_conn_free(sandbox_conn);
