@@ -142,8 +142,21 @@ bool sandbox_conn_copy(struct stream *from, struct stream *to)
     return !stream_is_deaf(to) && (!over || stream_backlog(to) > 0);
 }
 
+/* Plain bytes have no framing, so only a reset tells TO that it has not had everything. */
+static bool pass_break(struct stream *from, struct stream *to)
+{
+    buf_move(stream_output(to), stream_input(from));
+    stream_reset_on_free(to);
+    stream_flush(to);
+    return false;
+}
+
 bool sandbox_conn_step_copying(struct sandbox_conn *sandbox_conn)
 {
+    if (sandbox_conn->is_tcp && stream_end(sandbox_conn->server) == STREAM_BROKEN)
+        return pass_break(sandbox_conn->server, sandbox_conn->client);
+    if (sandbox_conn->is_tcp && stream_end(sandbox_conn->client) == STREAM_BROKEN)
+        return pass_break(sandbox_conn->client, sandbox_conn->server);
     bool up = sandbox_conn_copy(sandbox_conn->client, sandbox_conn->server);
     bool down = sandbox_conn_copy(sandbox_conn->server, sandbox_conn->client);
     return (up || down) && (up || stream_end(sandbox_conn->client) != STREAM_BROKEN);

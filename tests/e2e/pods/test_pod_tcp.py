@@ -101,9 +101,15 @@ def test_attach_leads_a_loopback_port_to_a_named_place(proxy, authority, origin,
             pod.wait_log("has session")
             with socket.create_connection(("127.0.0.1", first), PATIENCE) as sock:
                 assert sock.recv(100) == b"hello, "
-                sock.sendall(b"ping")
+                sock.sendall(bytes(8 << 20))
                 sock.shutdown(socket.SHUT_WR)
-                assert sock.recv(100) == b"you said ping"
+                with sock.makefile("rb") as reader:
+                    assert reader.read() == b"you said " + bytes(8 << 20)
             with socket.create_connection(("127.0.0.1", second), PATIENCE) as sock:
                 assert sock.recv(100) == b""
-        assert (named.count, denied.count) == (1, 0)
+            with socket.create_connection(("127.0.0.1", first), PATIENCE) as sock:
+                assert sock.recv(100) == b"hello, "
+                proxy.control("POST", "/v1/halt", {})
+                with pytest.raises(ConnectionResetError):
+                    sock.recv(100)
+        assert (named.count, denied.count) == (2, 0)
