@@ -2,11 +2,13 @@
 
 import contextlib
 import secrets
+import ssl
 
 import socks
 
 from harness import clean_environment, closed_port, request_bytes, respond, run
 from harness.kubernetes.attach import Attached, Reviewer, tls_listener
+from harness.plain_tcp.greeter import Greeter
 from harness.static_session import static_listener
 
 NO_LOGIN, LOGIN = b"\5\1\0", b"\5\1\2"
@@ -145,6 +147,36 @@ def test_each_refusal_has_its_own_form_and_its_line(proxy, origin):
     assert inside.read_response().status == 400
     for password in session.token, guess:
         assert password not in proxy.log + (proxy.home / "audit.jsonl").read_text()
+
+
+def test_approvals_budgets_and_a_halt_bind_it_inside_tls(proxy, dns, approver, authority):
+    dns.pinned["db.test"] = "127.0.0.1"
+    with Greeter() as asked, Greeter() as once:
+        session = proxy.serve([{"host": f"tcp://db.test:{asked.port}", "action": "ask"},
+                               {"host": f"tcp://db.test:{once.port}", "budget": {"requests": 1}}],
+                              listen=[tls_listener(authority)])
+
+        def dial(server):
+            client = proxy.client()
+            client.start_tls(ssl.create_default_context(cafile=authority.path), "127.0.0.1")
+            client.send(login(session) + request(f"db.test:{server.port}"))
+            assert client.read_exactly(4) == LOGGED_IN
+            return client
+
+        approved = dial(asked)
+        approver.approve(approver.wait())
+        assert approved.read_exactly(17) == reply(0) + b"hello, "
+        client = dial(asked)
+        proxy.control("POST", f"/v1/approvals/{approver.wait()}/deny", {})
+        assert client.read_to_end() == reply(2)
+        assert dial(once).read_exactly(17) == reply(0) + b"hello, "
+        assert dial(once).read_to_end() == reply(2)
+        proxy.control("POST", "/v1/halt", {})
+        assert (approved.read_to_end(), approved.ending) == (b"", "abrupt")
+        assert dial(asked).read_to_end() == reply(2)
+        assert (asked.count, once.count) == (1, 1)
+    for reason in "approval_denied", "budget_exceeded", "halted":
+        proxy.wait_audit(reason=reason, scheme="tcp")
 
 
 def test_connections_are_limited_and_timed(proxy, api):

@@ -241,6 +241,25 @@ def test_a_person_approves_one_connection_while_its_client_waits(proxy, server, 
         assert waiting.result().error == "approval_denied"
 
 
+def test_an_approval_covers_only_the_labels_that_were_held(proxy, server, approver):
+    first, second, out = (server(f"{name}.test") for name in ("first", "second", "out"))
+    rules = [out.rule(), first.rule(labels=["a"], accepts=["a", "b"]),
+             second.rule(labels=["b"], accepts=["a", "b"])]
+    proxy.start([], profiles={"default": {"rules": rules, "flows": {"a": "ask", "b": "ask"}}})
+    session = session_of(proxy, "default")
+    ends = out.pair(session)
+
+    first.pair(session)
+    assert_reset(*ends)
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(out.pair, session)
+        approver.approve(approver.wait())
+        ends = waiting.result()
+    assert_carries(*ends)
+    second.pair(session)
+    assert_reset(*ends)
+
+
 def test_a_parent_proxy_carries_it_with_a_greeting_behind_its_answer(proxy, server):
     db, parent = server("db.test"), server("parent.test")
     session = proxy.serve([db.rule()], upstream={"proxy": {

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import closed_port, run, wait_for
+from harness import Refusal, Session, closed_port, run, wait_for
 from harness.plain_tcp.greeter import Greeter
 from harness.orchestrator import SCOPES, Orchestrator, control_settings, make_token, refusal
 
@@ -17,6 +17,29 @@ READ_EACH = """
 import socket, sys
 for port in sys.argv[1:]:
     print(socket.create_connection(("localhost", int(port)), 20).recv(100))
+"""
+# Runs a command for which socket(AF_NETLINK, ..., NETLINK_NETFILTER) fails with EPROTONOSUPPORT.
+WITHOUT_NFTABLES = """
+import ctypes, os, struct, sys
+ALLOW, ERRNO, EQUAL = 0x7fff0000, 0x50000, 4
+lib = ctypes.CDLL("libseccomp.so.2")
+lib.seccomp_init.restype = ctypes.c_void_p
+rules = ctypes.c_void_p(lib.seccomp_init(ALLOW))
+tests = struct.pack("IIQQIIQQ", 0, EQUAL, 16, 0, 2, EQUAL, 12, 0)
+call = lib.seccomp_syscall_resolve_name(b"socket")
+assert lib.seccomp_rule_add_array(rules, ERRNO | 93, call, 2, tests) == lib.seccomp_load(rules) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+GREET_AND_BIND = """
+import socket, sys
+port = int(sys.argv[1])
+print(socket.create_connection(("db.test", port), 20).recv(100))
+for address in "127.0.0.1", "0.0.0.0":
+    try:
+        socket.create_server((address, port)).close()
+        print(address)
+    except OSError:
+        pass
 """
 
 
@@ -30,8 +53,8 @@ def stack():
 def inside(proxy):
     (proxy.root / "work").mkdir()
 
-    def start(flags, *command, profile="default", **options):
-        return run([proxy.build / "vaultproxy", "run", "--profile", profile, *flags, "--",
+    def start(flags, *command, profile="default", wrapper=(), **options):
+        return run([*wrapper, proxy.build / "vaultproxy", "run", "--profile", profile, *flags, "--",
                     *command], env=proxy.env, cwd=proxy.root / "work", **options)
     return start
 
@@ -123,6 +146,38 @@ def test_a_forwarded_port_is_judged_and_opens_nothing_else(proxy, inside, stack,
                      % (by_rule.port, by_rule.port))
         assert not sock.recv(1000).startswith(b"HTTP/1.1 200")
     assert by_rule.count == 1
+
+
+def test_the_redirect_is_beyond_the_sandbox_and_not_needed(proxy, dns, inside, stack):
+    dns.pinned["db.test"] = "127.0.0.1"
+    greeter = stack.enter_context(Greeter())
+    proxy.start([{"host": f"tcp://db.test:{greeter.port}"}])
+    command = ["python3", "-c", GREET_AND_BIND, greeter.port]
+
+    done = inside([], "sh", "-c", '/usr/sbin/nft delete table vaultproxy; "$@"', "-", *command)
+    assert "Operation not permitted" in done.stderr
+    assert done.stdout.splitlines() == ["b'hello, '", "127.0.0.1", "0.0.0.0"]
+
+    done = inside([], *command, wrapper=["/usr/bin/python3", "-c", WITHOUT_NFTABLES])
+    assert done.stdout.splitlines() == ["b'hello, '", "127.0.0.1"]
+
+
+def test_no_port_that_the_proxy_opens_later_is_forwarded(proxy, authority):
+    with contextlib.ExitStack() as held:
+        ports = [held.enter_context(closed_port()) for _ in range(4)]
+    console, monitor, control, listener = (f"127.0.0.1:{port}" for port in ports)
+    proxy.start([])
+    session = Session(proxy, proxy.control("POST", "/v1/sessions",
+                                           {"profile": "default", "forward": ports}).json())
+
+    proxy.reload([], console={"listen": console}, monitor=monitor,
+                 control=control_settings(authority, address=control))
+    proxy.session(listen=listener)
+
+    for port in ports:
+        with pytest.raises(Refusal) as refused:
+            session.connect(f"localhost:{port}")
+        assert refused.value.response.error == "address_not_allowed", ports.index(port)
 
 
 @pytest.mark.parametrize("flags, words", [
