@@ -94,6 +94,9 @@ enum step stage_connect(struct exchange *exchange)
     if (exchange->origin_leg != NULL) {
         exchange->origin_leg->waker = exchange->waker;
         exchange->origin_leg->session = exchange->session->id;
+        /* The server may speak or close at once, while a later stage waits for the keeper. */
+        if (exchange->kind == EXCHANGE_PASSTHROUGH)
+            exchange->origin_leg->ops->go_raw(exchange->origin_leg);
     }
     return step;
 }
@@ -170,7 +173,6 @@ enum step stage_inject(struct exchange *exchange)
     if (step != STEP_NEXT)
         return step;
     if (exchange->kind == EXCHANGE_PASSTHROUGH) {
-        exchange->origin_leg->ops->go_raw(exchange->origin_leg);
         exchange->sent = true;
         return STEP_NEXT;
     }
