@@ -16,6 +16,7 @@ FILES = [
     "tcp",
     "sharing",
     "drafting",
+    "searching",
 ]
 
 TABLES: Tables = {}
