@@ -813,7 +813,6 @@ paths:
       description: >-
         A line must meet every parameter. A page may be short or empty and still have a `next`.
         A tenant's token gets only its tenant's lines, without `chain`, `seq`, `key`, `prev` and `mac`.
-      tags: [audit]
       security: [{token: [audit]}]
       parameters:
         - {name: session, in: query, schema: {type: string}}
@@ -1391,6 +1390,7 @@ components:
             NAMESPACE/SERVICE_ACCOUNT/UID of a pod that waits for its session. It excludes parent
             and listen.
         owner: {type: string, description: Whose credentials it uses.}
+        tags: {$ref: "#/components/schemas/Tags"}
         project:
           type: string
           description: Whose standing answers it has, within its owner. A child has its parent's.
@@ -1448,6 +1448,7 @@ components:
           enum: [active, paused, expired, revoked, damaged]
           description: Only a pod's session pauses, while its lease has run out.
         project: {$ref: "#/components/schemas/Text"}
+        tags: {$ref: "#/components/schemas/Tags"}
         owner: {$ref: "#/components/schemas/Text"}
         profile: {type: string}
         profile_digest: {type: string}
@@ -1766,6 +1767,10 @@ components:
       properties:
         url: {type: string}
         expires_at: {$ref: "#/components/schemas/Time"}
+    Tags:
+      type: object
+      description: For the session's audit lines. It has at most 16 with its parent's, and a pod's name.
+      additionalProperties: {type: string, minLength: 1, maxLength: 256}
     AuditLine:
       type: object
       description: See vaultproxy-audit(5).

@@ -1,6 +1,7 @@
 /* A digit that chooses requests, or replies to one of three methods; then HTTP/1. */
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/wire.h"
+#include "http/trace.h"
 
 struct reading {
     const char *method; /* NULL: they are requests */
@@ -34,6 +35,8 @@ static void conclude(struct reading *reading, struct buf *outcome)
            message->head.length == buf_len(&message->body));
     /* However a reply was written, what is left of it is well-formed. */
     ENSURE(head_find(&message->head, "transfer-encoding") == NULL);
+    struct slice trace_id = head_trace_id(&message->head);
+    ENSURE(trace_id.len == 0 || (trace_id.len == 32 && text_is_word(trace_id, "")));
     ENSURE(http_is_field_value(message->head.phrase));
     check_fields(&message->head);
     check_fields(&message->trailers);

@@ -57,6 +57,8 @@ CASES = {
     "PUT /v1/profiles/{name}": lambda it: [
         (f"/v1/profiles/{it.client}?tenant={tenant_name(it)}", {"rules": []})],
     "DELETE /v1/profiles/{name}": lambda it: [f"/v1/profiles/{it.client}"],
+    "GET /v1/audit": lambda it: [f"/v1/audit?owner={it.owner}", f"/v1/audit?q={it.approval}",
+                                 f"/v1/audit?session={it.session.id}&limit=1"],
     "GET /v1/halts": lambda it: ["/v1/halts"],
     "POST /v1/halt": lambda it: [("/v1/halt", {"owner": it.owner})],
     "POST /v1/resume": lambda it: [("/v1/resume", {"owner": it.owner}),

@@ -69,7 +69,8 @@ def test_a_pod_has_one_session_for_as_long_as_its_token_passes(proxy, authority,
                    env=clean_environment(pod.root)).stdout == "okokok"
         assert api.requests[0].headers.get("Authorization") == f"Bearer {secret}"
         assert b"proxy-authorization" not in plain.received.lower()
-        made, = proxy.audit("session_create", pod=name, pod_name="agent-0", owner="acme/ci")
+        made, = proxy.audit("session_create", pod=name, pod_name="agent-0", owner="acme/ci",
+                            tags={"pod": "agent-0"})
         proxy.wait_audit(count=3, pod=name, session=made["session"], decision="allow")
 
         # The relay adds the session's token to a workload's own, and the gateway takes neither.

@@ -480,6 +480,10 @@ def test_each_replica_has_its_own_audit_chain(cluster, api):
 
     a.vaultctl("audit", "verify")
     a.vaultctl("audit", "verify", "--replica", joined["replica"], log)
+    names = {replica.audit("replica_join")[0]["replica"] for replica in replicas}
+    coverage = b.control("GET", "/v1/audit").json()["replicas"]
+    assert coverage["covered"] == [joined["replica"]]
+    assert sorted(coverage["missing"]) == sorted(names - {joined["replica"]})
     assert "no checkpoint" in a.vaultctl("audit", "verify", "--replica", "x", log, status=1).stderr
     log.write_text("".join(log.read_text().splitlines(keepends=True)[:-1]))
     b.vaultctl("audit", "verify", status=1)
