@@ -156,7 +156,7 @@ static bool add(struct audit_filter *filter, struct slice name, struct slice val
         if (slice_is(name, member_names[member]))
             return add_text(filter, member, value, error);
     }
-    return FAIL(error, "is not a parameter of a search");
+    return FAIL(error, "is unknown: the query has a parameter that a search does not take");
 }
 
 bool audit_filter_add(struct audit_filter *filter, struct slice name, struct slice value,

@@ -18,7 +18,8 @@
 static bool is_plain_diagnostic(struct slice before)
 {
     static const char *const programs[] = {
-        "vaultproxy: ", "vaultproxy gateway: ", "vaultproxy console: ", "vaultproxy control: ", "vaultproxy monitor: ", "vaultproxy-helper: "};
+        "vaultproxy: ",         "vaultproxy gateway: ", "vaultproxy console: ",
+        "vaultproxy control: ", "vaultproxy monitor: ", "vaultproxy-helper: "};
     for (size_t i = 0; i < COUNT_OF(programs); i++) {
         if (slice_search(before, slice_of(programs[i])) < before.len)
             return true;

@@ -94,8 +94,10 @@ static void write_json(const char *level, const char *process, const char *messa
 bool diag_relay_as_json(const char *line)
 {
     static const char *const names[][2] = {{"vaultproxy gateway: ", "gateway"},
-                                           {"vaultproxy console: ", "console"}, {"vaultproxy control: ", "control"}, {"vaultproxy monitor: ", "monitor"},
-{"vaultproxy-helper: ", "helper"}};
+                                           {"vaultproxy console: ", "console"},
+                                           {"vaultproxy control: ", "control"},
+                                           {"vaultproxy monitor: ", "monitor"},
+                                           {"vaultproxy-helper: ", "helper"}};
     const char *process = "child";
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (strncmp(line, names[i][0], strlen(names[i][0])) == 0) {

@@ -6,6 +6,7 @@ import random
 import secrets
 
 from harness import wait_for
+from harness.approver import AT_ONCE
 from harness.orchestrator import Orchestrator, control_settings, make_token, refusal
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
@@ -81,7 +82,7 @@ def test_lines_name_the_job_and_a_tenant_finds_only_its_own(proxy, authority, ap
     (proxy.home / "audit.jsonl.1").write_text("".join(old[600:]))
     (proxy.home / "audit.jsonl.1.gz").write_bytes(gzip.compress("".join(old[600:]).encode()))
     proxy.start([api.rule(paths=["/ok"], credential="key")], control=control_settings(authority),
-                limits={"denial_rate": 2})
+                limits={"denial_rate": "2/s"})
     tags = {"job": 'a "b" <c>\\', "host": "x"}
     parent = proxy.session(owner="acme/ann", tag=[f"{key}={value}" for key, value in tags.items()])
     child = proxy.session(parent=parent.id, tag="step=2")
@@ -129,8 +130,9 @@ def test_lines_name_the_job_and_a_tenant_finds_only_its_own(proxy, authority, ap
     assert [item["event"] for item in items if "owner" not in item] == ["token_create"]
     assert sum(item.get("owner") == "acme/old" for item in items) == 1000
     assert not any({"seq", "prev", "mac"} & set(item) for item in items)
-    for query in f"session={stranger.id}", "owner=acme2/bob", "q=:1000,":
+    for query in f"session={stranger.id}", "q=acme2", "q=:1000,":
         assert pages(acme.call, query) == []
+    assert refusal(acme.call("GET", "/v1/audit?owner=acme2/bob")) == (403, "wrong_tenant")
     page = proxy.control("GET", "/v1/audit?limit=1").json()
     assert page["replicas"] == {"covered": ["local"], "missing": []}
     for query in f"after={page['next']}", "after=0", "limit=0", "sesion=x", "since=soon":
@@ -150,9 +152,9 @@ def test_lines_name_the_job_and_a_tenant_finds_only_its_own(proxy, authority, ap
 def test_a_container_s_whole_log_is_json(proxy, api):
     declared = {"profile": "default", "tags": {"job": "sidecar"}}
     proxy.write_policy([api.rule(action="ask")], audit={"output": "stdout"},
-                       listen=[{"address": "127.0.0.1:0", "session": declared}],
+                       listen=["127.0.0.1:0", {"address": "127.0.0.1:0", "session": declared}],
                        approvals={"command": ["sh", "-c", "echo 'a \"hook\" says' >&2"],
-                                  "wait": "0s"})
+                                  **AT_ONCE})
     proxy.launch()
     proxy.session().get(api.url("/"))
     wait_for(lambda: "hook" in proxy.log, "the hook's words")
