@@ -1,7 +1,7 @@
 /* A digit that chooses requests, or replies to one of three methods; then HTTP/1. */
+#include "http/trace.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/wire.h"
-#include "http/trace.h"
 
 struct reading {
     const char *method; /* NULL: they are requests */

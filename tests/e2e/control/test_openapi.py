@@ -297,6 +297,7 @@ def exercise_upkeep(call, proxy):
     for method in "POST", "DELETE":
         call(method, "/v1/console", 200)
     assert call("GET", "/v1/audit/0", 200)
+    assert call("GET", "/v1/audit", 200)["items"]
 
 
 def test_real_replies_and_errors_fit_their_schemas(proxy, origin, api,

@@ -474,6 +474,7 @@ def test_a_replica_that_stalls_with_the_write_lock_loses_it(cluster, relay, api)
 def test_each_replica_has_its_own_audit_chain(cluster, api):
     replicas = a, b, _ = cluster([api.rule()])
     assert verdicts(replicas, a.session(), api) == [OK] * 3
+    coverage = b.control("GET", "/v1/audit").json()["replicas"]
     at_once(lambda replica: replica.stop(), replicas)
     assert len({replica.audit()[0]["chain"] for replica in replicas}) == 3
     log, [joined] = b.home / "audit.jsonl", b.audit("replica_join")
@@ -481,7 +482,6 @@ def test_each_replica_has_its_own_audit_chain(cluster, api):
     a.vaultctl("audit", "verify")
     a.vaultctl("audit", "verify", "--replica", joined["replica"], log)
     names = {replica.audit("replica_join")[0]["replica"] for replica in replicas}
-    coverage = b.control("GET", "/v1/audit").json()["replicas"]
     assert coverage["covered"] == [joined["replica"]]
     assert sorted(coverage["missing"]) == sorted(names - {joined["replica"]})
     assert "no checkpoint" in a.vaultctl("audit", "verify", "--replica", "x", log, status=1).stderr
