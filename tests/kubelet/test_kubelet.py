@@ -11,7 +11,7 @@ from harness import make_secret
 from harness.kubernetes.apiserver import CHART, TOOLS
 from harness.kubernetes.kubelet import EXAMPLE
 from harness.postgres import Postgres
-from machine import HOST, OUTSIDE, WORKLOAD, Machine
+from machine import HOST, IMAGE, OUTSIDE, WORKLOAD, Machine
 
 SECRET = make_secret()
 GATEWAY = "shared-vaultproxy.egress.svc"
@@ -110,7 +110,8 @@ def start_gateway(cluster, database):
         thing("Secret", "gateway-control", type="kubernetes.io/tls",
               stringData={"tls.crt": pem, "tls.key": pem}))
     pods = [{"namespace": "sandboxes", "service_account": "warm"},
-            {"namespace": "sandboxes", "profiles": ["agent"]}]
+            {"namespace": "sandboxes", "profiles": ["agent"]},
+            {"namespace": "unprepared", "profiles": ["agent"]}]
     install(cluster, "egress", "shared", {
         **proxy_values(cluster, "egress", kubernetes={"pods": pods}), "workers": 1,
         "resources": {"requests": {"cpu": "500m"}},
@@ -164,6 +165,28 @@ def test_with_the_gateway_a_restricted_job_reaches_its_origin_and_nothing_else(c
     attempts.assert_confined(log, SECRET)
     assert endings(pod) == [("vaultproxy", 0, 0)]
     assert "/run/secrets" not in log  # It lists its mounts, and no token is among them.
+
+
+def inject(cluster, job):
+    """The image's own `vaultproxy inject` attaches the Job to the gateway."""
+    service, = cluster.list("namespaces/egress/services")
+    cluster.machine.write("/inject/job.yaml", yaml.safe_dump(job))
+    cluster.machine.write("/inject/ca.pem", cluster.outside.authority.path.read_text())
+    return yaml.safe_load_all(cluster.machine.sh(
+        "ctr -n k8s.io run --rm --mount type=bind,src=/inject,dst=/inject,options=rbind:ro "
+        f"{IMAGE} inject vaultproxy inject /inject/job.yaml --image {IMAGE} "
+        f"--gateway https://{GATEWAY}:8080 --gateway-address {service['spec']['clusterIP']} "
+        "--gateway-ca /inject/ca.pem >/injected.yaml; cat /injected.yaml"))
+
+
+def test_an_injected_job_needs_no_prepared_namespace(cluster, gateway):
+    make_namespace(cluster, "unprepared", RESTRICTED)
+    attempts = Attempts(cluster.outside)
+    job = stock_job(attempts.script)
+
+    cluster.apply("unprepared", *inject(cluster, job))
+
+    attempts.assert_confined(finish(cluster, "unprepared", job["metadata"]["name"])[1], SECRET)
 
 
 def start_warm_pod(cluster):
