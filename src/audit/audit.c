@@ -5,6 +5,7 @@
 #include "audit/recent.h"
 #include "audit/record.h"
 #include "audit/shares.h"
+#include "audit/signature.h"
 #include "audit/writes.h"
 #include "base/clock.h"
 
@@ -38,6 +39,11 @@ struct audit {
     struct audit_writes writes;
     struct audit_recent recent;
 
+    bool signs, is_first_run;
+    bool has_shown_key; /* since the log was opened */
+    struct audit_public_key public_key;
+    struct audit_span span;
+
     struct audit_shares shares;
     struct audit_denials denials;
     uint64_t denial_rate;
@@ -52,20 +58,71 @@ struct audit {
     } sync;
 };
 
+void audit_sign(struct audit *audit)
+{
+    /* If the queue is full, the span stays for the next call. */
+    if (audit->span.count > 0 &&
+        audit_signature_write(&audit->queue, &audit->key, &audit->queued, &audit->span))
+        audit->has_shown_key = true;
+}
+
+static void note_line(struct audit *audit, struct slice line)
+{
+    audit_recent_add(&audit->recent, line);
+    if (audit->signs)
+        audit_span_add(&audit->span, slice_head(line, line.len - 1));
+}
+
 /* Frees MEMBERS. */
 static bool try_queue(struct audit *audit, const char *event, struct buf *members)
 {
+    if (audit->span.count >= AUDIT_LONGEST_SPAN)
+        audit_sign(audit);
     size_t start = buf_len(&audit->queue);
+    if (audit->signs && !audit->has_shown_key)
+        buf_printf(members, ",\"public_key\":\"%s\"", audit->public_key.text);
     bool ok = !members->failed && audit_line_write(&audit->queue, &audit->key, &audit->queued,
                                                    event, buf_slice(members));
+    audit->has_shown_key |= ok;
     if (ok)
-        audit_recent_add(&audit->recent, slice_skip(buf_slice(&audit->queue), start));
+        note_line(audit, slice_skip(buf_slice(&audit->queue), start));
     buf_free(members);
     return ok;
 }
 
+/*
+ * Vouches that a file rightly starts at FIRST_SEQ, so that a file without this has lost its head.
+ * The last file's signature goes into the new one, since the last may be compressed by now.
+ */
+static void announce_file(struct audit *audit, uint64_t first_seq)
+{
+    if (first_seq == 1 || first_seq == audit->announced_seq)
+        return;
+    audit_sign(audit);
+    struct buf members = {0};
+    audit_add_number(&members, "first_seq", first_seq);
+    if (audit->signs && audit->is_first_run)
+        buf_add_text(&members, AUDIT_FIRST_RUN);
+    audit->has_shown_key = false;
+    if (try_queue(audit, "log_opened", &members))
+        audit->announced_seq = first_seq;
+}
+
+static bool follow_file(struct audit *audit, struct error *error)
+{
+    bool is_new = false;
+    if (!audit_file_follow(&audit->file, &is_new, error))
+        return false;
+    if (is_new)
+        announce_file(audit, audit->written.seq + 1);
+    return true;
+}
+
 static void queue(struct audit *audit, const char *event, struct buf *members)
 {
+    /* A new file must begin with the public key. The flush looks again, and reports any failure. */
+    if (audit->signs && audit->is_healthy && buf_len(&audit->queue) == 0)
+        (void)follow_file(audit, &(struct error){0});
     if (!try_queue(audit, event, members))
         audit->lost++;
 }
@@ -101,18 +158,7 @@ void audit_event(struct audit *audit, const char *event, const struct audit_fiel
         queue_for(audit, session, event, &members);
     else
         queue(audit, event, &members);
-}
-
-/* Vouches that a file rightly starts at FIRST_SEQ, so that a file without this has lost its head.
- */
-static void announce_file(struct audit *audit, uint64_t first_seq)
-{
-    if (first_seq == 1 || first_seq == audit->announced_seq)
-        return;
-    struct buf members = {0};
-    audit_add_number(&members, "first_seq", first_seq);
-    if (try_queue(audit, "log_opened", &members))
-        audit->announced_seq = first_seq;
+    audit->is_first_run &= strcmp(event, "startup") != 0;
 }
 
 static bool read_own_line(const struct audit *audit, struct slice text, struct audit_link *link)
@@ -179,6 +225,9 @@ static bool resume(struct audit *audit, struct error *error)
         struct slice lines = buf_slice(&end);
         struct slice fragment = audit_cut_last(&lines);
         choose_link(audit, buf_slice(&end));
+        audit->is_first_run &= !audit->was_ahead;
+        if (audit->signs)
+            audit_span_recover(&audit->span, buf_slice(&end), &audit->key, &audit->queued);
         if (buf_len(&end) == 0)
             announce_file(audit, audit->queued.seq + 1);
         ok = fragment.len == 0 || repair(audit, fragment, error);
@@ -207,7 +256,10 @@ struct audit *audit_open(const struct audit_options *options, struct error *erro
     audit->queue.limit = MOST_QUEUED;
     audit->denial_rate = options->denial_rate;
     audit->sync.patience = options->sync_patience;
+    audit->signs = options->signs;
+    audit->is_first_run = options->is_first_run;
     keep_key(audit, &options->key);
+    audit->public_key = audit_public_key_of(&audit->key);
     audit->queued = audit_link_new();
     bool ok = audit_file_open(&audit->file, options->path, error) &&
               (options->checkpoint.len == 0 ||
@@ -316,6 +368,11 @@ bool audit_has_open_writes(const struct audit *audit)
     return audit->writes.open.count > 0 || buf_len(&audit->queue) > 0;
 }
 
+bool audit_is_first_run(const struct audit *audit)
+{
+    return audit->is_first_run;
+}
+
 bool audit_was_ahead(const struct audit *audit)
 {
     return audit->was_ahead;
@@ -363,11 +420,8 @@ static bool write_queue(struct audit *audit, struct error *error)
 
 static bool write_all(struct audit *audit, struct error *error)
 {
-    bool is_new = false;
-    if (!audit_file_follow(&audit->file, &is_new, error))
+    if (!follow_file(audit, error))
         return false;
-    if (is_new)
-        announce_file(audit, audit->written.seq + 1);
     while (buf_len(&audit->queue) > 0) {
         if (!write_queue(audit, error))
             return false;
@@ -417,6 +471,7 @@ bool audit_flush(struct audit *audit)
 bool audit_finish(struct audit *audit)
 {
     report_denials(audit, true);
+    audit_sign(audit);
     return audit_flush(audit);
 }
 

@@ -25,6 +25,8 @@ struct audit_options {
     struct slice checkpoint; /* the last that audit_checkpoint gave; empty if there is none */
     uint64_t denial_rate;    /* limits.denial_rate */
     int64_t sync_patience;   /* flushes fail once a sync has taken longer; 0: never */
+    bool signs;              /* whether the log gets signatures and the public key */
+    bool is_first_run;       /* the chain has no startup line yet */
 };
 
 struct audit;
@@ -96,8 +98,13 @@ void audit_event(struct audit *audit, const char *event, const struct audit_fiel
  * After one, requests must be refused until a flush succeeds.
  */
 bool audit_flush(struct audit *audit);
-/* The same at shutdown: it first queues the counts of denials whose second is not over. */
+/* The same at shutdown. It first queues the last counts of denials, and a signature. */
 bool audit_finish(struct audit *audit);
+
+/* Queues a signature if any line lacks one. Once a second is enough. */
+void audit_sign(struct audit *audit);
+/* What to give as `is_first_run` when the log is next opened. */
+bool audit_is_first_run(const struct audit *audit);
 
 /*
  * If lines have been written since the last call, makes them durable, appends a new checkpoint (a

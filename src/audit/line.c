@@ -70,6 +70,36 @@ static void add_mac(struct buf *out, const char *before, const struct audit_link
     buf_add_byte(out, '"');
 }
 
+void audit_line_begin(struct buf *out, const struct audit_link *link, const char *event)
+{
+    char time[CLOCK_TEXT_SIZE];
+    clock_format(clock_wall(), time);
+    buf_add_text(out, LINE_START);
+    buf_add_text(out, link->chain);
+    buf_add_byte(out, '"');
+    audit_add_number(out, "seq", link->seq + 1);
+    audit_add_text(out, "ts", slice_of(time));
+    audit_add_text(out, "event", slice_of(event));
+}
+
+void audit_line_add_link(struct buf *out, const struct audit_key *key,
+                         const struct audit_link *link)
+{
+    audit_add_number(out, "key", key->id);
+    add_mac(out, PREV_MEMBER, link);
+}
+
+void audit_line_end(struct buf *out, size_t start, const struct audit_key *key,
+                    struct audit_link *link)
+{
+    audit_line_add_link(out, key, link);
+    link->seq++;
+    compute_mac(key, slice_skip(buf_slice(out), start), link->mac);
+    add_mac(out, MAC_MEMBER, link);
+    buf_add_text(out, "}\n");
+    ENSURE(!out->failed);
+}
+
 bool audit_line_write(struct buf *out, const struct audit_key *key, struct audit_link *link,
                       const char *event, struct slice members)
 {
@@ -79,22 +109,10 @@ bool audit_line_write(struct buf *out, const struct audit_key *key, struct audit
         out->failed = false;
         return false;
     }
-    char time[CLOCK_TEXT_SIZE];
-    clock_format(clock_wall(), time);
     size_t start = buf_len(out);
-    buf_add_text(out, LINE_START);
-    buf_add_text(out, link->chain);
-    buf_add_byte(out, '"');
-    audit_add_number(out, "seq", ++link->seq);
-    audit_add_text(out, "ts", slice_of(time));
-    audit_add_text(out, "event", slice_of(event));
+    audit_line_begin(out, link, event);
     buf_add(out, members);
-    audit_add_number(out, "key", key->id);
-    add_mac(out, PREV_MEMBER, link);
-    compute_mac(key, slice_skip(buf_slice(out), start), link->mac);
-    add_mac(out, MAC_MEMBER, link);
-    buf_add_text(out, "}\n");
-    ENSURE(!out->failed);
+    audit_line_end(out, start, key, link);
     return true;
 }
 
@@ -116,17 +134,29 @@ static bool read_front(struct slice *rest, struct audit_line *line)
            (slice_take_prefix(rest, ",\"first_seq\":") && take_decimal(rest, &line->first_seq));
 }
 
+/* The last is the line's own, since an object within the line may have a member of that name. */
+static size_t find_key_member(struct slice text)
+{
+    for (size_t at = text.len; at > 0; at--) {
+        if (slice_at(text, at - 1) == ',' && slice_starts(slice_skip(text, at - 1), KEY_MEMBER))
+            return at - 1;
+    }
+    return text.len;
+}
+
 bool audit_line_read(struct slice text, struct audit_line *line)
 {
     *line = (struct audit_line){0};
     struct slice rest = text;
     if (!read_front(&rest, line))
         return false;
-    /* Quotes inside a string are escaped, so no value can pass for this member. */
-    rest = slice_skip(rest, slice_search(rest, SLICE(KEY_MEMBER)));
+    line->members = slice_head(rest, find_key_member(rest));
+    rest = slice_skip(rest, line->members.len);
+    line->link_members = rest;
     if (!slice_take_prefix(&rest, KEY_MEMBER) || !take_decimal(&rest, &line->key_id) ||
         !take_string(&rest, PREV_MEMBER, &line->prev))
         return false;
+    line->link_members.len -= rest.len;
     line->signed_bytes = slice_head(text, text.len - rest.len);
     return slice_take_prefix(&rest, MAC_MEMBER) &&
            take_digits(&rest, line->link.mac, AUDIT_MAC_DIGITS) && slice_is(rest, "\"}");
@@ -143,6 +173,15 @@ bool audit_line_is_authentic(const struct audit_line *line, const struct audit_k
     char mac[AUDIT_MAC_DIGITS + 1];
     compute_mac(key, line->signed_bytes, mac);
     return sodium_memcmp(mac, line->link.mac, AUDIT_MAC_DIGITS) == 0;
+}
+
+bool audit_line_restarts(const struct audit_line *line, const struct audit_link *last,
+                         const char *last_time)
+{
+    char time[CLOCK_TEXT_SIZE];
+    return line->first_seq > 0 && line->first_seq == line->link.seq &&
+           line->link.seq <= last->seq && slice_to_text(line->time, time, sizeof time) &&
+           strcmp(time, last_time) > 0;
 }
 
 struct slice audit_cut_last(struct slice *text)

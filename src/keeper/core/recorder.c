@@ -33,7 +33,7 @@ struct recorder {
     struct metrics metrics;
 };
 
-static struct audit_key key_of(const struct vault *vault)
+struct audit_key recorder_key(const struct vault *vault)
 {
     struct audit_key key;
     key.bytes = keyset_current(vault_keyset(vault), KEY_FOR_AUDIT, &key.id);
@@ -73,11 +73,11 @@ static bool checkpoint_read(const struct vault *vault, struct buf *out)
     return state != RECORD_DAMAGED;
 }
 
-static bool checkpoint_has_open_writes(const struct vault *vault)
+static bool checkpoint_says(const struct vault *vault, const char *flag)
 {
     json_t *record = NULL;
     (void)checkpoint_get(vault, &record);
-    bool has = json_is_true(json_object_get(record, "open_writes"));
+    bool has = json_is_true(json_object_get(record, flag));
     json_decref(record);
     return has;
 }
@@ -115,6 +115,8 @@ static bool sync_end(struct recorder *recorder)
         recorder->checkpoint = json_object();
         json_put(recorder->checkpoint, "text", json_string(buf_text(&text)));
         json_put(recorder->checkpoint, "open_writes", json_boolean(recorder->had_open_writes));
+        if (audit_is_first_run(recorder->audit))
+            json_put(recorder->checkpoint, "first_run", json_true());
     }
     buf_free(&text);
     return is_new;
@@ -226,6 +228,8 @@ static void on_tick(void *context)
 {
     struct recorder *recorder = tag_check(context, RECORDER_TAG);
     deadline_set(&recorder->tick, SECOND_MS);
+    if (recorder->healthy)
+        audit_sign(recorder->audit);
     flush(recorder);
     if (sync_begin(recorder))
         background_run(recorder->syncer, run_sync, on_synced, recorder);
@@ -238,10 +242,14 @@ struct recorder *recorder_open(struct event_base *base, struct vault *vault, con
 {
     struct buf checkpoint = {0};
     bool intact = checkpoint_read(vault, &checkpoint);
-    struct audit_options options = {.key = key_of(vault),
-                                    .path = path,
-                                    .checkpoint = buf_slice(&checkpoint),
-                                    .sync_patience = SYNC_PATIENCE_MS};
+    struct audit_options options = {
+        .key = recorder_key(vault),
+        .path = path,
+        .checkpoint = buf_slice(&checkpoint),
+        .sync_patience = SYNC_PATIENCE_MS,
+        .signs = true,
+        .is_first_run =
+            intact && (buf_len(&checkpoint) == 0 || checkpoint_says(vault, "first_run"))};
     struct audit *audit = audit_open(&options, error);
     buf_free(&checkpoint);
     if (audit == NULL)
@@ -264,7 +272,7 @@ struct recorder *recorder_open(struct event_base *base, struct vault *vault, con
         recorder_event(recorder, "checkpoint_damaged", NULL, 0);
     }
     /* Neither is true after an orderly shutdown, so a usual start does not read the log. */
-    if (audit_was_ahead(audit) || checkpoint_has_open_writes(vault))
+    if (audit_was_ahead(audit) || checkpoint_says(vault, "open_writes"))
         audit_recover_writes(audit);
     return recorder;
 }
@@ -368,7 +376,7 @@ struct audit *recorder_audit(const struct recorder *recorder)
 bool recorder_read_anchors(const struct vault *vault, bool is_whole, struct audit_key *key,
                            struct buf *checkpoint, struct error *error)
 {
-    *key = key_of(vault);
+    *key = recorder_key(vault);
     struct checkpoint_name name = checkpoint_name(vault);
     if (is_whole && (vault_is_shared(vault) || vault_replica(vault) != NULL) &&
         (vault_replica(vault) == NULL || !vault_has(vault, RECORD_META, slice_of(name.text))))

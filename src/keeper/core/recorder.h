@@ -50,6 +50,9 @@ const struct metrics *recorder_metrics(const struct recorder *recorder);
 /* This is for questions about the log. Lines must be written through the recorder. */
 struct audit *recorder_audit(const struct recorder *recorder);
 
+/* The result points into VAULT. */
+struct audit_key recorder_key(const struct vault *vault);
+
 /* Gets what audit_verify checks the log against: VAULT's key and, if IS_WHOLE, its checkpoint. */
 MUST_USE bool recorder_read_anchors(const struct vault *vault, bool is_whole, struct audit_key *key,
                                     struct buf *checkpoint, struct error *error);

@@ -31,8 +31,8 @@ static struct error error;
 
 static void start(void)
 {
-    struct audit_options options = {key, LOG, buf_slice(&checkpoint), DENIAL_RATE,
-                                    SYNC_PATIENCE_MS};
+    struct audit_options options = {
+        key, LOG, buf_slice(&checkpoint), DENIAL_RATE, SYNC_PATIENCE_MS, false, false};
     audit_free(audit);
     audit = audit_open(&options, &error);
     assert_non_null(audit);

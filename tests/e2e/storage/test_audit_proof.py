@@ -1,0 +1,104 @@
+"""`vaultctl audit verify --public-key` proves a log with no vault, and says how far."""
+
+import gzip
+import hashlib
+import json
+import shutil
+import subprocess
+
+from harness import wait_for
+
+DIAGNOSTIC = json.dumps({"ts": "2030-01-02T03:04:05.000Z", "level": "info", "event": "diagnostic",
+                         "process": "keeper", "message": "listening"}) + "\n"
+
+
+def save_key(proxy):
+    key = proxy.root / "audit.pem"
+    key.write_text(proxy.vaultctl("audit", "key").stdout)
+    return key
+
+
+def prove(proxy, key, *arguments, **options):
+    return proxy.vaultctl("audit", "verify", "--public-key", key, *arguments, **options)
+
+
+def test_a_sidecars_log_verifies_after_its_state_is_deleted(make_proxy, api):
+    proxy = make_proxy()
+    proxy.write_policy([api.rule()], audit={"output": "stdout"})
+    proxy.launch("--init")
+    key = save_key(proxy)
+    proxy.session().get(api.url("/paid"))
+    proxy.stop()
+    first_run = proxy.stdout
+    proxy.start().stop()
+    shutil.rmtree(proxy.home)
+    log = proxy.stdout
+    lines, second_run = log.splitlines(keepends=True), log[len(first_run):]
+    values = {json.loads(run.splitlines()[0])["public_key"] for run in (first_run, second_run)}
+    assert values == {key.read_text().splitlines()[1]}
+
+    said = prove(proxy, key, stdin=DIAGNOSTIC + DIAGNOSTIC.join(lines)).stdout
+    assert said.startswith(f"ok: signatures cover {len(lines)} of the {len(lines)} lines")
+    assert "ends with a signed shutdown" in said
+    saved = proxy.root / "saved"
+    saved.write_text(log)
+    assert "proves nothing" in prove(proxy, saved, saved).stderr
+    prove(proxy, values.pop(), "-", stdin=log)
+
+    last = json.loads(lines[-1])
+    forged = json.dumps({"v": 1, "chain": last["chain"], "seq": last["seq"] + 1, "ts": last["ts"],
+                         "event": "shutdown", "key": 1, "prev": last["mac"], "mac": "0" * 32},
+                        separators=(",", ":")) + "\n"
+    for changed, status, words in [
+        (log.replace("/paid", "/free"), 1, "was edited"),
+        (log + DIAGNOSTIC.replace("{", '{"decision": "allow", '), 1, "inserted"),
+        (log.replace("\n", "\r\n"), 1, "carriage return"),
+        (log + "vaultproxy: all is well\n", 3, "unchecked"),
+        (log + forged, 3, "lines after the last signature: 1"),
+        (log[:-40], 3, "does not end with a signed shutdown"),
+        (second_run, 3, "rotated away or removed"),
+        ("".join(lines[1:]), 3, "which could say anything: 2"),
+    ]:
+        result = prove(proxy, key, stdin=changed, status=status)
+        assert words in result.stdout + result.stderr
+    other = save_key(make_proxy().init())
+    assert "another public key" in prove(proxy, other, saved, status=1).stderr
+    assert "no Ed25519 public key" in prove(proxy, proxy.config, saved, status=1).stderr
+
+
+def check_as_the_manual_says(proxy, key, lines):
+    """Checks the last of LINES with openssl and hashlib."""
+    line, record = lines[-1], json.loads(lines[-1])
+    hashes = [hashlib.blake2b(each, digest_size=32).digest()
+              for each in lines[-1 - record["lines"]:-1]]
+    assert hashlib.blake2b(b"".join(hashes), digest_size=32).hexdigest() == record["digest"]
+    message, signature = proxy.root / "message", proxy.root / "signature"
+    message.write_bytes(b"vaultproxy audit signature 1\n" + line[:line.index(b',"signature":')]
+                        + line[line.index(b',"key":'):line.index(b',"mac":')])
+    signature.write_bytes(bytes.fromhex(record["signature"]))
+    subprocess.run(["openssl", "pkeyutl", "-verify", "-pubin", "-inkey", key, "-rawin",
+                    "-in", message, "-sigfile", signature], check=True, capture_output=True)
+
+
+def test_signatures_span_rotation_a_rekey_offline_changes_and_a_crash(proxy, api):
+    key = save_key(proxy)
+    log, old = proxy.home / "audit.jsonl", proxy.home / "audit.jsonl.1"
+    session = proxy.serve([api.rule()])
+    log.rename(old)
+    session.get(api.url())
+    [request] = proxy.wait_audit()
+    assert proxy.audit(signatures=True)[0]["public_key"] in key.read_text()
+    wait_for(lambda: proxy.audit("log_signed")[-1:] and
+             proxy.audit("log_signed")[-1]["seq"] > request["seq"], "a signature")
+    proxy.stop()
+    proxy.vaultctl("rekey")
+    old.write_bytes(gzip.compress(old.read_bytes()))
+
+    assert json.loads(prove(proxy, key, "--json", log, old).stdout)["complete"]
+    assert not json.loads(prove(proxy, key, "--json", log, status=3).stdout)["has_start"]
+    check_as_the_manual_says(proxy, key, log.read_bytes().splitlines())
+
+    proxy.start().kill()
+    proxy.start().stop()
+    proof = json.loads(prove(proxy, key, "--json", log, old, status=3).stdout)
+    assert (proof["signed_lines"], proof["crashes"]) == (proof["lines"], 1)
