@@ -134,7 +134,8 @@ static void add_request(struct buf *out, const json_t *line, bool finished)
 
 static void add_event(struct buf *out, json_t *line)
 {
-    static const char *const framing[] = {"v", "chain", "seq", "ts", "event", "key", "prev", "mac"};
+    static const char *const framing[] = {"v",   "chain", "seq", "ts",        "event",
+                                          "key", "prev",  "mac", "public_key"};
     add_column(out, text_at(line, "event"), 0);
     for (size_t i = 0; i < COUNT_OF(framing); i++)
         (void)json_object_del(line, framing[i]);

@@ -3,6 +3,7 @@
 
 #include "audit/line.h"
 #include "audit/show.h"
+#include "audit/signature.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,6 +30,14 @@ static bool fail(const struct tail *tail, struct error *error)
     return FAIL(error, "cannot read %s: %s", tail->options->path, strerror(errno));
 }
 
+/* Signatures say nothing to a person, so text neither shows nor counts them. */
+static bool is_hidden_at(const struct tail *tail, off_t offset)
+{
+    char front[AUDIT_FRONT_SIZE];
+    ssize_t count = tail->options->json ? 0 : pread(tail->fd, front, sizeof front, offset);
+    return count > 0 && audit_text_is_signature(slice_make(front, (size_t)count));
+}
+
 /* Finds where the last `lines` whole lines start. */
 static bool seek_last_lines(struct tail *tail)
 {
@@ -42,7 +51,8 @@ static bool seek_last_lines(struct tail *tail)
         if (count < 0)
             return false;
         for (; count > 0; count--) {
-            if (block[count - 1] == '\n' && newlines++ == tail->options->lines) {
+            if (block[count - 1] == '\n' && (newlines == 0 || !is_hidden_at(tail, end + count)) &&
+                newlines++ == tail->options->lines) {
                 tail->offset = end + count;
                 return true;
             }
@@ -56,7 +66,7 @@ static void show(const struct tail *tail, struct slice line)
     struct buf text = {0};
     if (tail->options->json)
         audit_show_json(&text, line);
-    else
+    else if (!audit_text_is_signature(line))
         audit_show_text(&text, line);
     (void)fputs(buf_text(&text), tail->out);
     buf_free(&text);

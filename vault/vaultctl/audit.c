@@ -141,6 +141,8 @@ static bool verify_own(struct verification *job)
 /* This command reads the vault itself, so that a long log does not hold up a running keeper. */
 static int verify(const struct args *args)
 {
+    if (args_has(args, "public-key"))
+        return audit_verify_signatures(args);
     struct verification job = {.args = args};
     struct vault_options options = {.mode = STORE_READ, .replica = args_value(args, "replica")};
     struct keeper *keeper = keeper_open(args_paths(args), -1, options, &job.error);
@@ -160,6 +162,7 @@ const struct command audit_verify_command = {
     .summary = "Check that no line of the audit log was changed, moved or removed.",
     .options =
         (const struct command_option[]){
+            {.name = "public-key", .value = "FILE", .help = "check signatures, with no vault"},
             {.name = "partial", .help = "the newest file is not among these"},
             {.name = "replica", .value = "NAME", .help = "the files are those of another replica"},
             JSON_OPTION,

@@ -53,6 +53,7 @@ static const struct command *const commands[] = {
     &mcp_forget_command,
     &audit_tail_command,
     &audit_verify_command,
+    &audit_key_command,
     &rekey_command,
     &backup_command,
     &restore_command,

@@ -20,6 +20,7 @@ extern const struct command approval_list_command, approval_show_command, approv
 extern const struct command mcp_list_command, mcp_show_command, mcp_accept_command,
     mcp_reject_command, mcp_forget_command;
 extern const struct command audit_tail_command, audit_verify_command;
+extern const struct command audit_key_command;
 extern const struct command halt_command, resume_command, halts_command, console_command;
 extern const struct command reload_command;
 extern const struct command rekey_command, backup_command, restore_command, store_move_command;
@@ -77,3 +78,6 @@ void print_table(const json_t *rows, const struct column *columns, size_t count)
 /* One object, a member to a line. */
 void print_details(const json_t *object);
 void print_json(const json_t *value);
+
+/* Runs `audit verify --public-key`, and returns the exit status. */
+int audit_verify_signatures(const struct args *args);
