@@ -40,7 +40,7 @@ def complete(proxy, shell, line):
 def test_commands_options_profiles_and_presets(proxy, shell):
     for line, expected in {
         "vaultctl sess": {"session"},
-        "vaultctl --home session audit ": {"tail", "verify"},
+        "vaultctl --home session audit ": {"key", "tail", "verify"},
         "vaultctl session create --prof": {"--profile"},
         "vaultctl put x --preset an": {"anthropic"},
         "vaultproxy explain --profile ": {"default", "coding"},

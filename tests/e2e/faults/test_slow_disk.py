@@ -65,7 +65,7 @@ def test_requests_go_on_during_a_sync_and_the_checkpoint_and_stopping_wait(proxy
     log, old = proxy.home / "audit.jsonl", proxy.home / "audit.old"
     with disk.told_to("hold", old.name):
         with disk.told_to("hold", log.name):
-            unsynced = proxy.audit()[-1]["seq"] + 1
+            unsynced = proxy.audit(signatures=True)[-1]["seq"] + 1
             assert post(session, api) == (200, None)
             disk.wait_held(log.name)
             assert post(session, api) == (200, None)
@@ -82,7 +82,7 @@ def test_requests_go_on_during_a_sync_and_the_checkpoint_and_stopping_wait(proxy
         assert verify(proxy, old, log)["checkpoint_seq"] < first_of_new_file
         assert proxy.process.poll() is None
     proxy.wait()
-    assert verify(proxy, old, log)["checkpoint_seq"] == proxy.audit()[-1]["seq"]
+    assert verify(proxy, old, log)["checkpoint_seq"] == proxy.audit(signatures=True)[-1]["seq"]
     assert len(api.requests) == 5
 
 
@@ -93,7 +93,7 @@ def test_a_failed_sync_refuses_requests_until_one_succeeds(proxy, api, serve, di
         return proxy.control("GET", "/v1/status").json()["audit_writable"]
 
     with disk.told_to("fail", "audit.jsonl"):
-        unsynced = proxy.audit()[-1]["seq"] + 1
+        unsynced = proxy.audit(signatures=True)[-1]["seq"] + 1
         session.get(api.url())
         wait_for(lambda: not is_writable(), "the failure")
         assert post(session, api, "/refused") == (503, "audit_unavailable")

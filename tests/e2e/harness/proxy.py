@@ -259,13 +259,17 @@ class Proxy:
         """The contents of every file in the state directory."""
         return b"".join(path.read_bytes() for path in self.home.iterdir() if path.is_file())
 
-    def audit(self, event=None, **fields):
-        """The whole lines now in the audit log that have this EVENT and these FIELDS."""
+    def audit(self, event=None, *, signatures=False, **fields):
+        """The whole lines now in the audit log that have this EVENT and these FIELDS.
+
+        Signatures come on a timer, so they are left out unless they are asked for.
+        """
         path = self.home / "audit.jsonl"
         lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
         wanted = {"event": event, **fields} if event else fields
         return [line for line in map(json.loads, lines)
-                if all(line.get(key) == value for key, value in wanted.items())]
+                if all(line.get(key) == value for key, value in wanted.items())
+                and (signatures or event or line["event"] != "log_signed")]
 
     def wait_audit(self, event="request", count=1, **fields):
         """Waits until at least COUNT lines match, and returns all that do."""

@@ -120,7 +120,8 @@ def test_one_chain_spans_restarts_and_a_torn_line(proxy, session, api, log):
         file.write('{"v":1,"cha')
     proxy.start()
     visit(session, api, "c")
-    lines = proxy.audit()
+    proxy.stop()
+    lines = proxy.audit(signatures=True)
     assert [line["seq"] for line in lines] == list(range(1, len(lines) + 1))
     assert proxy.audit("log_repaired")[0]["fragment"] == '{"v":1,"cha'
     assert verify(proxy)["lines"] == len(lines)
@@ -133,7 +134,8 @@ def test_the_chain_spans_rotation(proxy, session, api, log, rotate):
         visit(session, api, old.name)
         rotate(log, old)
     visit(session, api, "last")
-    last = proxy.audit()[-1]["seq"]
+    proxy.stop()
+    last = proxy.audit(signatures=True)[-1]["seq"]
     files[0].write_bytes(gzip.compress(files[0].read_bytes()))
     assert verify(proxy, log, *files)["lines"] == last
     assert verify(proxy)["first_seq"] > 1
@@ -214,6 +216,8 @@ def test_tail_shows_the_last_lines(proxy, session, api, log):
     allowed, denied = proxy.vaultctl("audit", "tail", "-n", "2").stdout.splitlines()
     assert f" allow 200 GET  {api.url('/ok/a')} session={session.id} " in allowed
     assert f" deny  403 GET  {api.url('/no')} reason=path_not_allowed " in denied
+    proxy.stop()
+    assert proxy.vaultctl("audit", "tail", "-n", "1").stdout.split()[1:] == ["shutdown"]
     assert proxy.vaultctl("audit", "tail", "--json", "-n", "99").stdout == log.read_text()
 
 

@@ -34,7 +34,8 @@ def test_a_replica_that_could_store_no_checkpoint_verifies_and_stores_it_later(
 
     assert verify(replica)["checkpoint_seq"] == 0
     database.sql("ALTER TABLE vaultproxy_records DROP CONSTRAINT short")
-    wait_for(lambda: verify(replica)["checkpoint_seq"] == len(replica.audit()), "the checkpoint")
+    wait_for(lambda: verify(replica)["checkpoint_seq"] == len(replica.audit(signatures=True)),
+             "the checkpoint")
 
 
 def test_a_removed_checkpoint_shows(start_replicas, database):
@@ -48,7 +49,7 @@ def test_a_removed_checkpoint_shows(start_replicas, database):
 def test_a_later_file_of_another_replica_does_not_pass_for_the_log(start_replicas):
     quiet, busy = start_replicas(2, [])
     quiet.stop()
-    for _ in quiet.audit():
+    for _ in quiet.audit(signatures=True):
         busy.session()
     (busy.home / "audit.jsonl").unlink()
     busy.stop()
@@ -70,14 +71,14 @@ def test_a_line_that_a_crash_tore_is_no_tampering(proxy, kept):
 
     log.rename(old)
     proxy.start([]).stop()
-    assert verify(proxy, log, old)["last_seq"] == proxy.audit("shutdown")[0]["seq"]
+    assert verify(proxy, log, old)["last_seq"] == proxy.audit("shutdown")[0]["seq"] + 1
 
 
 def test_a_cut_or_a_forgery_does_not_pass_for_a_torn_line(proxy):
     log = proxy.home / "audit.jsonl"
     text, last = log.read_text(), lines_of(log)[-1].rstrip()
 
-    for changed in (text[:-1], text[:-30], text + "words", text + last.replace("init", "halt"),
+    for changed in (text[:-1], text[:-30], text + "words", text + last.replace("signed", "lost"),
                     text + '{"v":1,"chain":"0","event":"halt"} ',
                     text + last[:-1] + ',"n":1e999}', text + last[:-1] + r',"n":"\"\ud800"}'):
         log.write_text(changed)

@@ -296,7 +296,7 @@ def test_concurrent_commands_run_one_at_a_time(make_proxy):
         list(pool.map(lambda _: proxy.init(), range(3)))
         list(pool.map(lambda n: proxy.put(f"c{n}", "api.test"), range(12)))
     assert list(states(proxy).values()) == ["ok"] * 12
-    assert json.loads(proxy.vaultctl("audit", "verify", "--json").stdout)["lines"] == 13
+    assert json.loads(proxy.vaultctl("audit", "verify", "--json").stdout)["lines"] == 2 * 13
 
 
 def test_a_command_waits_for_the_lock(proxy):
