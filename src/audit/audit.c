@@ -60,10 +60,13 @@ struct audit {
 
 void audit_sign(struct audit *audit)
 {
+    size_t start = buf_len(&audit->queue);
     /* If the queue is full, the span stays for the next call. */
-    if (audit->span.count > 0 &&
-        audit_signature_write(&audit->queue, &audit->key, &audit->queued, &audit->span))
-        audit->has_shown_key = true;
+    if (audit->span.count == 0 ||
+        !audit_signature_write(&audit->queue, &audit->key, &audit->queued, &audit->span))
+        return;
+    audit->has_shown_key = true;
+    audit_recent_add(&audit->recent, slice_skip(buf_slice(&audit->queue), start));
 }
 
 static void note_line(struct audit *audit, struct slice line)
