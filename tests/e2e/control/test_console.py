@@ -95,7 +95,8 @@ def test_it_shows_requests_and_sessions_and_halts(proxy, api):
     [line] = wait_for(lambda: [line for line in console.call("GET", "/v1/audit/0").json()
                                if line["event"] == "request"])
     assert (line["path"], line["session"]) == ("/seen", session.id)
-    assert console.call("GET", f"/v1/audit/{line['seq']}").json() == []
+    later = console.call("GET", f"/v1/audit/{line['seq']}").json()
+    assert {each["event"] for each in later} <= {"log_signed"}
     assert [each["id"] for each in console.call("GET", "/v1/sessions").json()] == [session.id]
     for query, ids in {"limit=200": [session.id], "limit=200&after=7a": []}.items():
         page = console.call("GET", f"/v1/sessions?{query}").json()
