@@ -1,7 +1,7 @@
 /* Which lines of the log a search wants. */
 #pragma once
 
-#include "audit/input.h"
+#include "audit/lines.h"
 
 #define AUDIT_MOST_TERMS 32
 
