@@ -19,9 +19,10 @@ static json_t *describe_budget(const struct budget *budget)
 {
     if (budget == NULL)
         return json_null();
-    return json_pack("{so so so so so so}", "requests", describe_limit(budget->requests), "upload",
-                     describe_limit(budget->upload), "download", describe_limit(budget->download),
-                     "rate", describe_limit(budget->rate_count), "rate_period_ms",
+    return json_pack("{so so so so so so so}", "tokens", describe_limit(budget->tokens), "requests",
+                     describe_limit(budget->requests), "upload", describe_limit(budget->upload),
+                     "download", describe_limit(budget->download), "rate",
+                     describe_limit(budget->rate_count), "rate_period_ms",
                      describe_limit(budget->rate_period > 0 ? budget->rate_period : UINT64_MAX),
                      "period_ms",
                      describe_limit(budget->period > 0 ? (uint64_t)budget->period : UINT64_MAX));

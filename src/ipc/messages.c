@@ -23,17 +23,47 @@ static const struct part nothing[] = {{PART_END, 0}};
 static const struct part ask[] = {PART(ask.session), PART(ask.name), {PART_END, 0}};
 static const struct part refusal[] = {PART(refusal.reason), PART(refusal.detail), {PART_END, 0}};
 static const struct part record[] = {
-    PART(record.request_id), PART(record.session),     PART(record.owner),
-    PART(record.profile),    PART(record.method),      PART(record.scheme),
-    PART(record.host),       PART(record.path),        PART(record.rule),
-    PART(record.credential), PART(record.parameter),   PART(record.port),
-    PART(record.websocket),  PART(record.allowed),     PART(record.learned),
-    PART(record.reason),     PART(record.status),      PART(record.bytes_up),
-    PART(record.bytes_down), PART(record.duration_ms), PART(record.outcome),
-    PART(record.labels),     PART(record.detector),    PART(record.place),
-    PART(record.redacted),   PART(record.redactions),  PART(record.dropped),
-    PART(record.operation),  PART(record.name),        PART(record.denied_requests),
-    PART(record.approval),   PART(record.pod),         {PART_END, 0},
+    PART(record.request_id),
+    PART(record.session),
+    PART(record.owner),
+    PART(record.profile),
+    PART(record.method),
+    PART(record.scheme),
+    PART(record.host),
+    PART(record.path),
+    PART(record.rule),
+    PART(record.credential),
+    PART(record.parameter),
+    PART(record.port),
+    PART(record.websocket),
+    PART(record.allowed),
+    PART(record.learned),
+    PART(record.reason),
+    PART(record.status),
+    PART(record.bytes_up),
+    PART(record.bytes_down),
+    PART(record.duration_ms),
+    PART(record.outcome),
+    PART(record.labels),
+    PART(record.detector),
+    PART(record.place),
+    PART(record.redacted),
+    PART(record.redactions),
+    PART(record.dropped),
+    PART(record.operation),
+    PART(record.name),
+    PART(record.denied_requests),
+    PART(record.approval),
+    PART(record.pod),
+    PART(record.usage.is_known),
+    PART(record.usage.model),
+    PART(record.usage.input_tokens),
+    PART(record.usage.output_tokens),
+    PART(record.usage.cached_tokens),
+    PART(record.usage.cache_write_tokens),
+    PART(record.usage.total_tokens),
+    PART(record.usage.estimated),
+    {PART_END, 0},
 };
 
 static const struct part *const layouts[IPC_TYPE_COUNT] = {
@@ -52,7 +82,8 @@ static const struct part *const layouts[IPC_TYPE_COUNT] = {
                              PART(add_labels.request_id), PART(add_labels.rule),
                              PART(add_labels.method), PART(add_labels.host), PART(add_labels.path)),
     [IPC_SPEND] = PARTS(PART(spend.session), PART(spend.accounts), PART(spend.requests),
-                        PART(spend.upload), PART(spend.download)),
+                        PART(spend.upload), PART(spend.download), PART(spend.tokens)),
+    [IPC_CHARGE_TOKENS] = PARTS(PART(spend.session), PART(spend.accounts), PART(spend.tokens)),
     [IPC_KEEP_CAPTURE] =
         PARTS(PART(capture.request_id), PART(capture.session), PART(capture.sealed)),
     [IPC_ASK_HOST] = PARTS(PART(ask_host.session), PART(ask_host.scheme), PART(ask_host.host),
@@ -192,7 +223,8 @@ size_t ipc_list_count(struct slice list)
 void ipc_account_add(struct buf *accounts, const struct ipc_account *account)
 {
     const uint64_t numbers[] = {account->requests,   account->upload,      account->download,
-                                account->rate_count, account->rate_period, account->period};
+                                account->rate_count, account->rate_period, account->period,
+                                account->tokens};
     ipc_list_add(accounts, account->key);
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         buf_add_number(accounts, sizeof(uint64_t), numbers[i]);
@@ -201,7 +233,8 @@ void ipc_account_add(struct buf *accounts, const struct ipc_account *account)
 bool ipc_account_next(struct slice *accounts, struct ipc_account *account)
 {
     uint64_t *const numbers[] = {&account->requests,   &account->upload,      &account->download,
-                                 &account->rate_count, &account->rate_period, &account->period};
+                                 &account->rate_count, &account->rate_period, &account->period,
+                                 &account->tokens};
     bool ok = ipc_list_next(accounts, &account->key);
     for (size_t i = 0; ok && i < COUNT_OF(numbers); i++)
         ok = slice_take_number(accounts, sizeof(uint64_t), numbers[i]);

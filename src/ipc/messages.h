@@ -52,6 +52,7 @@ enum ipc_type {
     IPC_ASK_GUARDS,     /* ask, with no name; IPC_GUARDS */
     IPC_ADD_LABELS,     /* add_labels; IPC_DONE once they are durable and bind every worker */
     IPC_SPEND,          /* spend; IPC_DONE if every account could pay, else IPC_OVERDRAWN */
+    IPC_CHARGE_TOKENS,  /* spend, with only `tokens`, which are used already; sent with id 0 */
     IPC_KEEP_CAPTURE,   /* capture; sent with id 0 */
     IPC_PIN_TOOLS,      /* tools, as listed; IPC_PINS once what is new or changed is stored */
     IPC_ASK_PINS,       /* tools, by name alone; IPC_PINS */
@@ -142,12 +143,15 @@ struct ipc_add_labels {
 
 /* One budget. A limit of IPC_NO_LIMIT is none. */
 #define IPC_NO_LIMIT UINT64_MAX
+/* A budget's tokens have an account of their own, whose key is this and the budget's key. */
+#define IPC_TOKEN_ACCOUNT "tokens/"
 struct ipc_account {
     /* "owner/OWNER", "session/ID" or "rule/ID/NUMBER"; ID is the session's or an ancestor's. */
     struct slice key;
     uint64_t requests, upload, download;
     uint64_t rate_count, rate_period; /* so many requests in so many milliseconds */
-    uint64_t period;                  /* after which the three totals start again; 0: never */
+    uint64_t period;                  /* after which the totals start again; 0: never */
+    uint64_t tokens;
 };
 
 /* A request is refused too if an account has no `download` left. */
@@ -155,6 +159,7 @@ struct ipc_spend {
     struct slice session;
     struct slice accounts; /* see ipc_account_add */
     uint64_t requests, upload, download;
+    uint64_t tokens; /* in IPC_SPEND, 1 if any of the accounts is of tokens, and must have some */
 };
 
 struct ipc_capture {
@@ -210,6 +215,15 @@ enum ipc_outcome {
     IPC_OUTCOME_COUNT
 };
 
+/* What a model's reply used. The numbers are the provider's own, but for the total. */
+struct ipc_usage {
+    uint64_t is_known; /* 0: the request was no model call, and the rest is empty */
+    struct slice model;
+    uint64_t input_tokens, output_tokens, cached_tokens, cache_write_tokens;
+    uint64_t total_tokens; /* each token once, whether or not the input includes the cached ones */
+    uint64_t estimated;    /* 0 or 1 */
+};
+
 /* An empty slice, and a port or status of 0, mean that there was none. */
 struct ipc_record {
     struct slice request_id, session, owner, profile;
@@ -230,6 +244,7 @@ struct ipc_record {
     uint64_t allowed, learned; /* 0 or 1 */
     uint64_t reason, status, bytes_up, bytes_down, duration_ms;
     uint64_t outcome; /* enum ipc_outcome */
+    struct ipc_usage usage;
 };
 
 struct ipc_log_credit {

@@ -1,7 +1,7 @@
 #include "keeper/gateway_requests.h"
 
 #include "keeper/approvals/approval_answers.h"
-#include "keeper/budgets/ledger.h"
+#include "keeper/budgets/model_calls.h"
 #include "keeper/ca/authority.h"
 #include "keeper/core/groups.h"
 #include "keeper/credentials/forget.h"
@@ -553,7 +553,12 @@ bool keeper_answer(struct keeper *keeper, struct asker asker, const struct ipc_m
     case IPC_ASK_PINS:
         return pins_answer(keeper, asker, question);
     case IPC_SPEND:
-        return ledger_spend(keeper->ledger, asker, &question->spend);
+        if (question->spend.tokens == 0)
+            return ledger_spend(keeper->ledger, asker, &question->spend);
+        model_call_admit(keeper, asker, &question->spend);
+        return true;
+    case IPC_CHARGE_TOKENS:
+        return ledger_charge_tokens(keeper->ledger, &question->spend);
     case IPC_KEEP_CAPTURE:
         return forensics_store_keep(keeper->forensics, &question->capture);
     case IPC_ASK_HOST:

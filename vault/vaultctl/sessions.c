@@ -150,19 +150,23 @@ static void put_fraction(json_t *budget, const char *measure)
                  json_sprintf("%lld/%lld", json_integer_value(used), json_integer_value(limit)));
     else
         json_put(budget, measure,
-                 used != NULL ? json_incref((json_t *)used) : json_string("damaged"));
+                 used != NULL
+                     ? json_incref((json_t *)used)
+                     : json_label(json_object_get(budget, "used") == NULL ? "damaged" : NULL));
 }
 
 static void print_budgets(const json_t *budgets)
 {
     static const struct column columns[] = {
-        {"BUDGET", "level"},  {"SESSION", "session"},   {"RULE", "rule"}, {"REQUESTS", "requests"},
-        {"UPLOAD", "upload"}, {"DOWNLOAD", "download"}, {"RATE", "rate"}, {"RESETS", "resets_at"},
+        {"BUDGET", "level"},      {"SESSION", "session"}, {"RULE", "rule"},
+        {"REQUESTS", "requests"}, {"UPLOAD", "upload"},   {"DOWNLOAD", "download"},
+        {"TOKENS", "tokens"},     {"RATE", "rate"},       {"RESETS", "resets_at"},
     };
     for (size_t i = 0; i < json_array_size(budgets); i++) {
         put_fraction(json_array_get(budgets, i), "requests");
         put_fraction(json_array_get(budgets, i), "upload");
         put_fraction(json_array_get(budgets, i), "download");
+        put_fraction(json_array_get(budgets, i), "tokens");
     }
     print_table(budgets, columns, COUNT_OF(columns));
 }

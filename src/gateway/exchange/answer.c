@@ -63,6 +63,9 @@ static void compose(struct message *answer, const struct refusal *refusal)
     if (refusal->retry_after > 0 ||
         (info->status == 429 && refusal->reason != REASON_BUDGET_EXCEEDED))
         (void)!head_set(head, "Retry-After", slice_of(seconds));
+    /* Anthropic's and OpenAI's SDKs repeat any other 429, and hide its cause meanwhile. */
+    if (refusal->is_model_call && refusal->reason == REASON_BUDGET_EXCEEDED)
+        (void)!head_set(head, "X-Should-Retry", SLICE("false"));
 }
 
 /* A connection is of no more use after these reasons, or if a request's body is left unread. */

@@ -10,6 +10,7 @@ struct refusal {
     const char *request_id;
     const char *approval; /* its id; NULL or "" if there is none */
     uint64_t retry_after; /* seconds, if a budget said */
+    bool is_model_call;
 };
 
 /* Sends the refusal as the whole reply on LEG. Returns its reason's status. */

@@ -38,6 +38,7 @@ static void exchange_free(struct exchange *exchange)
         session_release(exchange->session);
     }
     keeper_call_cancel(exchange->worker, &exchange->asking.call);
+    keeper_call_cancel(exchange->worker, &exchange->tokens_left);
     postgres_state_free(exchange->postgres);
     ssh_tunnel_free(&exchange->ssh);
     connector_free(exchange->dial.connector);
@@ -85,7 +86,8 @@ static void finish(struct exchange *exchange, bool at_once)
                                     .rule = exchange->verdict.rule,
                                     .request_id = exchange->id,
                                     .approval = exchange->approval.id,
-                                    .retry_after = exchange->retry_after};
+                                    .retry_after = exchange->retry_after,
+                                    .is_model_call = exchange->is_model_call};
     bool has_news = exchange->reason != REASON_NONE && exchange->reason != REASON_CLIENT_CLOSED;
     if (has_news && exchange->postgres != NULL)
         postgres_break_off(exchange, &refusal, at_once);

@@ -90,7 +90,8 @@ struct exchange {
     struct rewrite rewrite;
     uint64_t planned_revision; /* of the keyring that `rewrite` was planned with */
     struct inspection_summary inspected;
-    struct scan *scan;       /* NULL if there is nothing to look for */
+    bool is_model_call; /* its tokens will be counted; settled before the budgets are charged */
+    struct scan *scan;  /* NULL if there is nothing to look for */
     struct secrets *secrets; /* to mask; NULL if the session has none */
     bool knows_secrets;
 
@@ -104,9 +105,10 @@ struct exchange {
         struct referral referral;
         struct slice repository;
     } follow;
-    struct buf capture;           /* capture.c: the start of the body */
-    enum call_state start_logged; /* record.c */
-    struct {                      /* admit.c */
+    struct buf capture;             /* capture.c: the start of the body */
+    struct keeper_call tokens_left; /* accounts.c: whether a WebSocket may stay open */
+    enum call_state start_logged;   /* record.c */
+    struct {                        /* admit.c */
         enum call_state call;
         struct buf credentials; /* ID:TOKEN */
     } login;
@@ -193,6 +195,14 @@ enum step exchange_ask(struct exchange *exchange, enum call_state *state,
                        struct ipc_message question, answer_handler *on_answer);
 /* Returns whether REASON is REASON_NONE, and refuses the request if it is not. */
 bool exchange_accept(struct exchange *exchange, enum reason reason);
+
+/*
+ * Charges COUNT more tokens to a model call's budgets, and does not wait. Call it before the client
+ * is given the bytes that state them: then it binds that client's next request on every worker. It
+ * may be called any number of times, and while the exchange ends. A WebSocket that has used a
+ * budget up is cut soon after.
+ */
+void exchange_charge_tokens(struct exchange *exchange, uint64_t count);
 
 void exchange_wake(struct exchange *exchange);
 /* Restarts the time allowed for silence, since something has moved. */

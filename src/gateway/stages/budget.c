@@ -1,55 +1,28 @@
 /* The stages that charge budgets. The keeper has the ledger, and nothing moves unpaid. */
 #include "gateway/stages/stages.h"
 
+#include "gateway/exchange/accounts.h"
 #include "gateway/exchange/postgres_state.h"
 #include "gateway/session/session.h"
-
-static size_t find_budgets(const struct exchange *exchange,
-                           struct budget_use uses[VERDICT_MOST_BUDGETS])
-{
-    const struct session *session = exchange->session;
-    return verdict_budgets(&exchange->verdict, exchange->worker->settings->config, &session->scope,
-                           slice_of(session->owner), uses);
-}
-
-static void add_account(struct buf *accounts, const struct session *session,
-                        const struct budget_use *use)
-{
-    _Static_assert(BUDGET_NO_LIMIT == IPC_NO_LIMIT, "limits pass as they are");
-    const struct budget *limits = use->limits;
-    const char *id = session->lineage[use->ancestor].id;
-    char key[256];
-    if (use->kind == BUDGET_OF_TENANT)
-        text_format(key, sizeof key, "tenant/%.*s", SLICE_ARG(tenant_of(slice_of(session->owner))));
-    else if (use->kind == BUDGET_OF_OWNER)
-        text_format(key, sizeof key, "owner/%s", session->owner);
-    else if (use->kind == BUDGET_OF_SESSION)
-        text_format(key, sizeof key, "session/%s", id);
-    else
-        text_format(key, sizeof key, "rule/%s/%zu", id, use->rule_number);
-    ipc_account_add(accounts, &(struct ipc_account){slice_of(key), limits->requests, limits->upload,
-                                                    limits->download, limits->rate_count,
-                                                    limits->rate_period, (uint64_t)limits->period});
-}
 
 static void on_paid(struct exchange *exchange, const struct ipc_message *answer,
                     struct body_pipe *body_pipe)
 {
-    char detail[sizeof(struct error)];
     exchange_wake(exchange);
     if (answer->type == IPC_DONE) {
         body_pipe->credit += body_pipe->asked;
-    } else if (answer->type == IPC_OVERDRAWN) {
-        /* A 429 invites a retry, which would do a write a second time. */
-        bool has_acted = !body_pipe->is_upload && exchange->inspected.risk != RISK_READS &&
-                         !verdict_is_safe(&exchange->verdict, exchange_request(exchange));
-        text_format(detail, sizeof detail, "%.*s%s", SLICE_ARG(answer->overdrawn.detail),
-                    has_acted ? "; the origin has answered this request, so do not repeat it" : "");
-        exchange->retry_after = has_acted ? 0 : answer->overdrawn.retry_after;
-        (void)exchange_refuse(exchange, (enum reason)answer->overdrawn.reason, detail);
-    } else {
-        (void)exchange_refuse(exchange, answer_reason(answer, IPC_DONE), NULL);
+        return;
     }
+    bool has_acted = !body_pipe->is_upload && exchange->inspected.risk != RISK_READS &&
+                     !verdict_is_safe(&exchange->verdict, exchange_request(exchange));
+    exchange_refuse_unpaid(exchange, answer, has_acted);
+}
+
+/* Any message on a model's WebSocket may start another reply. */
+static bool needs_tokens(const struct exchange *exchange, const struct body_pipe *body_pipe)
+{
+    return body_pipe->is_upload && exchange->kind == EXCHANGE_WEBSOCKET &&
+           exchange_limits_tokens(exchange);
 }
 
 static void on_upload_paid(void *asker, const struct ipc_message *answer)
@@ -68,11 +41,10 @@ static void on_download_paid(void *asker, const struct ipc_message *answer)
 static void pay(struct exchange *exchange, struct body_pipe *body_pipe, struct ipc_spend spend,
                 uint64_t credit)
 {
-    struct budget_use uses[VERDICT_MOST_BUDGETS];
     struct buf accounts = {0};
-    size_t count = find_budgets(exchange, uses);
-    for (size_t i = 0; i < count; i++)
-        add_account(&accounts, exchange->session, &uses[i]);
+    exchange_list_accounts(exchange, &accounts);
+    if (spend.tokens != 0)
+        exchange_list_token_accounts(exchange, &accounts);
     spend.session = slice_of(exchange->session->id);
     spend.accounts = buf_slice(&accounts);
     body_pipe->asked = credit;
@@ -90,13 +62,13 @@ static void pay(struct exchange *exchange, struct body_pipe *body_pipe, struct i
 static bool is_metered(const struct exchange *exchange, const struct body_pipe *body_pipe)
 {
     struct budget_use uses[VERDICT_MOST_BUDGETS];
-    size_t count = find_budgets(exchange, uses);
+    size_t count = exchange_budgets(exchange, uses);
     for (size_t i = 0; i < count; i++) {
         if ((body_pipe->is_upload ? uses[i].limits->upload : uses[i].limits->download) !=
             BUDGET_NO_LIMIT)
             return true;
     }
-    return false;
+    return needs_tokens(exchange, body_pipe);
 }
 
 bool exchange_afford(struct exchange *exchange, struct body_pipe *body_pipe, uint64_t bytes)
@@ -105,7 +77,8 @@ bool exchange_afford(struct exchange *exchange, struct body_pipe *body_pipe, uin
         return true;
     uint64_t lacking = bytes - body_pipe->credit;
     struct ipc_spend spend = {.upload = body_pipe->is_upload ? lacking : 0,
-                              .download = body_pipe->is_upload ? 0 : lacking};
+                              .download = body_pipe->is_upload ? 0 : lacking,
+                              .tokens = needs_tokens(exchange, body_pipe)};
     if (body_pipe->keeper_call.id == 0)
         pay(exchange, body_pipe, spend, lacking);
     return false;
@@ -130,7 +103,7 @@ enum step stage_spend(struct exchange *exchange)
     struct budget_use uses[VERDICT_MOST_BUDGETS];
     if (exchange->up.keeper_call.id != 0)
         return STEP_WAIT;
-    if (exchange->spent || find_budgets(exchange, uses) == 0)
+    if (exchange->spent || exchange_budgets(exchange, uses) == 0)
         return STEP_NEXT;
     uint64_t held = exchange->up.drained ? exchange->up.seen_total : 0;
     uint64_t body = request->has_length ? request->length : held;
@@ -138,7 +111,10 @@ enum step stage_spend(struct exchange *exchange)
     /* The keeper takes a larger sum for the sign of a broken gateway. */
     uint64_t size = head_size(exchange, request) + body;
     pay(exchange, &exchange->up,
-        (struct ipc_spend){.requests = 1, .upload = size < INT64_MAX ? size : INT64_MAX}, body);
+        (struct ipc_spend){.requests = 1,
+                           .upload = size < INT64_MAX ? size : INT64_MAX,
+                           .tokens = exchange_limits_tokens(exchange)},
+        body);
     return STEP_WAIT;
 }
 

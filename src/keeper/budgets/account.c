@@ -14,13 +14,15 @@
 /* Corrections are this far apart, or replicas whose clocks differ would gain with each request. */
 #define CORRECTION_INTERVAL_MS MINUTE_MS
 
-static const char *const measure_names[MEASURE_COUNT] = {"requests", "upload", "download"};
+static const char *const measure_names[MEASURE_COUNT] = {"requests", "upload", "download",
+                                                         "tokens"};
 static const char *const measure_units[MEASURE_COUNT] = {"requests", "bytes of upload",
-                                                         "bytes of download"};
+                                                         "bytes of download", "tokens"};
 
 static uint64_t limit_of(const struct ipc_account *limits, enum measure measure)
 {
-    const uint64_t totals[MEASURE_COUNT] = {limits->requests, limits->upload, limits->download};
+    const uint64_t totals[MEASURE_COUNT] = {limits->requests, limits->upload, limits->download,
+                                            limits->tokens};
     return totals[measure];
 }
 
@@ -44,7 +46,7 @@ bool account_is_sane(const struct ipc_account *limits)
 bool amounts_are_sane(struct amounts cost)
 {
     return cost.of[MEASURE_REQUESTS] <= INT64_MAX && cost.of[MEASURE_UPLOAD] <= INT64_MAX &&
-           cost.of[MEASURE_DOWNLOAD] <= INT64_MAX;
+           cost.of[MEASURE_DOWNLOAD] <= INT64_MAX && cost.of[MEASURE_TOKENS] <= INT64_MAX;
 }
 
 static uint64_t whole_seconds(int64_t ns)
@@ -67,7 +69,8 @@ static struct shortfall pay_total(struct balance *balance, const struct ipc_acco
     uint64_t limit = limit_of(limits, measure);
     uint64_t used = balance->used.of[measure];
     uint64_t needed = cost.of[measure];
-    balance->used.of[measure] = capped(used + needed);
+    if (measure != MEASURE_TOKENS)
+        balance->used.of[measure] = capped(used + needed);
     if (measure == MEASURE_DOWNLOAD && needed == 0 && cost.of[MEASURE_REQUESTS] > 0)
         needed = 1;
     if (needed == 0 || used + needed <= limit)
@@ -175,6 +178,13 @@ struct shortfall balance_pay(struct balance *balance, const struct ipc_account *
     return worst;
 }
 
+void balance_add_tokens(struct balance *balance, const struct ipc_account *limits, uint64_t tokens,
+                        int64_t now)
+{
+    turn_period(balance, (int64_t)limits->period, now);
+    balance->used.of[MEASURE_TOKENS] = capped(balance->used.of[MEASURE_TOKENS] + capped(tokens));
+}
+
 struct balance balance_ahead(struct balance balance, const struct ipc_account *limits)
 {
     for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
@@ -220,16 +230,30 @@ static json_t *json_amounts(struct amounts amounts)
     return object;
 }
 
+/* An account has tokens or else the other measures. */
+static json_t *json_used(struct amounts used, bool is_of_tokens)
+{
+    for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
+        if ((measure == MEASURE_TOKENS) != is_of_tokens)
+            used.of[measure] = IPC_NO_LIMIT;
+    }
+    return json_amounts(used);
+}
+
 json_t *account_record(const struct balance *balance, const struct ipc_account *limits)
 {
     json_t *record = json_object();
+    bool is_of_tokens = limits->tokens != IPC_NO_LIMIT;
+    if (is_of_tokens)
+        json_put(record, "version", json_integer(1));
     json_put(record, "since", json_integer(balance->since));
     json_put(record, "paid_until_ns", json_integer(balance->paid_until_ns));
     json_put(record, "paid_at", json_integer(balance->paid_at));
     json_put(record, "corrected_at", json_integer(balance->corrected_at));
-    json_put(record, "used", json_amounts(balance->used));
+    json_put(record, "used", json_used(balance->used, is_of_tokens));
     json_put(record, "limits",
-             json_amounts((struct amounts){{limits->requests, limits->upload, limits->download}}));
+             json_amounts((struct amounts){
+                 {limits->requests, limits->upload, limits->download, limits->tokens}}));
     json_put(record, "period", json_amount(limits->period));
     if (has_rate(limits)) {
         json_put(record, "rate_count", json_amount(limits->rate_count));
@@ -261,7 +285,8 @@ void account_describe(const json_t *record, int64_t now, json_t *view)
     char rate_period[CLOCK_TEXT_SIZE];
     duration_format(number_in(record, "rate_period"), rate_period);
     turn_period(&balance, period, now);
-    json_put(view, "used", json_amounts(balance.used));
+    const json_t *tokens = json_object_get(json_object_get(record, "limits"), "tokens");
+    json_put(view, "used", json_used(balance.used, tokens != NULL));
     json_put(view, "limits", json_incref(json_object_get(record, "limits")));
     json_put(view, "rate",
              number_in(record, "rate_period") != 0

@@ -4,6 +4,7 @@
  *   account:  {"since", "paid_until_ns", "used": {MEASURE: N}, "limits": {MEASURE: N},
  *              "period", "rate_count", "rate_period", "paid_at"?, "corrected_at"?}
  *
+ * An account of tokens also has "version": 1, and only it has the measure "tokens".
  * The limits come with each spend. They are stored to be shown, and to tell when a rate changes.
  */
 #pragma once
@@ -16,6 +17,7 @@ enum measure {
     MEASURE_REQUESTS,
     MEASURE_UPLOAD,
     MEASURE_DOWNLOAD,
+    MEASURE_TOKENS,
     MEASURE_COUNT
 };
 
@@ -48,7 +50,13 @@ bool amounts_are_sane(struct amounts cost);
  * regained. Returns whether it changed. Keep the change even if the payment is then refused.
  */
 bool balance_adjust(struct balance *balance, const struct ipc_account *limits, int64_t now);
-/* Takes COST from BALANCE, which is of no use if there is a shortfall. */
+/* Adds TOKENS, which are used already, however far that takes BALANCE past its limit. */
+void balance_add_tokens(struct balance *balance, const struct ipc_account *limits, uint64_t tokens,
+                        int64_t now);
+/*
+ * Takes COST from BALANCE, which is of no use if there is a shortfall. A cost in tokens is not
+ * taken, and only asks that some are left.
+ */
 struct shortfall balance_pay(struct balance *balance, const struct ipc_account *limits,
                              struct amounts cost, int64_t now);
 /* Whether A is the greater obstacle. */

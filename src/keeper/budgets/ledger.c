@@ -10,7 +10,7 @@
 
 #define LEDGER_TAG 0x6c656467
 #define IDLE_MS (2 * SECOND_MS)
-#define MOST_ACCOUNTS 32 /* in one spend */
+#define MOST_ACCOUNTS 64 /* in one spend */
 #define MOST_WAITING 65536
 
 struct account {
@@ -21,12 +21,14 @@ struct account {
     bool is_exact;         /* the vault has `exact`, or nothing has been spent */
     bool is_unconfirmed;   /* the commit that makes it so is under way */
     bool was_used;         /* since the last tick */
+    uint64_t owed;         /* tokens that were charged, which the next bill adds to `exact` */
+    uint64_t in_commit;    /* with a shared store: those that are owed again if the commit fails */
 };
 
 /* A spend that has been checked against its session. */
 struct bill {
     STAILQ_ENTRY(bill) link;
-    struct asker asker;
+    struct asker asker; /* with the id 0 if the bill only stores what is owed */
     struct amounts cost;
     bool is_paid; /* with a shared store: the commit under way pays it */
     size_t count;
@@ -34,7 +36,7 @@ struct bill {
         struct account *account;
         struct ipc_account limits;
         struct balance after;
-        bool is_adjusted; /* balance_adjust changed its account */
+        bool is_adjusted; /* its account has changed, whether or not the bill is paid */
     } items[];
 };
 
@@ -84,6 +86,13 @@ static void answer_overdrawn(struct ledger *ledger, const struct bill *bill,
     else
         error_format(&detail, "the %s's budget for session %.*s allows %s", level->word,
                      SLICE_ARG(name.holder), shortfall->limit);
+    if (name.is_of_tokens) {
+        struct error cause = detail;
+        error_format(&detail, "%s; %s", cause.text,
+                     level->is_of_session
+                         ? "the operator can start a new session, with a higher budget.tokens"
+                         : "the operator can raise budget.tokens, or run `vaultctl budget reset`");
+    }
     struct ipc_overdrawn overdrawn = {shortfall->reason, slice_of(detail.text),
                                       shortfall->retry_after};
     workers_answer(ledger->keeper->workers, bill->asker,
@@ -91,15 +100,24 @@ static void answer_overdrawn(struct ledger *ledger, const struct bill *bill,
 }
 
 /* An adjustment is stored like a payment, or each refusal would start the wait anew. */
-static void adjust(struct item *item, int64_t now)
+static void adjust(struct item *item, int64_t now, bool is_shared)
 {
     struct account *account = item->account;
-    item->is_adjusted = balance_adjust(&account->exact, &item->limits, now);
+    if (balance_adjust(&account->exact, &item->limits, now)) {
+        item->is_adjusted = true;
+        account->stored = (struct balance){0};
+    }
+    if (account->owed > 0) {
+        item->is_adjusted = true;
+        balance_add_tokens(&account->exact, &item->limits, account->owed, now);
+        account->in_commit += is_shared ? account->owed : 0;
+        account->owed = 0;
+    }
     if (!item->is_adjusted)
         return;
     account->limits = item->limits;
-    account->stored = (struct balance){0};
-    account->is_exact = false;
+    /* A shared store is written only under the lock, by the commit that this bill is in. */
+    account->is_exact = is_shared;
 }
 
 /* Fills in each item's `after`, or answers that the bill cannot be paid. */
@@ -109,7 +127,7 @@ static bool bill_work_out(struct ledger *ledger, struct bill *bill)
     struct shortfall worst = {.reason = REASON_NONE};
     const struct account *overdrawn = NULL;
     for (struct item *item = bill->items; item < &bill->items[bill->count]; item++) {
-        adjust(item, now);
+        adjust(item, now, vault_is_shared(ledger->keeper->vault));
         item->after = item->account->exact;
         struct shortfall shortfall = balance_pay(&item->after, &item->limits, bill->cost, now);
         if (shortfall_exceeds(&shortfall, &worst)) {
@@ -126,6 +144,10 @@ static void close_joint_bills(struct ledger *ledger, bool is_stored)
 {
     for (; ledger->bills_in_commit > 0; ledger->bills_in_commit--) {
         const struct bill *bill = STAILQ_FIRST(&ledger->bills);
+        for (const struct item *item = bill->items; item < &bill->items[bill->count]; item++) {
+            item->account->owed += is_stored ? 0 : item->account->in_commit;
+            item->account->in_commit = 0;
+        }
         if (bill->is_paid && !is_stored)
             workers_refuse(ledger->keeper->workers, bill->asker, REASON_STORE_UNAVAILABLE, NULL);
         else if (bill->is_paid)
@@ -180,11 +202,21 @@ static void charge(struct ledger *ledger, struct bill *bill, struct table *charg
     }
 }
 
+/* A keeper that is closing drops its other bills, but these are for what has been used. */
+static bool has_charges(const struct ledger *ledger)
+{
+    const struct bill *bill = STAILQ_FIRST(&ledger->bills);
+    while (bill != NULL && bill->asker.id != 0)
+        bill = STAILQ_NEXT(bill, link);
+    return bill != NULL;
+}
+
 /* With a shared store nothing is reserved: the waiting bills are paid exactly, in one commit. */
 static void bills_pay_jointly(void *context)
 {
     struct ledger *ledger = tag_check(context, LEDGER_TAG);
-    if (ledger->is_writing || ledger->keeper->is_closing || ledger->bill_count == 0 ||
+    if (ledger->is_writing || (ledger->keeper->is_closing && !has_charges(ledger)) ||
+        ledger->bill_count == 0 ||
         !vault_lock_writes(ledger->keeper->vault, bills_pay_jointly, ledger))
         return;
     struct table charged = {0};
@@ -291,7 +323,12 @@ static bool store_exact(struct ledger *ledger, store_done *done, void *context)
     struct write_batch batch = {0};
     struct table_cursor cursor = {0};
     for (struct account *account; (account = table_next(&ledger->accounts, &cursor)) != NULL;) {
-        bool is_idle = !account->was_used || ledger->keeper->is_closing;
+        if (account->owed > 0 && !vault_is_shared(ledger->keeper->vault)) {
+            balance_add_tokens(&account->exact, &account->limits, account->owed, clock_wall());
+            account->owed = 0;
+            account->is_exact = false;
+        }
+        bool is_idle = (!account->was_used || ledger->keeper->is_closing) && account->owed == 0;
         account->was_used = false;
         if (is_idle && account->is_exact) {
             free(table_remove(&ledger->accounts, slice_of(account->key)));
@@ -304,10 +341,27 @@ static bool store_exact(struct ledger *ledger, store_done *done, void *context)
     return write_batch_commit(&batch, ledger->keeper->vault, done, context);
 }
 
+static enum reason add_bill(struct ledger *ledger, struct asker asker, struct amounts cost,
+                            const struct ipc_account *accounts, size_t count);
+
+/* Tries again to store the tokens that a failed commit has left owed. */
+static void bill_what_is_owed(struct ledger *ledger)
+{
+    struct table_cursor cursor = {0};
+    for (struct account *account; (account = table_next(&ledger->accounts, &cursor)) != NULL;) {
+        struct ipc_account limits = account->limits;
+        limits.key = slice_of(account->key);
+        if (account->owed > 0)
+            (void)add_bill(ledger, (struct asker){0}, (struct amounts){{0}}, &limits, 1);
+    }
+}
+
 static void on_tick(void *context)
 {
     struct ledger *ledger = tag_check(context, LEDGER_TAG);
     table_free(&ledger->payers, free);
+    if (ledger->bill_count == 0 && !ledger->keeper->is_closing)
+        bill_what_is_owed(ledger);
     if (!ledger->is_writing && ledger->bill_count == 0 && !ledger->keeper->is_closing)
         ledger->is_writing = store_exact(ledger, on_exact_stored, ledger);
     if (ledger->accounts.count > 0)
@@ -366,7 +420,8 @@ static bool read_accounts(struct slice list, const struct payer *payer,
             return false;
         struct ipc_account *account = &accounts[*count];
         if (!ipc_account_next(&list, account) || !account_is_sane(account) ||
-            !account_name_parse(account->key, &name) || !payer_holds(payer, &name))
+            !account_name_parse(account->key, &name) || !payer_holds(payer, &name) ||
+            name.is_of_tokens == (account->tokens == IPC_NO_LIMIT))
             return false;
         for (size_t i = 0; i < *count; i++) {
             if (slice_equal(accounts[i].key, account->key))
@@ -400,7 +455,7 @@ static enum reason add_bill(struct ledger *ledger, struct asker asker, struct am
 
 bool ledger_spend(struct ledger *ledger, struct asker asker, const struct ipc_spend *spend)
 {
-    struct amounts cost = {{spend->requests, spend->upload, spend->download}};
+    struct amounts cost = {{spend->requests, spend->upload, spend->download, spend->tokens}};
     struct ipc_account accounts[MOST_ACCOUNTS];
     size_t count = 0;
     const struct payer *payer = NULL;
@@ -415,22 +470,53 @@ bool ledger_spend(struct ledger *ledger, struct asker asker, const struct ipc_sp
     return true;
 }
 
+bool ledger_charge_tokens(struct ledger *ledger, const struct ipc_spend *spend)
+{
+    struct ipc_account accounts[MOST_ACCOUNTS];
+    size_t count = 0;
+    struct payer payer;
+    if (payer_load(ledger->keeper->vault, spend->session, &payer) == REASON_SESSION_INVALID)
+        return true;
+    if (spend->tokens > INT64_MAX || !read_accounts(spend->accounts, &payer, accounts, &count))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        struct account *account = find_account(ledger, accounts[i].key);
+        if (account == NULL)
+            continue;
+        account->limits = accounts[i];
+        account->limits.key = SLICE("");
+        account->owed += account->owed < INT64_MAX ? spend->tokens : 0;
+    }
+    if (ledger->tick.due == 0)
+        deadline_set(&ledger->tick, IDLE_MS);
+    /* If there is no room for this bill, the tokens stay owed until another. */
+    (void)add_bill(ledger, (struct asker){0}, (struct amounts){{0}}, accounts, count);
+    return true;
+}
+
 void ledger_forget_session(struct ledger *ledger, const char *id)
 {
     free(table_remove(&ledger->payers, slice_of(id)));
 }
 
-static void on_reset(void *context, const struct error *error)
+static void note_reset(struct ledger *ledger, const char *key, bool is_stored)
 {
-    struct ledger *ledger = tag_check(context, LEDGER_TAG);
-    struct account *account = table_get(&ledger->accounts, slice_of(ledger->reset_key));
-    ledger->is_writing = false;
+    struct account *account = table_get(&ledger->accounts, slice_of(key));
     if (account != NULL)
         account->stored = (struct balance){0};
-    if (account != NULL && error == NULL) {
+    if (account != NULL && is_stored) {
         account->exact = account->stored;
         account->is_exact = true;
     }
+}
+
+static void on_reset(void *context, const struct error *error)
+{
+    struct ledger *ledger = tag_check(context, LEDGER_TAG);
+    struct account_key tokens = account_key_of_tokens(ledger->reset_key);
+    ledger->is_writing = false;
+    note_reset(ledger, ledger->reset_key, error == NULL);
+    note_reset(ledger, tokens.text, error == NULL);
     ledger->reset_done(ledger->reset_context, error);
     settle_bills(ledger);
 }
@@ -442,8 +528,10 @@ void ledger_reset(struct ledger *ledger, const char *key, store_done *done, void
     ledger->reset_done = done;
     ledger->reset_context = context;
     text_format(ledger->reset_key, sizeof ledger->reset_key, "%s", key);
-    vault_commit(ledger->keeper->vault, &(struct vault_change){RECORD_ACCOUNT, key, NULL}, 1,
-                 on_reset, ledger);
+    struct account_key tokens = account_key_of_tokens(key);
+    const struct vault_change removals[] = {{RECORD_ACCOUNT, key, NULL},
+                                            {RECORD_ACCOUNT, tokens.text, NULL}};
+    vault_commit(ledger->keeper->vault, removals, COUNT_OF(removals), on_reset, ledger);
 }
 
 enum record_state ledger_get(const struct ledger *ledger, const char *key, json_t **record)
@@ -473,7 +561,7 @@ static void on_closed(void *unused, const struct error *error)
 
 bool ledger_is_idle(const struct ledger *ledger)
 {
-    return !ledger->is_writing;
+    return !ledger->is_writing && !(vault_is_shared(ledger->keeper->vault) && has_charges(ledger));
 }
 
 void ledger_close(struct ledger *ledger)

@@ -17,12 +17,20 @@ struct account_key account_key(enum account_level level, struct slice holder)
     return key;
 }
 
+struct account_key account_key_of_tokens(const char *key)
+{
+    struct account_key tokens;
+    text_format(tokens.text, sizeof tokens.text, IPC_TOKEN_ACCOUNT "%s", key);
+    return tokens;
+}
+
 bool account_name_parse(struct slice key, struct account_name *name)
 {
+    bool is_of_tokens = slice_take_prefix(&key, IPC_TOKEN_ACCOUNT);
     enum account_level level = 0;
     while (level < ACCOUNT_LEVEL_COUNT && !slice_take_prefix(&key, account_levels[level].prefix))
         level++;
-    *name = (struct account_name){.level = level, .holder = key};
+    *name = (struct account_name){.level = level, .holder = key, .is_of_tokens = is_of_tokens};
     if (level != ACCOUNT_OF_RULE)
         return level != ACCOUNT_LEVEL_COUNT;
     name->holder = slice_cut(&key, '/');

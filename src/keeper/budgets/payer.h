@@ -4,10 +4,11 @@
  */
 #pragma once
 
+#include "ipc/messages.h"
 #include "keeper/sessions/session.h"
 #include "vault/credential/credential.h"
 
-#define ACCOUNT_KEY_SIZE (sizeof "session/" + OWNER_SIZE)
+#define ACCOUNT_KEY_SIZE (sizeof IPC_TOKEN_ACCOUNT "session/" + OWNER_SIZE)
 
 enum account_level {
     ACCOUNT_OF_TENANT,
@@ -28,6 +29,8 @@ struct account_name {
     enum account_level level;
     struct slice holder; /* the tenant, the owner, or the session's id */
     uint64_t rule;       /* its index in that session's profile */
+    /* Tokens are kept apart, since release 127ae64 would drop them from a record that it writes. */
+    bool is_of_tokens;
 };
 
 /* Parses an account's key. Each account has only one key that this accepts. */
@@ -38,6 +41,8 @@ struct account_key {
 };
 /* LEVEL is not a rule's. */
 struct account_key account_key(enum account_level level, struct slice holder);
+/* The account of the tokens of the budget whose other account is KEY. */
+struct account_key account_key_of_tokens(const char *key);
 
 struct payer {
     char owner[OWNER_SIZE];

@@ -339,12 +339,25 @@ static void name_rule(struct node *rule, size_t number, struct buf *title, struc
     node_set(rule, "name", name, arena);
 }
 
+/* Tokens beside USE are for all its rules together, so a copy of it names a pool after TITLE. */
+static const struct node *with_pool(const struct node *use, struct slice title, struct arena *arena)
+{
+    const struct node *budget = node_find(use, "budget");
+    if (budget == NULL || budget->kind != NODE_MAP || node_find(budget, "tokens") == NULL ||
+        node_find(budget, "pool") != NULL)
+        return use;
+    struct node *copy = node_copy(use, arena);
+    node_set(node_find(copy, "budget"), "pool", node_new_text(title, budget->at, arena), arena);
+    return copy;
+}
+
 static bool add_rules(struct expansion *expansion, const struct preset *preset,
                       const struct node *use, const struct filling *filling)
 {
     struct buf name = {0};
     choose_title(expansion, preset, use, &name);
     size_t title_length = buf_len(&name);
+    use = with_pool(use, slice_head(buf_slice(&name), title_length - 1), filling->arena);
     size_t number = 1;
     bool ok = true;
     for (const struct node *model = preset->rules->first;

@@ -203,7 +203,7 @@ static const struct setting rule_settings[] = {
     {"content", read_content, FIELD(rule, untrusted)},
     {"send", read_send, FIELD(rule, send)},
     {"forbid", read_conditions, FIELD(rule, forbid)},
-    {"budget", read_budget, FIELD(rule, budget)},
+    {"budget", read_rule_budget, FIELD(rule, budget)},
     {"patterns", read_pattern_mode, FIELD(rule, patterns)},
     {"secrets", read_secrets, FIELD(rule, redacts), .fallback = "block"},
     {"forensics", read_flag, FIELD(rule, forensics)},

@@ -320,3 +320,13 @@ bool ruleset_redirects_to(const struct ruleset *set, const struct endpoint *to)
     }
     return false;
 }
+
+const struct rule *ruleset_first_in_pool(const struct ruleset *set, const char *pool)
+{
+    for (size_t i = 0;; i++) {
+        ENSURE(i < set->count);
+        const struct budget *budget = set->rules[i].budget;
+        if (budget != NULL && slice_is(slice_of(budget->pool), pool))
+            return &set->rules[i];
+    }
+}

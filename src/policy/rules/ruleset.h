@@ -71,3 +71,6 @@ bool ruleset_lists(const struct ruleset *set, const struct host *host);
 
 /* Whether any rule lists TO in its `redirects`. */
 bool ruleset_redirects_to(const struct ruleset *set, const struct endpoint *to);
+
+/* The first rule whose budget names POOL, which one must. */
+const struct rule *ruleset_first_in_pool(const struct ruleset *set, const char *pool);

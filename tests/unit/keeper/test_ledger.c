@@ -12,7 +12,8 @@ static const struct amounts one_request = {{1, 0, 0}};
 
 static struct ipc_account unlimited(const char *key)
 {
-    return (struct ipc_account){slice_of(key), IPC_NO_LIMIT, IPC_NO_LIMIT, IPC_NO_LIMIT, 0, 0, 0};
+    return (struct ipc_account){slice_of(key), IPC_NO_LIMIT, IPC_NO_LIMIT, IPC_NO_LIMIT, 0, 0, 0,
+                                IPC_NO_LIMIT};
 }
 
 /* Changes BALANCE only if it can pay. */

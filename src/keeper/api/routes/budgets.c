@@ -10,9 +10,13 @@ static json_t *name_rule(const struct vault *vault, const struct account_name *n
     struct error ignored;
     (void)vault_get(vault, RECORD_SESSION, name->holder, &session);
     struct profile *profile = session_compile_profile(vault, session, &ignored);
-    json_t *rule = json_label(profile != NULL && name->rule < profile->rules.count
-                                  ? profile->rules.rules[name->rule].name
-                                  : NULL);
+    const struct rule *found = profile != NULL && name->rule < profile->rules.count
+                                   ? &profile->rules.rules[name->rule]
+                                   : NULL;
+    const char *title = found != NULL ? found->name : NULL;
+    if (name->is_of_tokens && found != NULL && found->budget != NULL && found->budget->pool != NULL)
+        title = found->budget->pool;
+    json_t *rule = json_label(title);
     profile_free(profile);
     json_decref(session);
     return rule;
@@ -37,12 +41,41 @@ static json_t *describe_account(const struct keeper *keeper, const char *key,
     return view;
 }
 
+static bool have_same(const json_t *a, const json_t *b, const char *key)
+{
+    return json_equal(json_object_get(a, key), json_object_get(b, key));
+}
+
+/* Shows TOKENS, which it takes, as part of the same budget's view, if there is one. */
+static void add_tokens(json_t *views, json_t *tokens)
+{
+    if (json_object_get(tokens, "resets_at") != NULL)
+        json_put(tokens, "tokens_reset_at", json_incref(json_object_get(tokens, "resets_at")));
+    for (size_t i = 0; i < json_array_size(views); i++) {
+        json_t *view = json_array_get(views, i);
+        if (!have_same(view, tokens, "level") || !have_same(view, tokens, "session") ||
+            !have_same(view, tokens, "rule") || !have_same(view, tokens, "state"))
+            continue;
+        if (json_object_size(json_object_get(view, "limits")) > 0)
+            (void)json_object_del(tokens, "resets_at");
+        (void)json_object_del(tokens, "rate");
+        ENSURE(json_object_update_recursive(view, tokens) == 0);
+        json_decref(tokens);
+        return;
+    }
+    json_push(views, tokens);
+}
+
 static void add_account(json_t *views, const struct keeper *keeper, const struct payer *payer,
                         const char *key)
 {
     struct account_name name;
-    if (vault_has(keeper->vault, RECORD_ACCOUNT, slice_of(key)) &&
-        account_name_parse(slice_of(key), &name) && payer_holds(payer, &name))
+    if (!vault_has(keeper->vault, RECORD_ACCOUNT, slice_of(key)) ||
+        !account_name_parse(slice_of(key), &name) || !payer_holds(payer, &name))
+        return;
+    if (name.is_of_tokens)
+        add_tokens(views, describe_account(keeper, key, &name));
+    else
         json_push(views, describe_account(keeper, key, &name));
 }
 
@@ -55,6 +88,11 @@ json_t *describe_budgets(const struct keeper *keeper, const char *session)
     struct account_key owner = account_key(ACCOUNT_OF_OWNER, slice_of(payer.owner));
     add_account(views, keeper, &payer, tenant.text);
     add_account(views, keeper, &payer, owner.text);
+    struct account_key tenant_tokens = account_key_of_tokens(tenant.text);
+    struct account_key owner_tokens = account_key_of_tokens(owner.text);
+    add_account(views, keeper, &payer, tenant_tokens.text);
+    add_account(views, keeper, &payer, owner_tokens.text);
+    /* A walk is in the order of the keys, which puts the accounts of tokens last. */
     for (size_t i = 0; i < payer.member_count; i++) {
         struct index_walk walk = {RECORD_ACCOUNT, GROUP_SESSION, .detail = payer.members[i].id};
         while (index_walk_next(keeper->vault, &walk))
