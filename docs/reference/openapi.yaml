@@ -1501,12 +1501,16 @@ components:
           description: Those in force at the last charge.
         rate: {$ref: "#/components/schemas/Text", description: Such as 10/1s.}
         resets_at: {$ref: "#/components/schemas/MaybeTime"}
+        tokens_reset_at:
+          $ref: "#/components/schemas/MaybeTime"
+          description: The period of the tokens starts with the first model call.
     Amounts:
       type: object
       properties:
         requests: {type: integer}
         upload: {type: integer}
         download: {type: integer}
+        tokens: {type: integer, description: Only where they are limited and a model has been called.}
 
     Approval:
       type: object

@@ -1,5 +1,6 @@
 #include "sandbox/summary.h"
 
+#include "audit/usage_sum.h"
 #include "base/encode.h"
 #include "base/json.h"
 #include "cli/draft/rule_text.h"
@@ -18,6 +19,8 @@ struct tally {
     const struct profile *profile;
     size_t requests, denied, denials_unlisted;
     bool lacked_rule;
+    const struct prices *prices;
+    struct usage_sum usage;
     struct texts hosts, credentials, redacted, denials, remedies, failures;
 };
 
@@ -185,6 +188,8 @@ static void count_line(struct tally *tally, const json_t *line)
         return;
     char *destination = destination_of(line);
     tally->requests++;
+    if (json_is_object(json_object_get(line, "usage")))
+        usage_sum_add(&tally->usage, json_object_get(line, "usage"), tally->prices);
     if (strcmp(member(line, "decision"), "allow") == 0) {
         note(&tally->hosts, destination);
         note_failure(tally, line, destination);
@@ -222,6 +227,26 @@ static void print_list(const char *title, const struct texts *texts)
     buf_free(&text);
 }
 
+static void print_tokens(const struct usage_sum *sum, bool has_prices)
+{
+    if (sum->calls == 0)
+        return;
+    struct buf text = {0};
+    buf_printf(&text, "%ju (%ju input, ", (uintmax_t)usage_sum_total(sum), (uintmax_t)sum->input);
+    if (sum->cached > 0)
+        buf_printf(&text, "%ju cached, ", (uintmax_t)sum->cached);
+    if (sum->cache_write > 0)
+        buf_printf(&text, "%ju written to the cache, ", (uintmax_t)sum->cache_write);
+    buf_printf(&text, "%ju output)%s", (uintmax_t)sum->output,
+               sum->estimated_calls > 0 ? ", in part estimated" : "");
+    if (has_prices) {
+        buf_add_text(&text, ", cost: ");
+        usage_sum_write_cost(&text, sum);
+    }
+    diag_log("  tokens: %s", buf_text(&text));
+    buf_free(&text);
+}
+
 static bool is_same_file(FILE *first, FILE *second)
 {
     struct stat a;
@@ -243,7 +268,8 @@ static void print_how_to_resume(const struct plan *plan)
 
 void summary_print(const struct plan *plan, FILE *log, const char *session)
 {
-    struct tally tally = {.session = session, .profile = plan->profile};
+    struct tally tally = {
+        .session = session, .profile = plan->profile, .prices = &plan->config->prices};
     FILE *newer = open_log(plan->paths);
     if (log != NULL)
         count_file(&tally, log);
@@ -253,6 +279,7 @@ void summary_print(const struct plan *plan, FILE *log, const char *session)
         (void)fclose(newer);
     diag_log("session %s: %zu request%s, %zu denied", session, tally.requests,
              tally.requests == 1 ? "" : "s", tally.denied);
+    print_tokens(&tally.usage, tally.prices->count > 0);
     print_list("hosts", &tally.hosts);
     print_list("could not connect to", &tally.failures);
     print_list("credentials", &tally.credentials);

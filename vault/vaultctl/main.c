@@ -31,6 +31,7 @@ static const struct command *const commands[] = {
     &session_renew_command,
     &session_revoke_command,
     &budget_reset_command,
+    &usage_command,
     &home_list_command,
     &home_rm_command,
     &forensics_keygen_command,

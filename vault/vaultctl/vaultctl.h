@@ -11,7 +11,7 @@ extern const struct command list_command, refresh_command, rm_command, owner_rm_
 extern const struct command client_put_command, client_list_command, client_rm_command;
 extern const struct command session_create_command, session_list_command, session_show_command,
     session_renew_command, session_revoke_command;
-extern const struct command guard_command, apply_command, budget_reset_command;
+extern const struct command guard_command, apply_command, budget_reset_command, usage_command;
 extern const struct command home_list_command, home_rm_command;
 extern const struct command forensics_keygen_command, forensics_list_command,
     forensics_show_command;

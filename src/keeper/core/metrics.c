@@ -38,6 +38,15 @@ static void count_duration(struct metrics *metrics, uint64_t ms)
     metrics->duration_ms += ms;
 }
 
+static void count_tokens(struct metrics *metrics, const struct ipc_usage *usage)
+{
+    uint64_t others = usage->cached_tokens + usage->cache_write_tokens + usage->output_tokens;
+    metrics->input_tokens += usage->total_tokens > others ? usage->total_tokens - others : 0;
+    metrics->cached_tokens += usage->cached_tokens;
+    metrics->cache_write_tokens += usage->cache_write_tokens;
+    metrics->output_tokens += usage->output_tokens;
+}
+
 void metrics_count_request(struct metrics *metrics, const struct ipc_record *record)
 {
     uint64_t class = record->status / 100;
@@ -47,6 +56,7 @@ void metrics_count_request(struct metrics *metrics, const struct ipc_record *rec
         metrics->classes[class - 1]++;
     metrics->bytes_up += record->bytes_up;
     metrics->bytes_down += record->bytes_down;
+    count_tokens(metrics, &record->usage);
     /* The time that a refusal took would tell how far a comparison or a scan had got. */
     if (record->allowed != 0)
         count_duration(metrics, record->duration_ms);
@@ -110,6 +120,9 @@ void metrics_write(const struct metrics *metrics, struct buf *out)
     static const char *const classes[METRICS_CLASSES] = {"1xx", "2xx", "3xx", "4xx", "5xx"};
     static const char *const directions[] = {"up", "down"};
     const uint64_t bytes[] = {metrics->bytes_up, metrics->bytes_down};
+    static const char *const kinds[] = {"input", "cached", "cache_write", "output"};
+    const uint64_t tokens[] = {metrics->input_tokens, metrics->cached_tokens,
+                               metrics->cache_write_tokens, metrics->output_tokens};
     const char *reasons[REASON_COUNT];
     for (enum reason reason = 0; reason < REASON_COUNT; reason++)
         reasons[reason] = reason != REASON_NONE ? reason_info(reason)->code : NULL;
@@ -121,6 +134,8 @@ void metrics_write(const struct metrics *metrics, struct buf *out)
          metrics->classes, METRICS_CLASSES},
         {"body_bytes_total", "Bytes of finished requests' bodies, as passed on.", "direction",
          directions, bytes, 2},
+        {"tokens_total", "Tokens of finished model calls, each counted once.", "kind", kinds,
+         tokens, COUNT_OF(kinds)},
         {"events_total", "Events of the audit log.", "event", events, metrics->events,
          METRICS_EVENTS},
     };

@@ -16,6 +16,7 @@
 struct metrics {
     uint64_t decisions[2], reasons[REASON_COUNT], classes[METRICS_CLASSES];
     uint64_t bytes_up, bytes_down;
+    uint64_t input_tokens, cached_tokens, cache_write_tokens, output_tokens;
     uint64_t buckets[METRICS_BUCKETS + 1], duration_ms;
     uint64_t events[METRICS_EVENTS];
 };

@@ -7,6 +7,7 @@
 #include "http/message.h"
 #include "policy/config/approvals.h"
 #include "policy/config/kubernetes.h"
+#include "policy/config/prices.h"
 #include "policy/config/profile.h"
 #include "policy/config/static_session.h"
 #include "policy/config/store.h"
@@ -109,6 +110,7 @@ struct config {
     const struct named_pattern *patterns; /* nothing here has checked the expressions */
     const struct position *pattern_positions;
     size_t pattern_count;
+    struct prices prices;
     struct forensics forensics;
     struct approval_settings approvals;
     const char *presets; /* the folder, which need not exist; NULL after config_parse */
