@@ -24,6 +24,7 @@ rules:
     credential: <credential>
     secrets: redact
     patterns: log
+    usage: anthropic
     # A URL that the provider fetches carries data past every rule.
     forbid unless fetching:
       json:

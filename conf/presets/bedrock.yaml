@@ -12,6 +12,7 @@ rules:
     extends: anthropic/messages
     host: bedrock-runtime.<region>.amazonaws.com
     paths: [/model/**/invoke, /model/**/invoke-with-response-stream, /model/**/count-tokens]
+    usage: bedrock
     forbid unless fetching:
       json:
         "messages[*].content[*].image.source.s3Location": {present: true}
@@ -37,6 +38,7 @@ rules:
     credential: <credential>
     secrets: redact
     patterns: log
+    usage: bedrock
     # A bucket's owner sees which key was asked for, and a system tool searches the web.
     forbid unless fetching:
       json:

@@ -25,6 +25,7 @@ rules:
     credential: <credential>
     secrets: redact
     patterns: log
+    usage: gemini
     forbid unless fetching:
       json:
         "request.tools[*].urlContext": {present: true}

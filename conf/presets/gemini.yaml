@@ -14,6 +14,7 @@ rules:
     credential: <credential>
     secrets: redact
     patterns: log
+    usage: gemini
     # A URL that the provider fetches carries data past every rule. The API also takes these names
     # in snake case, which is refused as ambiguous.
     forbid unless fetching:

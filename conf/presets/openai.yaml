@@ -16,6 +16,7 @@ rules:
     credential: <credential>
     secrets: redact
     patterns: log
+    usage: openai
     # A URL that the provider fetches carries data past every rule.
     forbid unless fetching:
       json:
@@ -38,6 +39,7 @@ rules:
     credential: <credential>
     secrets: redact
     patterns: log
+    usage: openai
     forbid unless fetching:
       json:
         "tools[*].type": {other_than: [function, custom]}

@@ -1,0 +1,36 @@
+/* Finds the JSON in a body or a WebSocket, as its bytes pass. */
+#pragma once
+
+#include "protocol/usage/json_stream.h"
+#include "protocol/websocket/websocket.h"
+
+enum framing_kind {
+    FRAMING_UNKNOWN, /* the first byte decides, since some origins send no Content-Type */
+    FRAMING_OBJECT,
+    FRAMING_ARRAY,
+    FRAMING_EVENTS,     /* text/event-stream */
+    FRAMING_AWS_EVENTS, /* application/vnd.amazon.eventstream */
+    FRAMING_WEBSOCKET,
+};
+
+/* Set `json`, and either `on_done` or `kind`; for a WebSocket, `socket.from_client` too. */
+struct framing {
+    enum framing_kind kind;
+    struct json_stream json;
+    void (*on_done)(void *owner); /* gets OpenAI's last event, which is not JSON */
+    struct ws_reader socket;
+    bool is_broken;
+    uint64_t at; /* in the line, or in AWS's message */
+    struct {
+        char start[sizeof "data: [DONE]" - 1];
+        bool follows_return;
+    } line;
+    struct {
+        uint64_t lengths; /* of the message and of its headers, 32 bits each */
+        bool is_wrapped, has_ended;
+        unsigned bits, bit_count; /* of base64 */
+    } aws;
+};
+
+void framing_read(struct framing *framing, struct slice bytes);
+void framing_free(struct framing *framing);

@@ -1,0 +1,40 @@
+/* What the members of each provider's requests and replies mean for a count of tokens. */
+#pragma once
+
+#include "policy/rules/rule.h"
+
+enum usage_member {
+    /* The numbers that a reply states. */
+    USAGE_INPUT,
+    USAGE_TOOL_INPUT, /* beside the input */
+    USAGE_OUTPUT,
+    USAGE_THOUGHTS, /* beside the output */
+    USAGE_TOTAL,
+    USAGE_CACHED_INSIDE, /* the input includes these two */
+    USAGE_WRITTEN_INSIDE,
+    USAGE_CACHED_BESIDE,
+    USAGE_WRITTEN_BESIDE,
+    USAGE_NUMBERS,
+
+    USAGE_OF_STEP = USAGE_NUMBERS, /* a count for one step of the call, such as a compaction */
+    USAGE_MODEL,
+    USAGE_TYPE,
+    USAGE_ERROR,
+    USAGE_TEXT, /* the model wrote it */
+
+    /* These are only in a request. */
+    USAGE_LIMIT,
+    USAGE_CHOICES,
+    USAGE_STREAM,
+    USAGE_BACKGROUND,
+    USAGE_STORED_INPUT, /* it names input that the provider keeps */
+    USAGE_OTHER,
+};
+
+/* PATH is as in struct json_value. */
+enum usage_member usage_member_of_reply(enum usage_format format, struct slice path);
+enum usage_member usage_member_of_request(struct slice path);
+
+/* These two take a URL's path. The first tells a route that only counts a prompt's tokens. */
+bool usage_path_is_free(struct slice path);
+struct slice usage_model_in_path(struct slice path);

@@ -1,0 +1,222 @@
+#include "protocol/usage/meter.h"
+#include "protocol/websocket/websocket.h"
+
+#include <inttypes.h>
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+/* The texts here have apostrophes in place of quotation marks. */
+#define EVENT(json) "event: e\ndata: " json "\n\n"
+#define START                                                                                      \
+    EVENT("{'type':'message_start','message':{'type':'message','model':'c','usage':{"              \
+          "'input_tokens':10,'cache_read_input_tokens':200,'cache_creation_input_tokens':30,"      \
+          "'output_tokens':1}}}")
+#define CHUNK EVENT("{'model':'g','choices':[{'delta':{'content':'123456789'}}],'usage':null}")
+#define LONG "Fifty bytes of text, with {braces} and [brackets]."
+#define CREATE "{'type':'response.create'}"
+#define CREATED "{'type':'response.created','response':{'model':'g','usage':null}}"
+#define COMPLETED                                                                                  \
+    "{'type':'response.completed','response':{'model':'g','usage':{'input_tokens':20,"             \
+    "'input_tokens_details':{'cached_tokens':8},'output_tokens':5,'total_tokens':25}}}"
+#define METADATA                                                                                   \
+    "{'modelVersion':'m','usageMetadata':{'promptTokenCount':9,'cachedContentTokenCount':4,"       \
+    "'candidatesTokenCount':2,'thoughtsTokenCount':30,'totalTokenCount':41}}"
+
+struct call {
+    enum usage_format format;
+    enum usage_ending ending;
+    const char *request, *reply;
+    const char *expected; /* the model, input, output, cached, written, total, and ~ if estimated */
+    int64_t elapsed;
+    const char *path;
+};
+
+static void add_json(struct buf *out, const char *text)
+{
+    for (; *text != '\0'; text++)
+        buf_add_byte(out, (uint8_t)(*text == '\'' ? '"' : *text));
+}
+
+static void assert_sum(const struct usage_meter *meter, const char *expected)
+{
+    char text[256];
+    const struct usage *sum = usage_meter_sum(meter);
+    text_format(text, sizeof text,
+                "%s %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 "%s", sum->model,
+                sum->input, sum->output, sum->cached, sum->cache_write, sum->total,
+                sum->is_estimated ? "~" : "");
+    assert_string_equal(text, expected);
+}
+
+static void check_at_every_split(const struct call *call, struct slice reply)
+{
+    struct buf request = {0};
+    add_json(&request, call->request);
+    for (size_t at = 0; at <= reply.len; at++) {
+        struct usage_meter *meter = usage_meter_new(call->format, slice_of(call->path), false);
+        usage_meter_request(meter, slice_head(buf_slice(&request), at), 0);
+        usage_meter_request(meter, slice_skip(buf_slice(&request), at), 0);
+        usage_meter_reply(meter, slice_head(reply, at), call->elapsed);
+        usage_meter_reply(meter, slice_skip(reply, at), call->elapsed);
+        usage_meter_finish(meter, call->ending, call->elapsed);
+        assert_sum(meter, call->expected);
+        usage_meter_free(meter);
+    }
+    buf_free(&request);
+}
+
+static void check(struct call call)
+{
+    struct buf reply = {0};
+    add_json(&reply, call.reply);
+    check_at_every_split(&call, buf_slice(&reply));
+    buf_free(&reply);
+}
+
+#define WHOLE_REPLY(kind, ...) check((struct call){.format = kind, USAGE_REPLY_WHOLE, __VA_ARGS__})
+#define CUT_REPLY(kind, ...) check((struct call){.format = kind, USAGE_REPLY_CUT, __VA_ARGS__})
+
+static void stated_usage_is_counted(void **state)
+{
+    (void)state;
+    WHOLE_REPLY(USAGE_ANTHROPIC, "{}",
+                START EVENT("{'usage':{'output_tokens':7,'input_tokens':null}}")
+                    EVENT("{'usage':{'output_tokens':15,'input_tokens':12}}"),
+                "c 12 15 200 30 257");
+    WHOLE_REPLY(USAGE_ANTHROPIC, "{}",
+                " {'usage' : {'input_tokens':1,'output_tokens':2,'iterations':[{'input_tokens':90,"
+                "'output_tokens':7},{'input_tokens':1,'output_tokens':2}]}}",
+                " 1 2 0 0 100");
+    CUT_REPLY(USAGE_OPENAI, "{}",
+              "\xef\xbb\xbf"
+              "data:{'usage':{'prompt_tokens':9,\r\n: note\r\ndata:'completion_tokens':3,"
+              "'prompt_tokens_details':{'cached_tokens':4}}}\r\rdata: [DONE]\r",
+              " 9 3 4 0 12");
+    WHOLE_REPLY(USAGE_OPENAI, "{}", "{'usage':{'prompt_tokens':8,'total_tokens':8}}", " 8 0 0 0 8");
+    CUT_REPLY(USAGE_OPENAI, "{}", EVENT(CREATED) EVENT(COMPLETED), "g 20 5 8 0 25");
+    WHOLE_REPLY(USAGE_GEMINI, "{}", METADATA, "m 9 32 4 0 41");
+    WHOLE_REPLY(USAGE_GEMINI, "{}", "[" METADATA ",\r\n" METADATA "]", "m 9 32 4 0 41");
+    WHOLE_REPLY(USAGE_GEMINI, "{}", EVENT("{'response':" METADATA "}"), "m 9 32 4 0 41");
+}
+
+static void what_the_model_writes_is_not_usage(void **state)
+{
+    (void)state;
+    WHOLE_REPLY(USAGE_ANTHROPIC, "{}",
+                "{'usage':{'input_tokens':50,'output_tokens':60},'usage.input_tokens':1,'content':["
+                "{'text':'\\\\\\'}],\\'usage\\':{\\'input_tokens\\':1}\\\\'},{'input':{'model':'x',"
+                "'usage':{'output_tokens':1},'a':[[[[[[[{'usage':{'output_tokens':1}}]]]]]]]}}],"
+                "'model':'c'}",
+                "c 50 60 0 0 110");
+    WHOLE_REPLY(USAGE_OPENAI, "{}", "{'model':'a\\u001b[2J','usage':{'total_tokens':1}}",
+                " 0 0 0 0 1");
+}
+
+static void unstated_usage_is_estimated(void **state)
+{
+    (void)state;
+    WHOLE_REPLY(USAGE_OPENAI, "{'a':123}", CHUNK CHUNK "data: [DONE]\n\n", "g 3 6 0 0 9~");
+    CUT_REPLY(USAGE_ANTHROPIC, "{}", START EVENT("{'delta':{'text':'123456'}}"),
+              "c 10 2 200 30 242~");
+    CUT_REPLY(USAGE_ANTHROPIC, "{}", START, "c 10 300 200 30 540~", 3000);
+    CUT_REPLY(USAGE_ANTHROPIC, "{'max_tokens':50}", START, "c 10 50 200 30 290~", 3000);
+    CUT_REPLY(USAGE_OPENAI, "{'stream':true}", "", " 5 10 0 0 15~", 100);
+    CUT_REPLY(USAGE_OPENAI, "{'model':'g','n':2,'max_tokens':50}", "{'id", "g 12 100 0 0 112~");
+    CUT_REPLY(USAGE_OPENAI, "{'conversation':'c'}", EVENT(CREATED), "g 100007 0 0 0 100007~");
+    WHOLE_REPLY(USAGE_OPENAI, "{'b\\u0061ckground':true}", "{'usage':null}", " 8 32768 0 0 32776~");
+    WHOLE_REPLY(USAGE_GEMINI, "{}", "{'text':'123456','usageMetadata':{'promptTokenCount':9}}",
+                "m 9 2 0 0 11~", 0, "/v1/models/m:generateContent");
+    WHOLE_REPLY(USAGE_OPENAI, "{}", CHUNK EVENT("{'usage':{'total_tokens':0}}"), "g 1 3 0 0 4~");
+    WHOLE_REPLY(USAGE_OPENAI, "{}", "{'text':'" LONG LONG LONG "\\'" LONG "','model':'g'}",
+                "g 1 67 0 0 68~");
+    WHOLE_REPLY(USAGE_GEMINI, "{}", "not JSON.", " 1 3 0 0 4~");
+}
+
+static void what_ran_no_model_costs_nothing(void **state)
+{
+    (void)state;
+    WHOLE_REPLY(USAGE_ANTHROPIC, "{}", EVENT("{'type':'error'}"), " 0 0 0 0 0");
+    WHOLE_REPLY(USAGE_ANTHROPIC, "{}", "{'input_tokens':5}", " 0 0 0 0 0", 0,
+                "/v1/messages/count_tokens");
+    check((struct call){.format = USAGE_OPENAI, USAGE_REQUEST_CUT, "{'a':", "", " 0 0 0 0 0"});
+    check(
+        (struct call){.format = USAGE_OPENAI, USAGE_REQUEST_CUT, "{}", "", " 1 32768 0 0 32769~"});
+}
+
+static void add_aws_message(struct buf *out, const char *payload)
+{
+    buf_add_number(out, 4, 19 + strlen(payload));
+    buf_add_number(out, 4, 3);
+    add_json(out, "{'{'{'{");
+    add_json(out, payload);
+    add_json(out, "'}'}");
+}
+
+static void bedrocks_events_are_read(void **state)
+{
+    (void)state;
+    struct buf reply = {0};
+    struct call call = {.format = USAGE_BEDROCK, .request = "{}", .path = "/model/a.b:0/invoke"};
+    add_aws_message(&reply,
+                    "{'usage':{'inputTokens':3,'outputTokens':4,'cacheReadInputTokens':5}}");
+    call.expected = "a.b:0 3 4 5 0 12";
+    check_at_every_split(&call, buf_slice(&reply));
+    /* This is {"usage":{"output_tokens":44}}. */
+    add_aws_message(&reply, "{'bytes':'eyJ1c2FnZSI6eyJvdXRwdXRfdG9rZW5zIjo0NH19','p':'abc'}");
+    call.expected = "a.b:0 3 44 5 0 52";
+    check_at_every_split(&call, buf_slice(&reply));
+    buf_free(&reply);
+}
+
+static void say(struct usage_meter *meter, bool is_client, const char *message)
+{
+    struct buf text = {0};
+    struct buf frames = {0};
+    add_json(&text, message);
+    ws_write(&frames, WS_TEXT, false, is_client, slice_head(buf_slice(&text), 5));
+    ws_write(&frames, WS_PING, true, is_client, SLICE("\"}"));
+    ws_write(&frames, WS_CONTINUATION, true, is_client, slice_skip(buf_slice(&text), 5));
+    for (struct slice rest = buf_slice(&frames); rest.len > 0; rest = slice_skip(rest, 1))
+        (is_client ? usage_meter_request : usage_meter_reply)(meter, slice_head(rest, 1), 0);
+    buf_free(&text);
+    buf_free(&frames);
+}
+
+static void a_websockets_calls_are_summed(void **state)
+{
+    (void)state;
+    for (int leaves_one_open = 0; leaves_one_open < 2; leaves_one_open++) {
+        struct usage_meter *meter = usage_meter_new(USAGE_OPENAI, SLICE("/"), true);
+        for (int i = 0; i < 3; i++)
+            say(meter, true, CREATE);
+        say(meter, false, CREATED);
+        say(meter, false, "{'type':'error'}");
+        say(meter, false, CREATED);
+        say(meter, false, COMPLETED);
+        assert_sum(meter, "g 20 5 8 0 25");
+        say(meter, false, COMPLETED);
+        if (leaves_one_open) {
+            say(meter, true, CREATE);
+            say(meter, true, "{}");
+            say(meter, false, "{'type':'error'}");
+        }
+        usage_meter_finish(meter, USAGE_REPLY_WHOLE, 1000);
+        assert_sum(meter, leaves_one_open ? "g 63 110 16 0 173~" : "g 40 10 16 0 50");
+        usage_meter_free(meter);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(stated_usage_is_counted),
+        cmocka_unit_test(what_the_model_writes_is_not_usage),
+        cmocka_unit_test(unstated_usage_is_estimated),
+        cmocka_unit_test(what_ran_no_model_costs_nothing),
+        cmocka_unit_test(bedrocks_events_are_read),
+        cmocka_unit_test(a_websockets_calls_are_summed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
