@@ -108,6 +108,7 @@ include src/protocol/mcp/local.am
 include src/protocol/ssh/local.am
 include src/protocol/socks/local.am
 include src/protocol/postgres/local.am
+include src/protocol/usage/local.am
 include src/protocol/websocket/local.am
 include src/sandbox/attach/local.am
 include src/sandbox/git/local.am

@@ -17,8 +17,8 @@
 
 static bool is_plain_diagnostic(struct slice before)
 {
-    static const char *const programs[] = {"vaultproxy: ", "vaultproxy gateway: ",
-                                           "vaultproxy-helper: "};
+    static const char *const programs[] = {
+        "vaultproxy: ", "vaultproxy gateway: ", "vaultproxy-helper: "};
     for (size_t i = 0; i < COUNT_OF(programs); i++) {
         if (slice_search(before, slice_of(programs[i])) < before.len)
             return true;

@@ -181,7 +181,8 @@ bool audit_read(const struct audit_paths *paths, const struct audit_filter *filt
 {
     struct source *sources = must_alloc(paths->count * sizeof *sources);
     struct reading reading = {
-        filter, counts, .heap = (struct source **)must_alloc(paths->count * sizeof(struct source *))};
+        filter, counts,
+        .heap = (struct source **)must_alloc(paths->count * sizeof(struct source *))};
     bool ok = true;
     *counts = (struct audit_read_counts){0};
     randombytes_buf(reading.seen.key, sizeof reading.seen.key);

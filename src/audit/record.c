@@ -36,6 +36,12 @@ struct denial_tally {
     uint64_t count, counts[REASON_COUNT];
 };
 
+static bool usage_is_valid(const struct ipc_usage *usage)
+{
+    return (usage->input_tokens | usage->output_tokens | usage->cached_tokens |
+            usage->cache_write_tokens | usage->total_tokens) <= INT64_MAX;
+}
+
 bool audit_record_is_valid(const struct ipc_record *record)
 {
     /* Readers of JSON commonly stop at signed 64-bit numbers. */
@@ -43,7 +49,7 @@ bool audit_record_is_valid(const struct ipc_record *record)
            record->outcome < IPC_OUTCOME_COUNT && record->port <= UINT16_MAX &&
            record->status <= HIGHEST_STATUS && record->bytes_up <= INT64_MAX &&
            record->bytes_down <= INT64_MAX && record->duration_ms <= INT64_MAX &&
-           record->denied_requests <= INT64_MAX;
+           record->denied_requests <= INT64_MAX && usage_is_valid(&record->usage);
 }
 
 struct writer {
@@ -106,6 +112,21 @@ static void add_unless_zero(struct buf *members, const char *name, uint64_t numb
         audit_add_text(members, name, SLICE(""));
 }
 
+static void add_usage(struct writer *writer, const struct ipc_usage *usage)
+{
+    struct buf *members = writer->members;
+    buf_add_text(members, ",\"usage\":{\"input_tokens\":");
+    buf_add_decimal(members, usage->input_tokens);
+    audit_add_number(members, "output_tokens", usage->output_tokens);
+    if (usage->cached_tokens > 0)
+        audit_add_number(members, "cached_tokens", usage->cached_tokens);
+    if (usage->cache_write_tokens > 0)
+        audit_add_number(members, "cache_write_tokens", usage->cache_write_tokens);
+    audit_add_number(members, "total_tokens", usage->total_tokens);
+    add_bounded(writer, "model", usage->model, LONGEST_NAME);
+    buf_add_text(members, usage->estimated ? ",\"estimated\":true}" : "}");
+}
+
 static void add_result(struct buf *members, const struct ipc_record *record)
 {
     const char *reason =
@@ -158,6 +179,8 @@ void audit_record_write(struct buf *members, const struct ipc_record *record, bo
         }
         if (record->dropped.len > 0)
             add_names(&writer, "dropped", record->dropped);
+        if (record->usage.is_known)
+            add_usage(&writer, &record->usage);
         add_result(members, record);
     }
     if (writer.shortened)

@@ -25,6 +25,7 @@ static stage_function *const stages[] = {
     stage_ssh_agent,           /* list SSH keys, or log a login and sign it */
     stage_self_service,        /* answer for vaultproxy.invalid */
     stage_passthrough,         /* match an unread tunnel's TLS hello to its host */
+    stage_find_model_call,     /* see whether the rule counts this request's tokens */
     stage_blank_body,          /* empty the credential's place in the body */
     stage_redact,              /* mask secrets in the body, if the rule says so */
     stage_inspect,             /* judge git refs, GraphQL operations and MCP tools */
@@ -45,6 +46,7 @@ static stage_function *const stages[] = {
     stage_blank_again,         /* for a second try, take the secret out of the body */
     stage_use_approval,        /* use the approval up, once and durably */
     stage_inject,              /* write the head afresh, with the credential */
+    stage_start_meter,         /* count a model call's tokens from here on */
     stage_postgres_login,      /* log in to a database for the sandbox */
     stage_await_reply,         /* upload until the reply has a head */
     stage_renew_token,         /* on a 401, renew and perhaps go back to connect */

@@ -39,6 +39,7 @@ const struct fuzz_target fuzz_targets[] = {
     {"stored", fuzz_stored},
     {"token", fuzz_token},
     {"url", fuzz_url},
+    {"usage", fuzz_usage},
     {"websocket", fuzz_websocket},
     {"terminal", fuzz_terminal},
 };

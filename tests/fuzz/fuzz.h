@@ -11,7 +11,7 @@ typedef bool fuzz_function(struct slice input);
 fuzz_function fuzz_coding, fuzz_control, fuzz_dns, fuzz_git, fuzz_github, fuzz_graphql, fuzz_h1,
     fuzz_h2, fuzz_hello, fuzz_ipc, fuzz_json, fuzz_judge, fuzz_mcp, fuzz_place, fuzz_policy,
     fuzz_postgres, fuzz_remote, fuzz_route, fuzz_scanner, fuzz_scrubber, fuzz_socks, fuzz_ssh,
-    fuzz_stored, fuzz_terminal, fuzz_token, fuzz_url, fuzz_websocket;
+    fuzz_stored, fuzz_terminal, fuzz_token, fuzz_url, fuzz_usage, fuzz_websocket;
 
 struct fuzz_target {
     const char *name; /* its inputs are in corpus/NAME.txt */

@@ -4,10 +4,12 @@
 #include "gateway/exchange/capture.h"
 #include "gateway/exchange/postgres_state.h"
 #include "gateway/exchange/record.h"
+#include "gateway/exchange/usage.h"
 #include "gateway/exchange/verdict.h"
 #include "gateway/origin/connector.h"
 #include "gateway/session/session.h"
 #include "ipc/halts.h"
+#include "protocol/usage/meter.h"
 
 #include <event2/event.h>
 #include <stdlib.h>
@@ -44,6 +46,7 @@ static void exchange_free(struct exchange *exchange)
     connector_free(exchange->dial.connector);
     body_pipe_free(&exchange->up, exchange->worker);
     body_pipe_free(&exchange->down, exchange->worker);
+    usage_meter_free(exchange->usage.meter);
     scan_free(exchange->scan);
     redactor_free(exchange->redaction.redactor);
     buf_free(&exchange->redaction.made.names);
@@ -99,6 +102,7 @@ static void finish(struct exchange *exchange, bool at_once)
         answer_break_off(client_leg, &exchange->origin_leg->in.head, &refusal);
     /* Only a reset tells either end of a bare connection that it has not had everything. */
     at_once |= has_news && exchange->is_open;
+    usage_settle(exchange);
     record_finish(exchange);
     capture_keep(exchange);
     if (exchange->origin_leg != NULL)

@@ -166,6 +166,10 @@ struct exchange {
         bool is_possible, is_used;
         struct buf body; /* what has been sent so far */
     } retry;
+    struct {                       /* usage.c */
+        struct usage_meter *meter; /* NULL until a model call is sent */
+        uint64_t charged;
+    } usage;
     enum call_state labels_stored; /* verdict.c */
     struct range range;            /* reply.c: the bytes that the client asked for */
 };

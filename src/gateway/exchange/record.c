@@ -1,6 +1,7 @@
 #include "gateway/exchange/record.h"
 
 #include "base/encode.h"
+#include "gateway/exchange/usage.h"
 #include "gateway/session/session.h"
 #include "http/path_secrets.h"
 #include "ipc/channel.h"
@@ -11,7 +12,7 @@
 
 /* A record points into these copies of what a sandbox wrote, in which secrets are masked. */
 struct masked {
-    struct buf method, host, path, operation, name, labels, redacted, dropped;
+    struct buf method, host, path, operation, name, labels, redacted, dropped, model;
     struct buf short_path, short_name; /* without the secrets that their shapes give away */
     char detector[160];
 };
@@ -209,6 +210,7 @@ static void masked_free(struct masked *masked)
     buf_free(&masked->labels);
     buf_free(&masked->redacted);
     buf_free(&masked->dropped);
+    buf_free(&masked->model);
     buf_free(&masked->short_path);
     buf_free(&masked->short_name);
 }
@@ -272,6 +274,8 @@ void record_finish(struct exchange *exchange)
     record.bytes_down = exchange->down.bytes;
     record.duration_ms = (uint64_t)(clock_steady() - exchange->started);
     record.outcome = outcome_of(exchange);
+    record.usage = usage_describe(exchange);
+    record.usage.model = mask_word(exchange, &masked.model, record.usage.model);
     if (exchange->session != NULL)
         log_credit_charge(exchange->session,
                           record.operation.len + record.name.len + record.dropped.len);

@@ -99,7 +99,7 @@ static bool limit_offers(const struct exchange *exchange, struct head *head)
 {
     if (exchange->kind == EXCHANGE_WEBSOCKET && !ws_mark_upgrade(head))
         return false;
-    if (exchange->secrets == NULL)
+    if (exchange->secrets == NULL && !exchange->is_model_call)
         return true;
     return grpc_is_call(head) ? grpc_limit_codings(head) : reply_limit_codings(head);
 }

@@ -2,6 +2,7 @@
 #include "gateway/stages/stages.h"
 
 #include "gateway/exchange/postgres_state.h"
+#include "gateway/exchange/usage.h"
 
 #define LARGEST_REPLAY ((size_t)64 << 10)
 
@@ -49,6 +50,8 @@ static bool pass_data(struct exchange *exchange, struct body_pipe *body_pipe, st
     if (piece.failed)
         return false;
     body_pipe->bytes += buf_len(&piece);
+    if (body_pipe->is_upload)
+        usage_note_request(exchange, buf_slice(&piece));
     if (body_pipe->is_upload)
         keep_for_replay(exchange, buf_slice(&piece));
     else if (exchange->postgres != NULL)

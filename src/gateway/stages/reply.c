@@ -103,6 +103,11 @@ static bool gets_a_credential(const struct exchange *exchange)
 
 bool exchange_widen_range(struct exchange *exchange, struct head *head)
 {
+    /* HTTP defines ranges only for GET, and a part of the reply would lack its usage. */
+    if (exchange->is_model_call) {
+        head_remove(head, "range");
+        head_remove(head, "request-range");
+    }
     if (exchange->range.is_past_end)
         return true;
     /* To change a range that the client has signed would void the signature. */
@@ -125,12 +130,12 @@ enum filter_status filter_open_reply(struct filter **filter, struct secrets *sec
     return *filter != NULL ? FILTER_OK : FILTER_NO_MEMORY;
 }
 
-/* A rule's `mask` and `mcp` change the content, so they need it decoded whatever was negotiated. */
-static bool rewrites_content(const struct verdict *verdict)
+/* A rule's `mask`, `mcp` and `usage` need the content decoded, whatever was negotiated. */
+static bool reads_content(const struct verdict *verdict)
 {
     const struct rule *rule = NULL;
     for (size_t i = 0; (rule = verdict_rule(verdict, i)) != NULL; i++) {
-        if (rule->mask_count > 0 || rule->mcp != NULL)
+        if (rule->mask_count > 0 || rule->mcp != NULL || rule->usage != USAGE_NONE)
             return true;
     }
     return false;
@@ -140,7 +145,7 @@ static bool rewrites_content(const struct verdict *verdict)
 static bool must_lose_label(const struct exchange *exchange, const struct head *head)
 {
     return coding_of_body(head) == CODING_UNKNOWN && label_coding(head) == CODING_IDENTITY &&
-           rewrites_content(&exchange->verdict) && !reply_is_part(head) && !grpc_may_compress(head);
+           reads_content(&exchange->verdict) && !reply_is_part(head) && !grpc_may_compress(head);
 }
 
 static enum filter_status open_filter(struct exchange *exchange, struct secrets *secrets,
@@ -152,8 +157,7 @@ static enum filter_status open_filter(struct exchange *exchange, struct secrets 
     }
     struct field offer = {SLICE("accept-encoding"), head_value(head, "content-encoding"), false};
     const struct head offering = {.fields = &offer, .count = 1};
-    bool must_decode =
-        rewrites_content(&exchange->verdict) && coding_of_body(head) != CODING_IDENTITY;
+    bool must_decode = reads_content(&exchange->verdict) && coding_of_body(head) != CODING_IDENTITY;
     return filter_open_reply(&exchange->down.filter, secrets,
                              must_decode ? &offering : exchange_request(exchange), head,
                              worker_limits(exchange->worker)->decompression_ratio);
@@ -233,7 +237,7 @@ enum step stage_open_reply(struct exchange *exchange)
         return STEP_NEXT;
     rewrite_response(&exchange->rewrite, head);
     if (exchange->secrets == NULL)
-        return !must_lose_label(exchange, head) ||
+        return !(exchange->is_model_call || must_lose_label(exchange, head)) ||
                        exchange_accept(exchange, open_decoder(exchange, head))
                    ? STEP_NEXT
                    : STEP_DONE;

@@ -85,6 +85,10 @@ enum step stage_afford_reply(struct exchange *exchange);
 MUST_USE bool exchange_afford(struct exchange *exchange, struct body_pipe *body_pipe,
                               uint64_t bytes);
 
+/* usage.c */
+enum step stage_find_model_call(struct exchange *exchange);
+enum step stage_start_meter(struct exchange *exchange);
+
 /* redact.c */
 enum step stage_redact(struct exchange *exchange);
 /* Whether the rule, and the rule of each ancestor, says `secrets: redact`. */

@@ -9,7 +9,7 @@ static const char *find_newer_key(const struct node *map)
     static const char *const newer[] = {
         "aliases",         "any_case",  "lfs",     "mask",   "pass",
         "quiet",           "redirects", "secrets", "set_by", "unlisted",
-        "trust_redirects", "forward"};
+        "trust_redirects", "forward",   "usage"};
     for (size_t i = 0; map != NULL && map->kind == NODE_MAP && i < COUNT_OF(newer); i++) {
         if (node_find(map, newer[i]) != NULL)
             return newer[i];

@@ -22,7 +22,7 @@ static const char *const rule_keys[] = {
     "remember", "quiet",     "credential",      "client_auth", "pass",     "tls",     "websocket",
     "lfs",      "redirects", "trust_redirects", "aliases",     "labels",   "accepts", "content",
     "send",     "forbid",    "budget",          "secrets",     "patterns", "git",     "graphql",
-    "mcp",      "mask",      "set_by"};
+    "mcp",      "mask",      "set_by",          "usage"};
 
 /* NOLINTNEXTLINE(misc-no-recursion): node_parse bounds the depth. */
 static size_t weight_of(const struct node *node)
@@ -85,6 +85,10 @@ static bool check_written_rules(const struct reader *reader, const struct node *
     size_t uses = 0;
     size_t conditions = 0;
     for (const struct node *rule = rules->first; rule != NULL; rule = rule->next) {
+        if (member_of(rule, "usage") != NULL)
+            return REFUSE(reader, rule,
+                          "a stored profile gets 'usage' only from a preset; write, for example, "
+                          "{use: openai, host: HOST}");
         uses += member_of(rule, "use") != NULL ? weight_of(rule) : 0;
         conditions += weight_of_conditions(rule);
         if (uses > HEAVIEST_USES)

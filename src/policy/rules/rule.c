@@ -157,6 +157,16 @@ static bool read_content(struct reader *reader, struct node *node, void *field)
     return read_either(reader, node, "trusted", "untrusted", field);
 }
 
+static bool read_usage(struct reader *reader, struct node *node, void *field)
+{
+    static const char *const words[] = {"anthropic", "openai", "gemini", "bedrock", NULL};
+    size_t index = 0;
+    if (!read_choice(reader, node, words, &index))
+        return false;
+    *(enum usage_format *)field = (enum usage_format)(USAGE_ANTHROPIC + index);
+    return true;
+}
+
 static bool read_member_name(struct reader *reader, struct node *node, void *field)
 {
     return read_text(reader, node, field) &&
@@ -211,6 +221,7 @@ static const struct setting rule_settings[] = {
     {"graphql", read_graphql_rule, FIELD(rule, graphql)},
     {"mcp", read_mcp, FIELD(rule, mcp)},
     {"mask", read_mask, WHOLE},
+    {"usage", read_usage, FIELD(rule, usage)},
     {"set_by", read_set_by, WHOLE},
 };
 const struct schema rule_schema = SCHEMA("a rule", rule_settings);
@@ -282,6 +293,7 @@ bool rule_subsumes(const struct rule *rule, const struct rule *other)
             conditions_are_among(other->match, rule->match) &&
             conditions_are_among(other->forbid, rule->forbid) &&
             send_is_within(rule->send, other->send) && other->budget == NULL &&
+            (other->usage == USAGE_NONE || other->usage == rule->usage) &&
             !rule_reads_protocol(other));
 }
 
@@ -310,7 +322,8 @@ static const char *first_written(const struct node *node, const char *const *key
 /* A setting of the rule that cannot be honoured without seeing inside, or NULL. */
 static const char *needs_to_see(const struct rule *rule, const struct node *node)
 {
-    static const char *const keys[] = {"credential", "match", "forbid", "send", "mask", NULL};
+    static const char *const keys[] = {"credential", "match", "forbid", "send",
+                                       "mask",       "usage", NULL};
     if (rule->action == ACTION_ASK || rule->action == ACTION_AUTO)
         return "action";
     if (rule->forensics)
@@ -363,7 +376,7 @@ static bool check_protocol(const struct rule *rule, struct reader *reader, struc
 static bool check_limits(const struct rule *rule, struct reader *reader, struct node *node)
 {
     static const char *const of_allowing[] = {"forbid", "send", "budget", "labels",
-                                              "mask",   "pass", NULL};
+                                              "mask",   "pass", "usage",  NULL};
     const char *key = rule->action == ACTION_DENY ? first_written(node, of_allowing) : NULL;
     if (key != NULL)
         return REFUSE(reader, node,

@@ -26,6 +26,15 @@ enum pattern_mode {
     PATTERNS_OFF
 };
 
+/* Whose API a rule's replies follow in stating the tokens that they used. */
+enum usage_format {
+    USAGE_NONE,
+    USAGE_ANTHROPIC,
+    USAGE_OPENAI,
+    USAGE_GEMINI,
+    USAGE_BEDROCK
+};
+
 struct rule {
     const char *name; /* as written, or LIST#NUMBER */
     size_t number;    /* in its list, from 0 */
@@ -61,6 +70,7 @@ struct rule {
     const struct mcp_rule *mcp; /* NULL if none */
     const char *const *mask;    /* the JSON members of a reply whose values are masked */
     size_t mask_count;
+    enum usage_format usage;
     struct set_by set_by;
 };
 

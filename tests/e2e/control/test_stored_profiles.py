@@ -74,6 +74,7 @@ def test_each_is_checked_alone_and_belongs_to_its_tenant(proxy, authority):
         (rule + "sandbox: {rw: /}", "cannot have 'sandbox'"),
         (rule + "extends: default", "cannot have 'extends'"),
         (rule + "    forensics: true", "own:3:5: a stored profile cannot have 'forensics'"),
+        (rule + "    usage: openai", "own:2:5: a stored profile gets 'usage' only from a preset"),
         ("rules: [{use: npm, forensics: true}]", "cannot have 'forensics'"),
         (rule + "    tls: passthrough", "own:2:5: nothing is scanned"),
         ("rules: [{use: inner}]", "no preset 'inner'"),
