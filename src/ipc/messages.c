@@ -63,6 +63,10 @@ static const struct part record[] = {
     PART(record.usage.cache_write_tokens),
     PART(record.usage.total_tokens),
     PART(record.usage.estimated),
+    PART(record.tags),
+    PART(record.client),
+    PART(record.trace_id),
+    PART(record.message),
     {PART_END, 0},
 };
 
@@ -133,7 +137,7 @@ static const struct part *const layouts[IPC_TYPE_COUNT] = {
     [IPC_SESSION] = PARTS(PART(session.id), PART(session.owner), PART(session.profile_digest),
                           PART(session.params), PART(session.expires_at), PART(session.family),
                           PART(session.labels), PART(session.ancestors), PART(session.sources),
-                          PART(session.pod)),
+                          PART(session.pod), PART(session.tags)),
     [IPC_PROFILE] = PARTS(PART(profile.text)),
     [IPC_CREDENTIAL] =
         PARTS(PART(credential.destinations), PART(credential.fields), PART(credential.query),
