@@ -78,12 +78,12 @@ static bool print_line(void *context, struct slice line)
 }
 
 static bool search_files(const struct args *args, const struct audit_filter *filter,
-                         struct printer *printer, struct error *error)
+                         audit_line_visit *visit, void *context, struct error *error)
 {
     struct audit_paths paths = {0};
     struct audit_read_counts counts = {0};
     bool ok = audit_paths_from_args(args, &paths, error) &&
-              audit_read(&paths, filter, print_line, printer, &counts, error);
+              audit_read(&paths, filter, visit, context, &counts, error);
     audit_paths_free(&paths);
     (void)fflush(stdout);
     audit_read_report(&counts);
@@ -105,6 +105,9 @@ static void write_target(struct buf *target, const struct args *args,
     buf_add_text(target, "/v1/audit?order=oldest&limit=1000");
     add_parameter(target, "since", filter->since);
     add_parameter(target, "until", filter->until);
+    for (size_t i = 0; i < filter->count; i++)
+        add_parameter(target, "q",
+                      filter->terms[i].member == AUDIT_ANYWHERE ? filter->terms[i].text : NULL);
     for (size_t i = 0; i < COUNT_OF(filter_options); i++) {
         const char *name = filter_options[i].name;
         bool is_time = strcmp(filter_options[i].value, "TIME") == 0;
@@ -113,7 +116,7 @@ static void write_target(struct buf *target, const struct args *args,
     }
 }
 
-static bool print_page(const json_t *page, struct printer *printer)
+static bool visit_page(const json_t *page, audit_line_visit *visit, void *context)
 {
     const json_t *items = json_object_get(page, "items");
     const json_t *warnings = json_object_get(page, "warnings");
@@ -121,7 +124,7 @@ static bool print_page(const json_t *page, struct printer *printer)
     for (size_t i = 0; ok && i < json_array_size(items); i++) {
         struct buf line = {0};
         json_write(&line, json_array_get(items, i), JSON_COMPACT | JSON_ENSURE_ASCII);
-        ok = print_line(printer, buf_slice(&line));
+        ok = visit(context, buf_slice(&line));
         buf_free(&line);
     }
     for (size_t i = 0; i < json_array_size(warnings); i++)
@@ -146,7 +149,7 @@ static bool report_replicas(const json_t *replicas, struct error *error)
 }
 
 static bool search_remotely(const struct args *args, const struct audit_filter *filter,
-                            struct printer *printer, struct error *error)
+                            audit_line_visit *visit, void *context, struct error *error)
 {
     json_t *page = NULL;
     do {
@@ -158,10 +161,17 @@ static bool search_remotely(const struct args *args, const struct audit_filter *
                            &(struct client_request){.method = "GET", .target = buf_text(&target)},
                            error);
         buf_free(&target);
-    } while (page != NULL && print_page(page, printer) && json_text(page, "next") != NULL);
+    } while (page != NULL && visit_page(page, visit, context) && json_text(page, "next") != NULL);
     bool ok = page != NULL && report_replicas(json_object_get(page, "replicas"), error);
     json_decref(page);
     return ok;
+}
+
+bool audit_visit_from_args(const struct args *args, const struct audit_filter *filter,
+                           audit_line_visit *visit, void *context, struct error *error)
+{
+    bool is_remote = args_paths(args)->control_url != NULL && args_operand(args, 0) == NULL;
+    return (is_remote ? search_remotely : search_files)(args, filter, visit, context, error);
 }
 
 static int search(const struct args *args)
@@ -169,11 +179,10 @@ static int search(const struct args *args)
     struct audit_filter filter = {0};
     struct printer printer = {.show = args_has(args, "json") ? audit_show_json : audit_show_text};
     struct error error;
-    bool is_remote = args_paths(args)->control_url != NULL && args_operand(args, 0) == NULL;
     int status = EXIT_SUCCESS;
     if (!audit_filter_from_args(args, &filter, &error))
         status = args_misuse(args, "%s", error.text);
-    else if (!(is_remote ? search_remotely : search_files)(args, &filter, &printer, &error))
+    else if (!audit_visit_from_args(args, &filter, print_line, &printer, &error))
         status = command_fail(&error);
     else if (!printer.has_printed)
         diag_log("no line matches%s%s%s%s", filter.since[0] != '\0' ? " from " : "", filter.since,

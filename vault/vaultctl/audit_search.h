@@ -23,3 +23,6 @@ MUST_USE bool audit_filter_from_args(const struct args *args, struct audit_filte
 /* Lists the operands, with the files of each directory among them; or else the log's own files. */
 MUST_USE bool audit_paths_from_args(const struct args *args, struct audit_paths *paths,
                                     struct error *error);
+/* Gives VISIT the lines that FILTER takes, from those files or else from the control listener. */
+MUST_USE bool audit_visit_from_args(const struct args *args, const struct audit_filter *filter,
+                                    audit_line_visit *visit, void *context, struct error *error);

@@ -1,8 +1,8 @@
 /* `vaultctl usage`: sums the tokens in the audit log. Only the groups are kept in memory. */
-#include "audit/reader.h"
 #include "audit/usage_sum.h"
 #include "base/encode.h"
 #include "policy/config/config.h"
+#include "vault/vaultctl/audit_search.h"
 #include "vault/vaultctl/vaultctl.h"
 
 #include <stdlib.h>
@@ -22,8 +22,6 @@ enum dimension {
 
 static const struct column dimensions[DIMENSION_COUNT] = {
     {"DAY", "day"}, {"OWNER", "owner"}, {"SESSION", "session"}, {"MODEL", "model"}};
-static const char *const filters[] = {"session", "owner", "host", "decision",
-                                      "tag",     "since", "until"};
 
 struct group {
     json_t *names; /* by the key of each dimension; null for a line that lacks it */
@@ -93,75 +91,6 @@ static bool on_line(void *report, struct slice text)
     add_line(report, line);
     json_decref(line);
     return true;
-}
-
-static bool read_files(struct report *report, const struct args *args,
-                       const struct audit_filter *filter, struct error *error)
-{
-    struct audit_paths paths = {0};
-    struct audit_read_counts counts = {0};
-    const char *home = args_paths(args)->home;
-    for (size_t i = 0; args_operand(args, i) != NULL; i++)
-        audit_paths_add(&paths, args_operand(args, i));
-    bool ok = (paths.count > 0 || audit_paths_add_directory(&paths, home, HOME_AUDIT, error)) &&
-              (paths.count > 0 || FAIL(error, "%s has no audit log; name the log's files", home)) &&
-              audit_read(&paths, filter, on_line, report, &counts, error);
-    audit_read_report(&counts);
-    audit_paths_free(&paths);
-    return ok && (counts.cut_files == 0 ||
-                  FAIL(error, "the sums would be too low; mend that file, or leave it out"));
-}
-
-static void add_parameter(struct buf *target, const char *name, const char *value)
-{
-    buf_printf(target, "&%s=", name);
-    percent_encode(target, slice_of(value));
-}
-
-static json_t *fetch_page(const struct args *args, const char *after, struct error *error)
-{
-    struct buf target = {0};
-    buf_add_text(&target, "/v1/audit?order=oldest&limit=1000&q=" USAGE_WORD);
-    for (size_t i = 0; i < COUNT_OF(filters); i++) {
-        for (size_t n = 0; args_nth(args, filters[i], n) != NULL; n++)
-            add_parameter(&target, filters[i], args_nth(args, filters[i], n));
-    }
-    if (after != NULL)
-        add_parameter(&target, "after", after);
-    json_t *page = client_call(args_paths(args),
-                               &(struct client_request){"GET", .target = buf_text(&target)}, error);
-    buf_free(&target);
-    return page;
-}
-
-static void warn_of_gaps(const json_t *page, bool is_last)
-{
-    const json_t *missing = json_object_get(json_object_get(page, "replicas"), "missing");
-    const json_t *warnings = json_object_get(page, "warnings");
-    for (size_t i = 0; i < json_array_size(warnings); i++)
-        diag_log("warning: %s", json_string_value(json_array_get(warnings, i)));
-    for (size_t i = 0; is_last && i < json_array_size(missing); i++)
-        diag_log("warning: the sums lack the calls through the replica %s",
-                 json_string_value(json_array_get(missing, i)));
-}
-
-static bool read_remotely(struct report *report, const struct args *args, struct error *error)
-{
-    json_t *page = fetch_page(args, NULL, error);
-    while (page != NULL) {
-        const json_t *items = json_object_get(page, "items");
-        const char *after = json_text(page, "next");
-        bool is_last = after == NULL;
-        for (size_t i = 0; i < json_array_size(items); i++)
-            add_line(report, json_array_get(items, i));
-        warn_of_gaps(page, is_last);
-        json_t *next = is_last ? NULL : fetch_page(args, after, error);
-        json_decref(page);
-        if (is_last)
-            return true;
-        page = next;
-    }
-    return false;
 }
 
 static void put_count(json_t *row, const char *key, uint64_t count)
@@ -260,7 +189,7 @@ static bool choose_dimension(struct report *report, struct slice word, struct er
             return true;
         }
     }
-    return FAIL(error, "by takes owner, session, model or day, with commas between several");
+    return FAIL(error, "--by takes owner, session, model or day, with commas between several");
 }
 
 static bool read_options(struct report *report, struct audit_filter *filter,
@@ -272,12 +201,7 @@ static bool read_options(struct report *report, struct audit_filter *filter,
     do
         ok = ok && choose_dimension(report, slice_cut(&words, ','), error);
     while (ok && words.len > 0);
-    for (size_t i = 0; i < COUNT_OF(filters); i++) {
-        for (size_t n = 0; ok && args_nth(args, filters[i], n) != NULL; n++)
-            ok = audit_filter_add(filter, slice_of(filters[i]),
-                                  slice_of(args_nth(args, filters[i], n)), error);
-    }
-    return ok;
+    return ok && audit_filter_from_args(args, filter, error);
 }
 
 /* Logs are also summed on machines that have no policy, and so no prices. */
@@ -292,9 +216,7 @@ static int sum_and_print(struct report *report, const struct audit_filter *filte
         return command_fail(&error);
     if (config != NULL)
         report->prices = config->prices;
-    bool ok = paths->control_url != NULL && args_operand(args, 0) == NULL
-                  ? read_remotely(report, args, &error)
-                  : read_files(report, args, filter, &error);
+    bool ok = audit_visit_from_args(args, filter, on_line, report, &error);
     if (ok)
         print_report(report, args_has(args, "json"));
     config_free(config);
@@ -308,7 +230,7 @@ static int run_usage(const struct args *args)
     struct error error;
     int status = read_options(&report, &filter, args, &error)
                      ? sum_and_print(&report, &filter, args)
-                     : args_misuse(args, "--%s", error.text);
+                     : args_misuse(args, "%s", error.text);
     audit_filter_free(&filter);
     table_free(&report.groups, group_free);
     return status;
@@ -321,13 +243,7 @@ const struct command usage_command = {
     .options =
         (const struct command_option[]){
             {.name = "by", .value = "LIST", .help = "any of owner,session,model,day (all four)"},
-            {.name = "session", .value = "ID", .help = "only this session's calls"},
-            {.name = "owner", .value = "OWNER", .help = "only this owner's"},
-            {.name = "host", .value = "HOST", .help = "only those to this host"},
-            {.name = "decision", .value = "WORD", .help = "allow or deny"},
-            {.name = "tag", .value = "KEY=VALUE", .help = "only with this tag", .repeats = true},
-            {.name = "since", .value = "TIME", .help = "from this time, or this long ago"},
-            {.name = "until", .value = "TIME", .help = "before this time, or this long ago"},
+            AUDIT_FILTER_OPTIONS,
             JSON_OPTION,
             {0},
         },

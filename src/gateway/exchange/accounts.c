@@ -15,15 +15,29 @@ size_t exchange_budgets(const struct exchange *exchange,
                            slice_of(session->owner), uses);
 }
 
-bool exchange_limits_tokens(const struct exchange *exchange)
+static bool has_token_budget(const struct exchange *exchange)
 {
     struct budget_use uses[VERDICT_MOST_BUDGETS];
-    size_t count = exchange->is_model_call ? exchange_budgets(exchange, uses) : 0;
+    size_t count = exchange_budgets(exchange, uses);
     for (size_t i = 0; i < count; i++) {
         if (uses[i].limits->tokens != BUDGET_NO_LIMIT)
             return true;
     }
     return false;
+}
+
+bool exchange_limits_tokens(const struct exchange *exchange)
+{
+    return exchange->is_model_call && has_token_budget(exchange);
+}
+
+bool exchange_must_count_tokens(const struct exchange *exchange)
+{
+    const struct model_hosts *hosts = &exchange->worker->settings->config->model_hosts;
+    const struct scope *scope = has_token_budget(exchange) ? &exchange->session->scope : NULL;
+    while (scope != NULL && !model_hosts_have(hosts, &scope->profile->rules, &exchange->to))
+        scope = scope->parent;
+    return scope != NULL;
 }
 
 static struct slice write_key(char key[KEY_SIZE], const char *prefix, const struct session *session,

@@ -8,6 +8,8 @@ size_t exchange_budgets(const struct exchange *exchange,
                         struct budget_use uses[VERDICT_MOST_BUDGETS]);
 /* Whether it is a model call, and one of its budgets limits tokens. */
 bool exchange_limits_tokens(const struct exchange *exchange);
+/* Whether it goes to a model's host under a budget of tokens, whatever its own rule says. */
+bool exchange_must_count_tokens(const struct exchange *exchange);
 
 /* Each adds to LIST, as ipc_account_add does: the accounts of requests and bytes, or of tokens. */
 void exchange_list_accounts(const struct exchange *exchange, struct buf *list);

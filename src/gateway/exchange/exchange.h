@@ -168,6 +168,7 @@ struct exchange {
     } retry;
     struct {                       /* usage.c */
         struct usage_meter *meter; /* NULL until a model call is sent */
+        enum usage_format format;
         uint64_t charged;
     } usage;
     enum call_state labels_stored; /* verdict.c */

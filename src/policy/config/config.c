@@ -255,6 +255,7 @@ static const struct setting config_settings[] = {
     {"global", read_section, FIELD(config, global), .schema = &global_schema},
     {"owners", read_owners, FIELD(config, owners)},
     {"tenants", read_tenants, FIELD(config, tenants), .schema = &tenant_schema},
+    {"model_hosts", read_model_hosts, FIELD(config, model_hosts)},
     {"prices", read_prices, FIELD(config, prices)},
     {"patterns", read_named_patterns, WHOLE},
     {"forensics", read_forensics, FIELD(config, forensics), .schema = &forensics_schema},
@@ -311,7 +312,7 @@ static struct config *config_read(struct slice text, const char *name, const cha
                             .rules_left = &rules_left};
     struct node *root = node_parse(text, name, &tree, error);
     if (root == NULL || !schema_read(&config_schema, &reader, root, config) ||
-        !write_gateway_text(config, &reader, root)) {
+        !model_hosts_gather(config, &reader, root) || !write_gateway_text(config, &reader, root)) {
         config_free(config);
         config = NULL;
     }

@@ -7,6 +7,7 @@
 #include "http/message.h"
 #include "policy/config/approvals.h"
 #include "policy/config/kubernetes.h"
+#include "policy/config/model_hosts.h"
 #include "policy/config/prices.h"
 #include "policy/config/profile.h"
 #include "policy/config/static_session.h"
@@ -90,6 +91,10 @@ struct forensics {
     int64_t max_age;
 };
 
+struct owner {
+    const struct budget *budget;
+};
+
 struct config {
     const struct listen *listen;
     size_t listen_count;
@@ -110,6 +115,7 @@ struct config {
     const struct named_pattern *patterns; /* nothing here has checked the expressions */
     const struct position *pattern_positions;
     size_t pattern_count;
+    struct model_hosts model_hosts;
     struct prices prices;
     struct forensics forensics;
     struct approval_settings approvals;

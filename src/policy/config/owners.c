@@ -4,10 +4,6 @@
 
 #define EVERY_OWNER "*"
 
-struct owner {
-    const struct budget *budget;
-};
-
 static const struct setting owner_settings[] = {
     {"budget", read_budget, FIELD(owner, budget), .required = true},
 };

@@ -2,6 +2,7 @@
 
 #include "policy/config/ssh_rule.h"
 #include "policy/lint/label_flows.h"
+#include "policy/lint/lint_tokens.h"
 #include "policy/presets/preset.h"
 #include "policy/rules/method.h"
 
@@ -383,4 +384,5 @@ void lint_config(const struct lint *lint, const struct config *config)
         review_profile(lint, config, config->profiles[i],
                        i + 1 < config->profile_count ? config->profiles[i + 1] : NULL);
     lint_labels(lint, config);
+    lint_tokens(lint, config);
 }

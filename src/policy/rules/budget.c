@@ -102,6 +102,7 @@ bool read_rule_budget(struct reader *reader, struct node *node, void *field)
     struct budget *budget = arena_must_alloc(reader->arena, 1, sizeof *budget);
     budget->requests = budget->upload = budget->download = budget->tokens = budget->rate_count =
         BUDGET_NO_LIMIT;
+    budget->at = node->at;
     if (!schema_read(&budget_schema, reader, node, budget))
         return false;
     if (budget->period != 0 &&

@@ -11,6 +11,7 @@ struct budget {
     uint64_t rate_period;                        /* in so many milliseconds */
     int64_t period;                              /* after which the totals start again; 0: never */
     const char *pool; /* rules that name the same one share their tokens; may be NULL */
+    struct position at;
 };
 
 /* Reads into a `const struct budget *`. Only a rule's budget may name a pool. */
