@@ -7,6 +7,7 @@ import pytest
 
 from harness import Cut
 from harness.monitor import Monitor
+from harness.orchestrator import Orchestrator, control_settings, make_token
 from harness.verdicts import OK, SPENT
 from harness.websocket import FINAL, TEXT, agree, client_frame, frame, read_frame, shake
 
@@ -27,7 +28,8 @@ def model(exchange):
             exchange.send(frame(FINAL | TEXT, json.dumps(COMPLETED).encode()))
     if exchange.target.endswith("/slow"):
         exchange.start(headers={"Content-Type": "text/event-stream"})
-        exchange.chunk(b'data: {"choices": [{"delta": {"content": "' + b"word " * 200 + b'"}}]}\n\n')
+        event = {"choices": [{"delta": {"content": "word " * 200}}]}
+        exchange.chunk(f"data: {json.dumps(event)}\n\n".encode())
         return exchange.hold()
     reply = COMPLETED["response"] if "responses" in exchange.target else {"usage": USAGE}
     exchange.respond(json.dumps({"model": "gpt-x", **reply}), headers=JSON)
@@ -51,12 +53,12 @@ def tokens(session):
             for each in session.show()["budgets"] if "tokens" in each["limits"]}
 
 
-def test_every_level_stops_model_calls_and_nothing_else(proxy, api, docs):
+def test_every_level_stops_model_calls_and_nothing_else(proxy, api, docs, authority):
     api.handler = docs.handler = model
     counted = api.rule(usage="openai", websocket=True)
     preset = {"use": "openai", "host": api.dest, "credential": "none", "budget": {"tokens": 200}}
     proxy.start(
-        [counted], workers=4, monitor="127.0.0.1:0",
+        [counted], workers=4, monitor="127.0.0.1:0", control=control_settings(authority),
         owners={"alice": {"budget": {"tokens": 150, "period": "1d"}},
                 "bob": {"budget": {"tokens": 100}}},
         tenants={"acme": {"budget": {"tokens": "0.3k"}}},
@@ -125,6 +127,15 @@ def test_every_level_stops_model_calls_and_nothing_else(proxy, api, docs):
     assert admitted(alice, api) == 2
     summed = json.loads(proxy.vaultctl("usage", "--session", pooled.id, "--json").stdout)
     assert summed["total"]["total_tokens"] == 200 and "cost" not in summed["total"]
+    auditor = Orchestrator(proxy, authority, make_token(proxy, "auditor", "audit"))
+    assert json.loads(auditor.vaultctl("usage", "--session", pooled.id, "--json").stdout) == summed
+
+
+def test_run_ends_with_the_total(user, api):
+    api.handler = model
+    user.write_policy([api.rule(usage="openai")], prices={"gpt-x": {"input": 100, "output": 500}})
+    done = user.sh(f"curl -sS -d '{{}}' {api.url(CHAT)}")
+    assert "tokens: 100 (50 input, 20 cached, 30 output), cost: 0.022\n" in done.stderr
 
 
 def test_replicas_share_one_count(start_replicas, api):
@@ -164,5 +175,5 @@ def test_usage_sums_files_exactly_and_never_prices_the_unknown_at_zero(proxy, tm
                                     ("2026-03-02", "ben", 1, 2, None)]
     table = usage("--by", "Model", "--since", "2026-03-02T00:00:00Z").stdout
     assert "\x1b" not in table and "gpt" not in table
-    assert table.splitlines()[-1].split() == "total 2 1001 10002 0 101 11104 0.0075 + unpriced".split()
+    assert " ".join(table.split()).endswith("total 2 1001 10002 0 101 11104 0.0075 + unpriced")
     assert "owner, session, model or day" in usage("--by", "week", status=2).stderr
