@@ -131,21 +131,21 @@ enum filter_status filter_open_reply(struct filter **filter, struct secrets *sec
 }
 
 /* A rule's `mask`, `mcp` and `usage` need the content decoded, whatever was negotiated. */
-static bool reads_content(const struct verdict *verdict)
+static bool reads_content(const struct exchange *exchange)
 {
     const struct rule *rule = NULL;
-    for (size_t i = 0; (rule = verdict_rule(verdict, i)) != NULL; i++) {
-        if (rule->mask_count > 0 || rule->mcp != NULL || rule->usage != USAGE_NONE)
+    for (size_t i = 0; (rule = verdict_rule(&exchange->verdict, i)) != NULL; i++) {
+        if (rule->mask_count > 0 || rule->mcp != NULL)
             return true;
     }
-    return false;
+    return exchange->is_model_call;
 }
 
 /* Those rules would refuse a label such as `none`, which servers put on a stream of events. */
 static bool must_lose_label(const struct exchange *exchange, const struct head *head)
 {
     return coding_of_body(head) == CODING_UNKNOWN && label_coding(head) == CODING_IDENTITY &&
-           reads_content(&exchange->verdict) && !reply_is_part(head) && !grpc_may_compress(head);
+           reads_content(exchange) && !reply_is_part(head) && !grpc_may_compress(head);
 }
 
 static enum filter_status open_filter(struct exchange *exchange, struct secrets *secrets,
@@ -157,7 +157,7 @@ static enum filter_status open_filter(struct exchange *exchange, struct secrets 
     }
     struct field offer = {SLICE("accept-encoding"), head_value(head, "content-encoding"), false};
     const struct head offering = {.fields = &offer, .count = 1};
-    bool must_decode = reads_content(&exchange->verdict) && coding_of_body(head) != CODING_IDENTITY;
+    bool must_decode = reads_content(exchange) && coding_of_body(head) != CODING_IDENTITY;
     return filter_open_reply(&exchange->down.filter, secrets,
                              must_decode ? &offering : exchange_request(exchange), head,
                              worker_limits(exchange->worker)->decompression_ratio);

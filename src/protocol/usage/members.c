@@ -5,7 +5,7 @@
 #define ANTHROPIC ((1U << USAGE_ANTHROPIC) | BEDROCK)
 #define OPENAI ((1U << USAGE_OPENAI) | BEDROCK)
 #define GEMINI (1U << USAGE_GEMINI)
-#define ANY (ANTHROPIC | OPENAI | GEMINI)
+#define ANY (~0U)
 
 struct row {
     const char *path;

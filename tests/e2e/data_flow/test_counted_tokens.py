@@ -108,8 +108,11 @@ def test_each_api_is_counted_and_no_way_of_asking_is_free(proxy, api):
 
 
 def test_coded_calls_use_up_a_budget_in_a_session_with_no_secret(proxy, api):
-    session = proxy.serve([api.rule(usage="anthropic", budget={"tokens": 2000})])
+    session = proxy.serve([api.rule(usage="anthropic", budget={"tokens": 2000}, **more)
+                           for more in ({"paths": ["/masked"], "mask": ["usage"]}, {})])
     logged = usages(proxy)
+    reply = session.request("POST", api.url("/masked"), JSON, "{}")
+    assert (reply.status, next(logged)) == (429, None) and "'mask'" in reply.text
     coded = JSON | {"Content-Encoding": "gzip"}
 
     api.handler = respond(gzip.compress(json.dumps(replies.MESSAGE).encode()), headers=coded)
@@ -124,3 +127,18 @@ def test_coded_calls_use_up_a_budget_in_a_session_with_no_secret(proxy, api):
     assert next(logged)["input_tokens"] == 1000
     assert session.request("POST", api.url("/"), JSON, "{}").verdict == (429, "budget_exceeded")
     assert len(api.requests) == 4
+
+
+def test_every_preset_that_sends_prompts_counts_them(proxy):
+    uses = [{"use": name} for name in (
+        "anthropic", "openai", "gemini", "openrouter", "bedrock", "claude", "codex", "copilot",
+        "gemini-cli", "opencode")]
+    uses += [{"use": "azure-openai", "host": "a.test"}, {"use": "vertex", "project": "a"}]
+    proxy.write_policy(profiles={use["use"]: {"rules": [use]} for use in uses})
+
+    checked = json.loads(proxy.vaultproxy("check", "--expand", "--json").stdout)
+
+    for use in uses:
+        rules = checked["expanded"][use["use"]]["rules"]
+        prompting = [rule for rule in rules if rule.get("secrets") == "redact"]
+        assert prompting and [rule for rule in rules if "usage" in rule] == prompting, use
