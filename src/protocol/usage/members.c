@@ -17,9 +17,9 @@ struct row {
 static const struct row of_replies[] = {
     {".type", USAGE_TYPE, ANY},
     {".error.message", USAGE_ERROR, ANY},
-    {".model", USAGE_MODEL, ANTHROPIC | OPENAI},
-    {".usage.input_tokens", USAGE_INPUT, ANTHROPIC | OPENAI},
-    {".usage.output_tokens", USAGE_OUTPUT, ANTHROPIC | OPENAI},
+    {".model", USAGE_MODEL, ANY & ~GEMINI},
+    {".usage.input_tokens", USAGE_INPUT, ANY & ~GEMINI},
+    {".usage.output_tokens", USAGE_OUTPUT, ANY & ~GEMINI},
 
     {".usage.cache_read_input_tokens", USAGE_CACHED_BESIDE, ANTHROPIC},
     {".usage.cache_creation_input_tokens", USAGE_WRITTEN_BESIDE, ANTHROPIC},
