@@ -93,6 +93,7 @@ include src/keeper/replica/local.am
 include src/keeper/sessions/local.am
 include src/net/local.am
 include src/os/local.am
+include src/policy/models/local.am
 include src/policy/config/local.am
 include src/policy/judge/local.am
 include src/policy/lint/local.am

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "policy/config/prices.h"
+#include "policy/models/prices.h"
 
 /* The zero value has added nothing. No token is in two of the four kinds. */
 struct usage_sum {

@@ -288,6 +288,15 @@ const struct schema *const all_schemas[] = {
     &price_schema,       NULL,
 };
 
+static bool gather_model_hosts(struct config *config, struct reader *reader, struct node *root)
+{
+    const struct ruleset **sets = (const struct ruleset **)arena_must_alloc(
+        reader->tree_arena, config->profile_count + 1, sizeof(const struct ruleset *));
+    for (size_t i = 0; i < config->profile_count; i++)
+        sets[i] = &config->profiles[i]->rules;
+    return model_hosts_gather(&config->model_hosts, sets, config->profile_count, reader, root);
+}
+
 static bool write_gateway_text(struct config *config, const struct reader *reader,
                                const struct node *root)
 {
@@ -312,7 +321,7 @@ static struct config *config_read(struct slice text, const char *name, const cha
                             .rules_left = &rules_left};
     struct node *root = node_parse(text, name, &tree, error);
     if (root == NULL || !schema_read(&config_schema, &reader, root, config) ||
-        !model_hosts_gather(config, &reader, root) || !write_gateway_text(config, &reader, root)) {
+        !gather_model_hosts(config, &reader, root) || !write_gateway_text(config, &reader, root)) {
         config_free(config);
         config = NULL;
     }

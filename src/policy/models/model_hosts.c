@@ -1,7 +1,7 @@
-#include "policy/config/model_hosts.h"
+#include "policy/models/model_hosts.h"
 
 #include "base/encode.h"
-#include "policy/config/config.h"
+#include "base/table.h"
 
 #include <fnmatch.h>
 
@@ -59,20 +59,20 @@ static void gather_rule(const struct rule *rule, struct node *list, struct table
     }
 }
 
-bool model_hosts_gather(struct config *config, struct reader *reader, struct node *root)
+bool model_hosts_gather(struct model_hosts *hosts, const struct ruleset *const *sets, size_t count,
+                        struct reader *reader, struct node *root)
 {
     if (node_find(root, KEY) == NULL)
         node_set(root, KEY, node_new(NODE_LIST, root->at, reader->tree_arena), reader->tree_arena);
     struct node *list = node_find(root, KEY);
     struct table seen = {0};
-    for (size_t i = 0; i < config->profile_count; i++) {
-        const struct ruleset *set = &config->profiles[i]->rules;
-        for (size_t n = 0; n < set->count; n++)
-            gather_rule(&set->rules[n], list, &seen, reader->tree_arena);
+    for (size_t i = 0; i < count; i++) {
+        for (size_t n = 0; n < sets[i]->count; n++)
+            gather_rule(&sets[i]->rules[n], list, &seen, reader->tree_arena);
     }
     table_free(&seen, NULL);
     reader->setting = &(const struct setting){.key = KEY};
-    bool ok = read_model_hosts(reader, list, &config->model_hosts);
+    bool ok = read_model_hosts(reader, list, hosts);
     reader->setting = NULL;
     return ok;
 }

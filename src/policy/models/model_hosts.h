@@ -14,9 +14,9 @@ struct model_hosts {
 
 /* Reads into a struct model_hosts. */
 read_function read_model_hosts;
-struct config;
-/* Adds the profiles' hosts to CONFIG's and to ROOT's, since the gateway is given no profiles. */
-MUST_USE bool model_hosts_gather(struct config *config, struct reader *reader, struct node *root);
+/* Adds the hosts of SETS to HOSTS and to the policy's ROOT, since the gateway gets no profiles. */
+MUST_USE bool model_hosts_gather(struct model_hosts *hosts, const struct ruleset *const *sets,
+                                 size_t count, struct reader *reader, struct node *root);
 
 /* Whether TO is among HOSTS, a built-in provider's, or that of one of RULES that has `usage`. */
 bool model_hosts_have(const struct model_hosts *hosts, const struct ruleset *rules,

@@ -1,4 +1,4 @@
-#include "policy/config/prices.h"
+#include "policy/models/prices.h"
 
 #include <fnmatch.h>
 #include <strings.h>
