@@ -1,158 +1,145 @@
 #include "audit/input.h"
 
-#include "audit/line.h"
-#include "base/json_reader.h"
-
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define BLOCK_SIZE 65536
-#define TIME_LENGTH (sizeof "2030-01-02T03:04:05.678Z" - 1)
-/* In a line as we wrote it, the time starts within this many bytes. */
-#define FRONT_SIZE 80
+#define WRITER_GRACE_MS 100
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define BLOCK_SIZE 16384
 
-static bool is_plain_diagnostic(struct slice before)
+bool audit_blame(struct audit_place place, struct error *error)
 {
-    static const char *const programs[] = {
-        "vaultproxy: ",         "vaultproxy gateway: ", "vaultproxy console: ",
-        "vaultproxy control: ", "vaultproxy monitor: ", "vaultproxy-helper: "};
-    for (size_t i = 0; i < COUNT_OF(programs); i++) {
-        if (slice_search(before, slice_of(programs[i])) < before.len)
+    error_prefix(error, "%s:%" PRIu64, place.path, place.line);
+    return false;
+}
+
+/* Only braces and strings count, since jq accepts numbers and escapes that jansson refuses. */
+static bool closes_its_object(struct slice text)
+{
+    size_t depth = 0;
+    bool in_string = false;
+    for (size_t i = 0; i < text.len; i++) {
+        uint8_t c = slice_at(text, i);
+        if (c == '"')
+            in_string = !in_string;
+        else if (in_string)
+            i += c == '\\';
+        else if (c == '{')
+            depth++;
+        else if (c == '}' && --depth == 0)
             return true;
     }
     return false;
 }
 
-/* A collector may have put the members in another order, or spaces between them. */
-static struct slice find_time(struct slice object)
+/* A torn line is one that no reader would accept, or an authentic one that lacks its newline. */
+static bool could_be_torn(struct slice text, const struct audit_key *key)
 {
-    const struct slice name = SLICE(",\"ts\":");
-    size_t at = slice_search(slice_head(object, FRONT_SIZE), name);
-    if (at < size_min(object.len, FRONT_SIZE) && slice_starts(object, "{\"v\":"))
-        return slice_head(slice_skip(object, at + name.len), TIME_LENGTH + 2);
-    return json_member_text(object, "seq").len > 0 ? json_member_text(object, "ts") : SLICE("");
+    struct audit_line line;
+    if (slice_ends(text, "\n") || !audit_line_could_start_with(text))
+        return false;
+    return !closes_its_object(text) ||
+           (key != NULL && audit_line_read(text, &line) && audit_line_is_authentic(&line, key));
 }
 
-enum audit_sort audit_entry_read(struct slice text, struct audit_entry *entry)
+bool audit_input_advance(struct audit_input *input, const struct audit_key *key,
+                         struct error *error)
 {
-    while (text.len > 0 && ascii_is_among(slice_at(text, text.len - 1), " \t\r"))
-        text.len--;
-    if (text.len == 0)
-        return AUDIT_SORT_BLANK;
-    size_t start = slice_find(text, '{');
-    if (start > 0 && is_plain_diagnostic(slice_head(text, start)))
-        return AUDIT_SORT_DIAGNOSTIC;
-    text = slice_skip(text, start);
-    if (!slice_ends(text, "}"))
-        return AUDIT_SORT_DAMAGED;
-    struct slice time = find_time(text);
-    if (time.len != TIME_LENGTH + 2 || !slice_ends(time, "Z\""))
-        return slice_is(json_member_text(text, "event"), "\"diagnostic\"") ? AUDIT_SORT_DIAGNOSTIC
-                                                                           : AUDIT_SORT_DAMAGED;
-    *entry = (struct audit_entry){text, slice_head(slice_skip(time, 1), TIME_LENGTH)};
-    return AUDIT_SORT_LINE;
-}
-
-bool audit_input_open(struct audit_input *input, const char *path, struct error *error)
-{
-    *input = (struct audit_input){0};
-    int fd = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                    : open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return FAIL(error, "cannot read %s: %s", path, strerror(errno));
-    input->file = gzdopen(fd, "r");
-    ENSURE(input->file != NULL);
+    input->has_line = gzgets(input->file, input->text, AUDIT_LONGEST_LINE) != NULL;
+    if (!input->has_line) {
+        int code = Z_OK;
+        const char *message = gzerror(input->file, &code);
+        return code == Z_OK || FAIL(error, "cannot read %s", message);
+    }
+    struct slice text = slice_of(input->text);
+    if (!slice_ends(text, "\n") && gzeof(input->file) && gzdirect(input->file)) {
+        /* The proxy may be in the middle of writing it. */
+        (void)poll(NULL, 0, WRITER_GRACE_MS);
+        gzclearerr(input->file);
+        (void)gzgets(input->file, &input->text[text.len], (int)(AUDIT_LONGEST_LINE - text.len));
+        text = slice_of(input->text);
+    }
+    input->is_torn = gzeof(input->file) && could_be_torn(text, key);
+    input->has_line = !input->is_torn;
+    struct audit_line line;
+    input->seq = audit_line_read(slice_cut(&text, '\n'), &line) ? line.link.seq : 0;
+    input->place.line++;
     return true;
+}
+
+static bool holds_only_gzip(FILE *file)
+{
+    unsigned char packed[BLOCK_SIZE];
+    unsigned char unpacked[BLOCK_SIZE];
+    z_stream stream = {0};
+    int code = inflateInit2(&stream, GZIP_WINDOW_BITS);
+    while (code == Z_OK || code == Z_STREAM_END) {
+        if (stream.avail_in == 0) {
+            stream.next_in = packed;
+            stream.avail_in = (unsigned)fread(packed, 1, sizeof packed, file);
+        }
+        if (code == Z_STREAM_END && (stream.avail_in == 0 || inflateReset(&stream) != Z_OK))
+            break;
+        stream.next_out = unpacked;
+        stream.avail_out = sizeof unpacked;
+        code = inflate(&stream, Z_NO_FLUSH);
+    }
+    (void)inflateEnd(&stream);
+    return code == Z_STREAM_END;
+}
+
+/* gzgets skips whatever follows the compressed data, and zgrep shows it as lines of the log. */
+static bool check_gzip(struct audit_input *input, bool is_stdin, struct error *error)
+{
+    const char *path = input->place.path;
+    struct stat status;
+    input->may_go_on = is_stdin || (stat(path, &status) == 0 && !S_ISREG(status.st_mode));
+    if (input->may_go_on) {
+        diag_log("warning: %s can be read only once, so whatever follows its compressed data is "
+                 "not checked",
+                 path);
+        return true;
+    }
+    FILE *file = fopen(path, "re");
+    if (file == NULL)
+        return FAIL(error, "cannot open %s: %s", path, strerror(errno));
+    bool ok = holds_only_gzip(file);
+    (void)fclose(file);
+    return ok ||
+           FAIL(error,
+                "cannot read %s: it is damaged, or bytes were added after its compressed data",
+                path);
+}
+
+bool audit_input_open(struct audit_input *input, const char *path, const struct audit_key *key,
+                      struct error *error)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    input->place.path = is_stdin ? "standard input" : path;
+    input->text = must_alloc(AUDIT_LONGEST_LINE);
+    input->file = is_stdin ? gzdopen(dup(STDIN_FILENO), "r") : gzopen(path, "re");
+    if (input->file == NULL)
+        return FAIL(error, "cannot open %s: %s", path, strerror(errno));
+    return (gzdirect(input->file) || check_gzip(input, is_stdin, error)) &&
+           audit_input_advance(input, key, error);
+}
+
+struct audit_input *audit_input_earliest(struct audit_input *inputs, size_t count)
+{
+    struct audit_input *best = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (inputs[i].has_line && (best == NULL || inputs[i].seq < best->seq))
+            best = &inputs[i];
+    }
+    return best;
 }
 
 void audit_input_close(struct audit_input *input)
 {
-    if (input->file != NULL)
-        (void)gzclose(input->file);
-    buf_free(&input->held);
-    *input = (struct audit_input){0};
-}
-
-static void fill(struct audit_input *input)
-{
-    buf_drop(&input->held, input->taken);
-    input->taken = 0;
-    char *room = buf_reserve(&input->held, BLOCK_SIZE);
-    int count = room != NULL ? gzread(input->file, room, BLOCK_SIZE) : -1;
-    if (count > 0) {
-        buf_commit(&input->held, (size_t)count);
-        return;
-    }
-    int code = Z_OK;
-    (void)gzerror(input->file, &code);
-    input->at_end = true;
-    input->is_cut = count < 0 || code != Z_OK;
-}
-
-bool audit_input_next(struct audit_input *input, struct slice *line)
-{
-    for (;; fill(input)) {
-        struct slice rest = slice_skip(buf_slice(&input->held), input->taken);
-        size_t length = slice_find(rest, '\n');
-        if (length == rest.len && !input->at_end && length < AUDIT_LONGEST_LINE)
-            continue;
-        size_t size = size_min(length + 1, rest.len);
-        *line = slice_head(rest, length);
-        input->taken += size;
-        input->offset += size;
-        return size > 0;
-    }
-}
-
-void audit_input_seek(struct audit_input *input, uint64_t offset)
-{
-    struct slice skipped;
-    buf_free(&input->held);
-    input->taken = 0;
-    input->offset = offset > 0 ? offset - 1 : 0;
-    /* Until zlib has seen that a file is not packed, it seeks by reading. */
-    (void)gzdirect(input->file);
-    input->at_end = gzseek(input->file, (z_off_t)input->offset, SEEK_SET) < 0;
-    input->is_cut = input->at_end;
-    if (offset > 0)
-        (void)!audit_input_next(input, &skipped);
-}
-
-void audit_paths_add(struct audit_paths *paths, const char *path)
-{
-    paths->items = (char **)reallocarray((void *)paths->items, paths->count + 1, sizeof(char *));
-    ENSURE(paths->items != NULL);
-    paths->items[paths->count++] = must_strdup(path);
-}
-
-bool audit_paths_add_directory(struct audit_paths *paths, const char *directory, const char *prefix,
-                               struct error *error)
-{
-    struct dirent **entries = NULL;
-    int count = scandir(directory, &entries, NULL, alphasort);
-    if (count < 0)
-        return FAIL(error, "cannot read %s: %s", directory, strerror(errno));
-    for (int i = 0; i < count; i++) {
-        struct stat status;
-        char *path = must_format("%s/%s", directory, entries[i]->d_name);
-        if (slice_starts(slice_of(entries[i]->d_name), prefix) && stat(path, &status) == 0 &&
-            S_ISREG(status.st_mode))
-            audit_paths_add(paths, path);
-        free(path);
-        free(entries[i]);
-    }
-    free((void *)entries);
-    return true;
-}
-
-void audit_paths_free(struct audit_paths *paths)
-{
-    for (size_t i = 0; i < paths->count; i++)
-        free(paths->items[i]);
-    free((void *)paths->items);
-    *paths = (struct audit_paths){0};
+    (void)gzclose(input->file);
+    free(input->text);
 }

@@ -1,52 +1,34 @@
-/* The lines of one log file, gzipped or not, in bounded memory. */
+/* A file of the log as a verifier reads it: line by line, with no byte passed over in silence. */
 #pragma once
 
-#include "base/buf.h"
-#include "base/clock.h"
+#include "audit/line.h"
 
 #include <zlib.h>
 
-/* What a line is, by its outline alone. */
-enum audit_sort {
-    AUDIT_SORT_LINE,
-    AUDIT_SORT_DIAGNOSTIC,
-    AUDIT_SORT_BLANK,
-    AUDIT_SORT_DAMAGED,
+struct audit_place {
+    const char *path;
+    uint64_t line;
 };
-
-/* Both point into the text that was sorted. */
-struct audit_entry {
-    struct slice text; /* the JSON object, without what a collector put around it */
-    struct slice time; /* as clock_format writes it */
-};
-
-/* Fills in ENTRY only for AUDIT_SORT_LINE. */
-enum audit_sort audit_entry_read(struct slice text, struct audit_entry *entry);
 
 struct audit_input {
     gzFile file;
-    struct buf held;
-    size_t taken;    /* of `held` */
-    uint64_t offset; /* of the next line, in the unpacked file */
-    bool at_end;
-    bool is_cut; /* the file could not be read to its end */
+    struct audit_place place;
+    bool has_line;
+    bool is_torn;   /* the file ends, at `place`, in a line that its writer did not finish */
+    bool may_go_on; /* it is gzipped and read only once, so bytes after the gzip would not show */
+    char *text;     /* the line at `place`, with its newline if it has one; a NUL cuts it short */
+    uint64_t seq;   /* what that line claims, or 0 */
 };
 
-/* The PATH "-" is standard input. Close INPUT even if this fails. */
-MUST_USE bool audit_input_open(struct audit_input *input, const char *path, struct error *error);
+/* PATH is "-" for standard input. KEY may be NULL. Close INPUT even after a failure. */
+MUST_USE bool audit_input_open(struct audit_input *input, const char *path,
+                               const struct audit_key *key, struct error *error);
+MUST_USE bool audit_input_advance(struct audit_input *input, const struct audit_key *key,
+                                  struct error *error);
 void audit_input_close(struct audit_input *input);
-/* LINE has no newline, and lasts until the next call. One that is too long comes in pieces. */
-MUST_USE bool audit_input_next(struct audit_input *input, struct slice *line);
-/* Moves to the first line that starts at or after OFFSET. */
-void audit_input_seek(struct audit_input *input, uint64_t offset);
 
-struct audit_paths {
-    char **items;
-    size_t count;
-};
+/* The input whose line has the lowest seq, or NULL if all have ended. */
+struct audit_input *audit_input_earliest(struct audit_input *inputs, size_t count);
 
-/* Adds the regular files in DIRECTORY whose names start with PREFIX. */
-MUST_USE bool audit_paths_add_directory(struct audit_paths *paths, const char *directory,
-                                        const char *prefix, struct error *error);
-void audit_paths_add(struct audit_paths *paths, const char *path);
-void audit_paths_free(struct audit_paths *paths);
+/* Puts PLACE before ERROR, and returns false. */
+bool audit_blame(struct audit_place place, struct error *error);

@@ -22,7 +22,7 @@ struct log_file {
 
 struct scan {
     struct audit_page *page;
-    struct audit_input input;
+    struct audit_lines input;
     uint64_t searched;
     size_t gathered; /* bytes of items */
 };
@@ -42,13 +42,13 @@ static int compare_listed(const void *left, const void *right)
     return order != 0 ? order : (a->size < b->size) - (a->size > b->size);
 }
 
-static bool read_start(struct audit_input *input, struct audit_position *start)
+static bool read_start(struct audit_lines *input, struct audit_position *start)
 {
     static const unsigned char key[crypto_shorthash_KEYBYTES];
     struct audit_entry entry;
     struct slice text;
     *start = (struct audit_position){0};
-    while (input->offset < FIRST_LINE_WITHIN && audit_input_next(input, &text)) {
+    while (input->offset < FIRST_LINE_WITHIN && audit_lines_next(input, &text)) {
         if (audit_entry_read(text, &entry) != AUDIT_SORT_LINE)
             continue;
         memcpy(start->time, entry.time.ptr, entry.time.len);
@@ -65,18 +65,18 @@ static size_t list_files(struct audit_page *page, const struct audit_paths *path
 {
     size_t count = 0;
     for (size_t i = 0; i < paths->count; i++) {
-        struct audit_input input;
+        struct audit_lines input;
         struct error ignored;
         struct stat status;
         if (stat(paths->items[i], &status) != 0 || status.st_size == 0)
             continue;
         files[count] = (struct log_file){paths->items[i], .size = (uint64_t)status.st_size};
-        if (audit_input_open(&input, paths->items[i], &ignored) &&
+        if (audit_lines_open(&input, paths->items[i], &ignored) &&
             read_start(&input, &files[count].start))
             count++;
         else
             page->met_damage = true;
-        audit_input_close(&input);
+        audit_lines_close(&input);
     }
     qsort(files, count, sizeof *files, compare_listed);
     size_t kept = 0;
@@ -141,7 +141,7 @@ static bool is_full(const struct scan *scan)
 static bool next_whole_line(struct scan *scan, struct slice *text)
 {
     uint64_t start = scan->input.offset;
-    return audit_input_next(&scan->input, text) &&
+    return audit_lines_next(&scan->input, text) &&
            !(scan->input.at_end && scan->input.offset - start == text->len);
 }
 
@@ -149,7 +149,7 @@ static bool next_whole_line(struct scan *scan, struct slice *text)
 static bool scan_forwards(struct scan *scan)
 {
     struct audit_page *page = scan->page;
-    audit_input_seek(&scan->input, page->position.offset);
+    audit_lines_seek(&scan->input, page->position.offset);
     for (struct slice text; next_whole_line(scan, &text);) {
         if (is_full(scan))
             return false;
@@ -192,7 +192,7 @@ static void scan_window(struct scan *scan, uint64_t start)
     size_t room = page->limit - json_array_size(page->items);
     uint64_t end = page->position.offset;
     struct slice text;
-    audit_input_seek(&scan->input, start);
+    audit_lines_seek(&scan->input, start);
     scan->searched += end - start;
     page->position.offset = start;
     for (uint64_t at; (at = scan->input.offset) < end && next_whole_line(scan, &text);) {
@@ -221,7 +221,7 @@ static bool scan_backwards(struct scan *scan, const struct log_file *file)
     /* A packed file can be read only from its start, so it is gone through as seldom as can be. */
     uint64_t size = is_packed ? MOST_SEARCHED / 4 : WINDOW_SIZE;
     if (*offset == FILE_END) {
-        for (struct slice text; is_packed && audit_input_next(&scan->input, &text);) {
+        for (struct slice text; is_packed && audit_lines_next(&scan->input, &text);) {
         }
         scan->page->met_damage |= scan->input.is_cut;
         *offset = is_packed ? scan->input.offset : file->size;
@@ -241,11 +241,11 @@ static bool scan_file(struct scan *scan, const struct log_file *file)
         page->position = file->start;
         page->position.offset = page->oldest_first ? 0 : FILE_END;
     }
-    bool is_done = !is_full(scan) && audit_input_open(&scan->input, file->path, &ignored) &&
+    bool is_done = !is_full(scan) && audit_lines_open(&scan->input, file->path, &ignored) &&
                    read_start(&scan->input, &start) && compare_files(&start, &file->start) == 0 &&
                    (page->oldest_first ? scan_forwards(scan) : scan_backwards(scan, file));
     page->met_damage |= scan->input.is_cut;
-    audit_input_close(&scan->input);
+    audit_lines_close(&scan->input);
     return is_done;
 }
 
