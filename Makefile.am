@@ -93,6 +93,7 @@ include src/keeper/replica/local.am
 include src/keeper/sessions/local.am
 include src/net/local.am
 include src/os/local.am
+include src/policy/models/local.am
 include src/policy/config/local.am
 include src/policy/judge/local.am
 include src/policy/lint/local.am
@@ -108,6 +109,7 @@ include src/protocol/mcp/local.am
 include src/protocol/ssh/local.am
 include src/protocol/socks/local.am
 include src/protocol/postgres/local.am
+include src/protocol/usage/local.am
 include src/protocol/websocket/local.am
 include src/sandbox/attach/local.am
 include src/sandbox/git/local.am
