@@ -10,11 +10,13 @@ import json
 import re
 import shutil
 import subprocess
+import types
 
 import pytest
 
-from harness import PATIENCE, SOURCE, make_secret, respond, wait_for
+from harness import PATIENCE, SOURCE, closed_port, make_secret, respond, wait_for
 from harness.git import GitServer
+from harness.plain_tcp.redis import start_redis
 from harness.process import assert_no_sanitizer_report
 
 POLICY = "# ~/.config/vaultproxy/config.yaml\n"
@@ -102,10 +104,10 @@ class Reader:
                 for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
                     self.check(*step.split("\n", 1))
 
-    def follow_guide(self, name):
+    def follow_guide(self, name, edit=str):
         example = (SOURCE / f"docs/guides/{name}.md").read_text().split("\n## ")[1]
         self.enter("vaultctl init")
-        self.follow(example)
+        self.follow(edit(example))
 
 
 @pytest.fixture
@@ -181,6 +183,28 @@ def test_troubleshooting(reader):
     api = reader.host("api.example.com", respond("ok\n"))
     reader.follow_guide("troubleshooting")
     assert api.connections == []
+
+
+def test_audit(reader):
+    api = reader.host("api.example.com", respond("ok\n"))
+    reader.follow_guide("audit")
+    assert api.connections == []
+
+
+def test_tokens(reader):
+    api = reader.host("api.example.com", respond(
+        '{"model": "claude-x", "usage": {"input_tokens": 25, "output_tokens": 70}}\n'))
+    reader.follow_guide("tokens")
+    assert api.targets == ["/v1/messages"]
+
+
+def test_beyond_http(reader, tmp_path):
+    with contextlib.ExitStack() as stack:
+        port = stack.enter_context(closed_port("127.0.0.4"))
+        start_redis(stack, tmp_path, "cache", "127.0.0.1", port)
+        reader.origins["cache.example.com"] = types.SimpleNamespace(host="cache.test",
+                                                                    authority="cache.test")
+        reader.follow_guide("beyond-http", lambda text: text.replace("6379", str(port)))
 
 
 def test_every_guide_opens_with_an_example_that_is_run():

@@ -4,12 +4,12 @@ import contextlib
 import json
 import pathlib
 import socket
-import subprocess
 
 import pytest
 
-from harness import Refusal, Session, closed_port, run, wait_for
+from harness import Refusal, Session, closed_port, run
 from harness.plain_tcp.greeter import Greeter
+from harness.plain_tcp.redis import start_redis
 from harness.orchestrator import SCOPES, Orchestrator, control_settings, make_token, refusal
 
 CLIENTS = pathlib.Path(__file__).parents[1] / "harness/in_sandbox/tcp_clients.py"
@@ -57,18 +57,6 @@ def inside(proxy):
         return run([*wrapper, proxy.build / "vaultproxy", "run", "--profile", profile, *flags, "--",
                     *command], env=proxy.env, cwd=proxy.root / "work", **options)
     return start
-
-
-def start_redis(stack, directory, name, address, port):
-    server = stack.enter_context(subprocess.Popen(
-        ["redis-server", "--bind", address, "--port", str(port), "--dbfilename", name, "--save", "",
-         "--protected-mode", "no"], cwd=directory, stdout=subprocess.DEVNULL))
-    stack.callback(server.kill)
-
-    def answers():
-        with contextlib.suppress(OSError), socket.create_connection((address, port)):
-            return True
-    wait_for(answers, "Redis")
 
 
 def test_plain_clients_reach_each_place_that_a_rule_names(proxy, dns, origin, inside, stack):
