@@ -1550,6 +1550,13 @@ components:
           type: string
           description: >-
             The header fields and the body, with secrets masked. Only when one approval is shown.
+        preview_base64: {type: string, description: The exact bytes of preview.}
+        waiting:
+          type: [boolean, "null"]
+          description: >-
+            Whether a client still waits with this request; in the reply to a decision, whether one
+            did. If none does, it is sent only on a retry. A replica at which none waits says null,
+            since it does not know of the others. Announcements lack this.
         preview_cut: {type: boolean, description: Whether the request has more than is shown.}
         created_at: {$ref: "#/components/schemas/Time"}
         expires_at: {$ref: "#/components/schemas/MaybeTime"}

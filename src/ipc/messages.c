@@ -66,6 +66,7 @@ static const struct part *const layouts[IPC_TYPE_COUNT] = {
         PART(ask_approval.is_cut), PART(ask_approval.is_read), PART(ask_approval.may_remember),
         PART(ask_approval.by_auto), PART(ask_approval.by_unlisted), PART(ask_approval.is_for_host)),
     [IPC_USE_APPROVAL] = ask,
+    [IPC_CLIENT_LEFT] = PARTS(PART(client_left.session), PART(client_left.question)),
     [IPC_ASK_LOG_CREDIT] = ask,
     [IPC_RECORD_START] = record,
     [IPC_RECORD_REQUEST] = record,

@@ -58,6 +58,7 @@ enum ipc_type {
     IPC_ASK_HOST,     /* ask_host; IPC_APPROVAL at once, which is pending if a person must see it */
     IPC_ASK_APPROVAL, /* ask_approval; IPC_APPROVAL, once it is decided or the hold is over */
     IPC_USE_APPROVAL, /* ask, naming an approval; IPC_DONE at most once, when that is durable */
+    IPC_CLIENT_LEFT,  /* client_left; sent with id 0 */
     IPC_ASK_LOG_CREDIT, /* ask, with no name; IPC_LOG_CREDIT, once all before it has been read */
     IPC_RECORD_START,   /* record; IPC_DONE once the line is in the log */
     IPC_RECORD_REQUEST, /* record; sent with id 0 */
@@ -200,6 +201,12 @@ struct ipc_approval {
     uint64_t reason; /* REASON_NONE: approved */
     /* 1: a standing answer or the classifier allows it, and no IPC_USE_APPROVAL follows. */
     uint64_t remembered;
+};
+
+/* The client of an IPC_ASK_APPROVAL has gone. That question still gets its answer. */
+struct ipc_client_left {
+    struct slice session;
+    uint64_t question; /* its id */
 };
 
 enum ipc_outcome {
@@ -397,6 +404,7 @@ struct ipc_message {
         struct ipc_ask_host ask_host;
         struct ipc_ask_approval ask_approval;
         struct ipc_approval approval;
+        struct ipc_client_left client_left;
         struct ipc_record record;
         struct ipc_log_credit log_credit;
         struct ipc_configure configure;

@@ -562,6 +562,9 @@ bool keeper_answer(struct keeper *keeper, struct asker asker, const struct ipc_m
         return approvals_ask(keeper, asker, &question->ask_approval);
     case IPC_USE_APPROVAL:
         return approvals_use(keeper, asker, &question->ask);
+    case IPC_CLIENT_LEFT:
+        approvals_note_client_left(keeper, asker, &question->client_left);
+        return true;
     case IPC_ASK_LOG_CREDIT:
         give_log_credit(keeper, asker, question->ask.session);
         return true;

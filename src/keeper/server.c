@@ -120,6 +120,7 @@ static bool on_gateway_exit(void *context, int status, const char *how)
     if (server->phase != PHASE_DRAINING || status != 0)
         record(server, "gateway_exit", AUDIT_TEXT("detail", how));
     recorder_abandon_writes(server->keeper->recorder);
+    approvals_end_waits(server->keeper);
     if (server->phase == PHASE_DRAINING) {
         server->phase = PHASE_STOPPED;
     } else if (status == IPC_EXIT_UNFIT || server->phase == PHASE_STARTING) {

@@ -7,6 +7,7 @@
 #include "gateway/exchange/verdict.h"
 #include "gateway/origin/connector.h"
 #include "gateway/session/session.h"
+#include "ipc/channel.h"
 #include "ipc/halts.h"
 
 #include <event2/event.h>
@@ -26,6 +27,16 @@ static void free_inspector_states(struct exchange *exchange)
             inspector->free(exchange, state);
         free(state);
     }
+}
+
+/* Whoever decides on an approval is told whether the request would still be sent. */
+static void report_client_left(const struct exchange *exchange)
+{
+    if (exchange->approval.decision != CALL_WAITING || exchange->asking.call.id == 0)
+        return;
+    struct ipc_client_left left = {slice_of(exchange->session->id), exchange->asking.call.id};
+    channel_send(exchange->worker->channel,
+                 &(struct ipc_message){.type = IPC_CLIENT_LEFT, .client_left = left});
 }
 
 static void exchange_free(struct exchange *exchange)
@@ -102,6 +113,7 @@ static void finish(struct exchange *exchange, bool at_once)
     if (exchange->origin_leg != NULL)
         exchange->origin_leg->ops->release(exchange->origin_leg, at_once);
     client_leg->ops->release(client_leg, at_once);
+    report_client_left(exchange);
     exchange_free(exchange);
 }
 
@@ -206,6 +218,7 @@ static void advance(void *owner)
     if (done && !capture_awaits_body(exchange)) {
         finish(exchange, false);
     } else if ((done || client_has_quit(exchange)) && !exchange->in_grace) {
+        report_client_left(exchange);
         exchange->in_grace = true;
         deadline_set(&exchange->deadline, QUIT_GRACE_MS);
     }
