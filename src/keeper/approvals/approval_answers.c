@@ -319,3 +319,16 @@ bool approvals_use(struct keeper *keeper, struct asker asker, const struct ipc_a
     submit(question, &ops);
     return true;
 }
+
+void approvals_note_client_left(struct keeper *keeper, struct asker asker,
+                                const struct ipc_client_left *left)
+{
+    json_t *session = NULL;
+    (void)approvals_session(keeper, left->session, &session);
+    const char *owner = json_text(session, "owner");
+    asker.id = left->question;
+    for (struct approval *at = approvals_next_of(keeper, owner, NULL); at != NULL;
+         at = approvals_next_of(keeper, owner, at))
+        approval_note_client_left(at, asker);
+    json_decref(session);
+}

@@ -9,3 +9,5 @@ MUST_USE bool approvals_ask_host(struct keeper *keeper, struct asker asker,
 MUST_USE bool approvals_ask(struct keeper *keeper, struct asker asker,
                             const struct ipc_ask_approval *ask);
 MUST_USE bool approvals_use(struct keeper *keeper, struct asker asker, const struct ipc_ask *use);
+void approvals_note_client_left(struct keeper *keeper, struct asker asker,
+                                const struct ipc_client_left *left);

@@ -15,6 +15,7 @@ struct approval_waiter {
     struct keeper *keeper;
     struct approval *approval; /* NULL once it is in `keeper->approval_waiters` */
     struct asker asker;
+    bool client_has_left;
     struct deadline timeout;
     void (*again)(void *context); /* these are set if it waits behind another request */
     void (*drop)(void *context);
@@ -117,6 +118,24 @@ void approvals_wait_behind(struct keeper *keeper, struct approval *approval, str
 void approvals_wait(struct keeper *keeper, struct approval *approval, struct asker asker)
 {
     approvals_wait_behind(keeper, approval, asker, NULL, NULL, NULL);
+}
+
+void approval_note_client_left(struct approval *approval, struct asker asker)
+{
+    for (struct approval_waiter *at = TAILQ_FIRST(&approval->waiters); at != NULL;
+         at = TAILQ_NEXT(at, link))
+        at->client_has_left |= at->asker.id == asker.id && at->asker.worker == asker.worker &&
+                               at->asker.incarnation == asker.incarnation;
+}
+
+bool approval_has_client(const struct approval *approval)
+{
+    for (const struct approval_waiter *at = TAILQ_FIRST(&approval->waiters); at != NULL;
+         at = TAILQ_NEXT(at, link)) {
+        if (at->again == NULL && !at->client_has_left)
+            return true;
+    }
+    return false;
 }
 
 void approval_waiters_start(struct approval *approval)

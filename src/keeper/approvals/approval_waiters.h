@@ -4,8 +4,8 @@
 #include "keeper/approvals/approval_store.h"
 
 /*
- * Leaves ASKER's question open until APPROVAL is decided, or approvals.hold has passed. The gateway
- * does not say when a client gives up, so beyond a few waiters the oldest is answered.
+ * Leaves ASKER's question open until APPROVAL is decided, or approvals.hold has passed. Beyond a
+ * few waiters, the oldest is answered.
  */
 void approvals_wait(struct keeper *keeper, struct approval *approval, struct asker asker);
 /*
@@ -18,6 +18,11 @@ void approvals_wait_behind(struct keeper *keeper, struct approval *approval, str
 /* Sends an IPC_APPROVAL to ASKER. ID may be NULL. */
 void approvals_answer(struct keeper *keeper, struct asker asker, const char *id, enum reason reason,
                       bool remembered);
+
+/* Does nothing unless ASKER waits for APPROVAL. */
+void approval_note_client_left(struct approval *approval, struct asker asker);
+/* Whether a client of this keeper's gateway still waits with APPROVAL's own request. */
+bool approval_has_client(const struct approval *approval);
 
 /* The rest is for the store. */
 

@@ -1,8 +1,10 @@
 /* Lists approvals, and approves or denies them. */
 #include "keeper/api/routes/routes.h"
 #include "keeper/approvals/approval_store.h"
+#include "keeper/approvals/approval_waiters.h"
 #include "keeper/approvals/approval_watchers.h"
 #include "keeper/sessions/session.h"
+#include "vault/sharing.h"
 
 #include <pwd.h>
 
@@ -37,6 +39,21 @@ static void on_watch_noted(void *context)
     call_finish(tag_check(context, CALL_TAG));
 }
 
+/* RECORD is APPROVAL's, or its next. A replica does not know who waits at the others. */
+static json_t *describe(const struct keeper *keeper, const struct approval *approval,
+                        const json_t *record, bool with_preview)
+{
+    json_t *view = approval_describe(record, with_preview);
+    bool waits = approval_has_client(approval);
+    json_put(view, "waiting",
+             waits || !vault_is_shared(keeper->vault) ? json_boolean(waits) : json_null());
+    /* In the preview's text, a byte that was escaped looks like an escape that the sandbox wrote.
+     */
+    if (with_preview)
+        json_put(view, "preview_base64", json_incref(json_object_get(record, "preview")));
+    return view;
+}
+
 static json_t *describe_listed(const struct call *call, enum record_kind kind, const char *id)
 {
     (void)kind;
@@ -45,7 +62,7 @@ static json_t *describe_listed(const struct call *call, enum record_kind kind, c
         approval != NULL &&
         (call->all || approval_state_of(approval->record) == APPROVAL_PENDING) &&
         (call->session[0] == '\0' || is_of_family(call->keeper, approval->record, call->session));
-    return is_listed ? approval_describe(approval->record, false) : NULL;
+    return is_listed ? describe(call->keeper, approval, approval->record, false) : NULL;
 }
 
 static void route_approval_list(struct call *call)
@@ -80,7 +97,7 @@ static void route_approval_show(struct call *call)
 {
     const struct approval *approval = approvals_find(call->keeper, slice_of(call->item));
     if (approval != NULL)
-        call_reply(call, 200, approval_describe(approval->record, true));
+        call_reply(call, 200, describe(call->keeper, approval, approval->record, true));
     else
         refuse_missing(call);
 }
@@ -186,7 +203,7 @@ static void decide(struct call *call, struct approval *approval, enum approval_s
              by != NULL ? json_sprintf("%s (as %s)", by, json_string_value(user))
                         : json_incref(user));
     *(struct decision *)call->state = (struct decision){record, user};
-    call_set_reply(call, 200, approval_describe(record, false));
+    call_set_reply(call, 200, describe(call->keeper, approval, record, false));
     if (call_begin_change(call, record_decision, withdraws ? announce_withdrawal : NULL))
         approvals_replace(call->keeper, approval, json_incref(record), on_decided, call);
 }
