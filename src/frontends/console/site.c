@@ -9,14 +9,22 @@
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "            \
     "require-trusted-types-for 'script'; trusted-types 'none'"
 
-static const struct {
-    const char *path, *type, *text;
-} files[] = {
-    {"/", "text/html; charset=utf-8", console_index_html},
-    {"/console.css", "text/css; charset=utf-8", console_console_css},
-    {"/console.js", "text/javascript; charset=utf-8", console_console_js},
-    {"/icon.svg", "image/svg+xml", console_icon_svg},
-};
+static const char *type_of(const char *name)
+{
+    static const struct {
+        const char *ending, *type;
+    } types[] = {
+        {".html", "text/html; charset=utf-8"},
+        {".css", "text/css; charset=utf-8"},
+        {".js", "text/javascript; charset=utf-8"},
+        {".svg", "image/svg+xml"},
+    };
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        if (slice_is(slice_of(strrchr(name, '.')), types[i].ending))
+            return types[i].type;
+    }
+    return "application/octet-stream";
+}
 
 static void write_reply(struct buf *out, unsigned status, const char *type, struct slice body)
 {
@@ -80,9 +88,11 @@ static bool comes_from_us(const struct head *head)
 
 static void serve_file(const struct head *head, struct buf *out)
 {
-    for (size_t i = 0; i < COUNT_OF(files); i++) {
-        if (slice_is(head->method, "GET") && slice_is(head_path(head), files[i].path)) {
-            write_reply(out, 200, files[i].type, slice_of(files[i].text));
+    struct slice name = slice_is(head_path(head), "/") ? SLICE("/index.html") : head_path(head);
+    bool may_be_file = slice_is(head->method, "GET") && slice_take_prefix(&name, "/");
+    for (const struct site_file *file = site_files; may_be_file && file->name != NULL; file++) {
+        if (slice_is(name, file->name)) {
+            write_reply(out, 200, type_of(file->name), slice_of(file->text));
             return;
         }
     }

@@ -5,9 +5,12 @@
 #include "http/h1.h"
 #include "ipc/messages.h"
 
-/* The files of page/, as C strings. The build makes their definitions. */
-extern const char console_index_html[], console_console_css[], console_console_js[],
-    console_icon_svg[];
+struct site_file {
+    const char *name, *text;
+};
+
+/* The files of page/, and then one with no name. The build makes the definition. */
+extern const struct site_file site_files[];
 
 /* Either appends the whole reply to OUT, or returns true with a CALL that points into REQUEST. */
 MUST_USE bool site_serve(const struct message *request, const struct address *own, struct buf *out,

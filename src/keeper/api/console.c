@@ -13,6 +13,7 @@ struct console {
     uint32_t tag;
     struct relay relay;
     struct passes passes;
+    int64_t started_at;
 };
 
 static void send_reply(const struct relayed_call *call, unsigned status, const json_t *body)
@@ -54,9 +55,22 @@ static void log_in(struct console *console, const struct relayed_call *call)
     json_t *body = json_object();
     json_put(body, "expires_at",
              json_time(passes_issue(&console->passes, PASS_LOGIN, clock_wall(), token)));
+    json_put(body, "started_at", json_time(console->started_at));
     json_put(body, "token", json_string(token));
     recorder_event(console->relay.keeper->recorder, "console_login", NULL, 0);
     send_reply(call, 200, body);
+    json_decref(body);
+}
+
+/* By comparing `started_at` with its login's, the page can say that a restart ended that login. */
+static void ask_for_login(const struct console *console, const struct relayed_call *call)
+{
+    json_t *body = json_object();
+    json_put(body, "error", json_string("login_required"));
+    json_put(body, "message",
+             json_string("run `vaultctl console`, and open the URL that it prints"));
+    json_put(body, "started_at", json_time(console->started_at));
+    send_reply(call, 401, body);
     json_decref(body);
 }
 
@@ -68,8 +82,7 @@ static void on_call(void *context, const struct ipc_message *message)
     bool logs_in = slice_is(asked->method, "POST") && slice_is(asked->target, "/v1/login");
     if (!passes_accept(&console->passes, logs_in ? PASS_LINK : PASS_LOGIN, asked->token,
                        clock_wall()))
-        relay_refuse(&call, 401, "login_required",
-                     "run `vaultctl console`, and open the URL that it prints");
+        ask_for_login(console, &call);
     else if (logs_in)
         log_in(console, &call);
     else if (!console_may_call(asked->method, asked->target))
@@ -100,6 +113,7 @@ struct console *console_new(struct keeper *keeper)
                                               .on_call = on_call};
     struct console *console = must_alloc(sizeof *console);
     console->tag = CONSOLE_TAG;
+    console->started_at = clock_wall();
     console->relay = (struct relay){.keeper = keeper,
                                     .frontend = frontend_new(keeper->base, &kind, console),
                                     .most_calls = MOST_CALLS,
