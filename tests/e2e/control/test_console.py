@@ -1,4 +1,4 @@
-"""The web console, as a server. clients/test_clients_console.py has it in a browser."""
+"""The web console, as a server. The tests in browser/ use its page."""
 
 import json
 import os
@@ -115,7 +115,7 @@ def test_a_login_reaches_only_the_routes_that_the_page_needs(proxy, api):
         ("POST", "/v1/sessions", {"profile": "default"}), ("POST", "/v1/resume", {}),
         ("DELETE", f"/v1/sessions/{session.id}", None), ("POST", "/v1/console", {}),
         ("GET", "/v1/sessions/x%2F..", None), ("GET", "/v1/sessions?all=true", None),
-        ("POST", "/v1/halt/x", {}), ("POST", "/v1/rekey", {}),
+        ("POST", "/v1/halt/x", {}), ("POST", "/v1/audit?q=x", {}), ("POST", "/v1/rekey", {}),
     ]:
         assert console.call(method, target, body).json()["error"] == "not_for_console", target
 
@@ -147,7 +147,9 @@ def test_its_files_come_with_a_strict_policy_and_bad_input_ends_one_request(prox
     assert console.call("POST", "/v1/halt", b" " * 5000).status == 413
     assert console.call("GET", "/v1/audit/x").status == 400
     assert console.call("GET", "/local.am").status == 404
-    for name in "", "console.js", "console.css", "icon.svg":
+    files = [path.name for path in (SOURCE / "src/frontends/console/page").glob("*.*s")
+             if path.suffix != ".ts"]
+    for name in "", "icon.svg", *files:
         response = console.call("GET", f"/{name}")
         page = SOURCE / "src/frontends/console/page" / (name or "index.html")
         assert response.body == page.read_bytes()

@@ -6,13 +6,11 @@ import os
 import select
 import subprocess
 
-from .process import clean_environment
-from .wait import wait_for
-
-START_PATIENCE = 120
+from ..process import clean_environment
+from .page import START_PATIENCE, Page
 
 
-class Chromium:
+class Chromium(Page):
     """One tab. `complaints` lists what the page logged as an error, or threw."""
 
     def __init__(self, home):
@@ -21,6 +19,7 @@ class Chromium:
         self._pending = b""
         self._last_id = 0
         self._session = {}
+        self._target = None
         self.complaints = []
         self._process = subprocess.Popen(
             # Chromium wants the pipes as 3 and 4, and the shell can put them there.
@@ -37,13 +36,22 @@ class Chromium:
     def open(self, url, width=1280, height=800):
         """Opens URL in a new tab, which takes the place of the last."""
         self._session = {}
-        target = self.send("Target.createTarget", url="about:blank")
+        if self._target:
+            self.send("Target.closeTarget", **self._target)
+        target = self._target = self.send("Target.createTarget", url="about:blank")
         self._session = self.send("Target.attachToTarget", flatten=True, **target)
         self.send("Log.enable")
         self.send("Runtime.enable")
-        self.send("Emulation.setDeviceMetricsOverride", width=width, height=height,
-                  deviceScaleFactor=1, mobile=False)
+        self.resize(width, height)
         self.send("Page.navigate", url=url)
+
+    def resize(self, width, height):
+        self.send("Emulation.setDeviceMetricsOverride", width=width, height=height,
+                  deviceScaleFactor=1, mobile=width < 600)
+
+    def prefer(self, scheme):
+        self.send("Emulation.setEmulatedMedia",
+                  features=[{"name": "prefers-color-scheme", "value": scheme}])
 
     def send(self, method, **params):
         self._last_id += 1
@@ -65,33 +73,20 @@ class Chromium:
         return json.loads(message)
 
     def evaluate(self, expression):
-        reply = self.send("Runtime.evaluate", expression=expression, returnByValue=True)
+        reply = self.send("Runtime.evaluate", expression=expression, returnByValue=True,
+                          awaitPromise=True)
         assert "exceptionDetails" not in reply, reply
         return reply["result"].get("value")
 
-    def texts(self, selector):
-        """The text of each visible element that matches."""
-        return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})]"
-                             ".filter((e) => e.checkVisibility()).map((e) => e.innerText)")
-
-    def wait_text(self, selector, text):
-        wait_for(lambda: any(text in each for each in self.texts(selector)),
-                 f"{text!r} in {selector}")
-
-    def click(self, selector):
-        """Clicks with the mouse, once the element is there and enabled."""
-        box = wait_for(lambda: self.evaluate(
-            f"(() => {{ const e = document.querySelector({json.dumps(selector)});"
-            "if (!e?.checkVisibility() || e.disabled) return null;"
-            "e.scrollIntoView({block: 'center'}); return e.getBoundingClientRect().toJSON(); })()"),
-            selector)
+    def click_at(self, x, y):
         for kind in "mousePressed", "mouseReleased":
-            self.send("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1,
-                      x=box["x"] + box["width"] / 2, y=box["y"] + box["height"] / 2)
+            self.send("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, x=x, y=y)
 
-    def fill(self, selector, value):
-        self.evaluate(f"{{ const e = document.querySelector({json.dumps(selector)});"
-                      f"e.value = {json.dumps(value)}; e.dispatchEvent(new Event('input')); }}")
+    def press(self, key):
+        code, text = {"Tab": (9, ""), "Enter": (13, "\r"), "Escape": (27, "")}[key]
+        self.send("Input.dispatchKeyEvent", type="keyDown", key=key, text=text,
+                  windowsVirtualKeyCode=code)
+        self.send("Input.dispatchKeyEvent", type="keyUp", key=key, windowsVirtualKeyCode=code)
 
     def screenshot(self, path):
         path.write_bytes(base64.b64decode(self.send("Page.captureScreenshot")["data"]))
