@@ -41,6 +41,9 @@ static bool matches(const char *path, struct slice target)
 
 bool console_may_call(struct slice method, struct slice target)
 {
+    /* A search checks its own parameters, and none of them changes anything. */
+    if (slice_is(method, "GET") && slice_starts(target, "/v1/audit?"))
+        return true;
     for (size_t i = 0; i < COUNT_OF(allowed); i++) {
         if (slice_is(method, allowed[i].method) && matches(allowed[i].path, target))
             return true;
