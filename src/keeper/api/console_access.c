@@ -41,7 +41,8 @@ static bool matches(const char *path, struct slice target)
 
 bool console_may_call(struct slice method, struct slice target)
 {
-    if (slice_is(method, "GET") && slice_is(slice_head(target, slice_find(target, '?')), "/v1/audit"))
+    if (slice_is(method, "GET") &&
+        slice_is(slice_head(target, slice_find(target, '?')), "/v1/audit"))
         return true;
     for (size_t i = 0; i < COUNT_OF(allowed); i++) {
         if (slice_is(method, allowed[i].method) && matches(allowed[i].path, target))

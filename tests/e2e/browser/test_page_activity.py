@@ -1,12 +1,15 @@
 """Requests and sessions in the console's page. CONSOLE_SCREENSHOTS=DIRECTORY leaves pictures."""
 
 import json
+import os
 import socket
 
 import pytest
 
 from harness import JSON, wait_for
 from harness.browsers.office import picture
+from harness.plain_tcp.greeter import Greeter
+from harness.ssh.keys import Key, bind, login, packet, sign_request
 
 pytestmark = pytest.mark.browser
 
@@ -178,3 +181,30 @@ def test_older_requests_are_found_after_a_reload_and_a_restart_is_told(office, p
     page.open(link)
     page.wait_text("#login", "This link has been used")
     assert page.texts("main") == page.texts("#halt") == []
+
+
+def test_an_ssh_login_reads_as_one(proxy, dns, chromium, tmp_path):
+    key, host = Key(tmp_path / "key", "ed25519"), Key(tmp_path / "host", "ed25519")
+    exchange = os.urandom(32)
+    signature = host.sign(exchange)
+    dns.pinned["git.test"] = "127.0.0.1"
+    with Greeter(greeting=b"SSH-2.0-test\r\n" + packet(20) +
+                 packet(31, host.blob, "share", signature) + b"the end") as server:
+        place = f"git.test:{server.port}"
+        session = proxy.serve([{"host": f"tcp://{place}", "credential": "deploy"}],
+                              console={"listen": "127.0.0.1:0"})
+        proxy.control("PUT", "/v1/credentials/deploy", {
+            "kind": "ssh-key", "hosts": [f"ssh://{place}"], "user": "git", "ssh_key": key.text,
+            "host_key": host.public})
+        session.connect(place).read_until(b"the end")
+        session.request(
+            "POST", "http://vaultproxy.invalid/ssh-agent",
+            {"Content-Type": "application/octet-stream"},
+            bind(host, exchange, signature) + sign_request(key, login(key, exchange, "git", host)))
+
+        chromium.open(proxy.vaultctl("console").stdout.strip())
+        chromium.click("#to-requests")
+
+        chromium.wait_text(f"{ROW} .badge", "allowed")
+        assert [row.split()[:1] + row.split()[2:] for row in chromium.texts(f"{ROW} .target")] == \
+            [["SSH", "login", "as", "git"], ["TCP", "connection"]]

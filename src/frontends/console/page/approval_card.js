@@ -1,7 +1,9 @@
 // One approval. Its card keeps its place and size when it is decided, so nothing slides under the
 // pointer.
 import { confirmStep } from './dialog.js';
-import { badge, button, el, facts, searchLink, sessionLink, setText, show } from './dom.js';
+import {
+  badge, button, el, facts, pathText, searchLink, sessionLink, setText, show,
+} from './dom.js';
 import { clock, joined, size } from './format.js';
 import { act } from './notice.js';
 import { describeReach, pendingWithin } from './standing.js';
@@ -62,7 +64,7 @@ export class Card {
     this.onDecided = onDecided;
     this.#actions = el('div', 'actions', ...this.#buttons());
     const title = el('h3', 'target', el('b', '', approval.method), ' ', approval.origin,
-      el('span', 'path', approval.url.slice(approval.origin.length)));
+      pathText('', approval.url.slice(approval.origin.length)));
     this.node = el('article', 'panel approval',
       el('div', 'line', el('span', 'faint', searchLink(approval.id),
         ` · asked at ${clock(approval.created_at)}`), this.#status),

@@ -39,6 +39,13 @@ export const searchLink = (words, text) =>
 /** @param {Tone} tone @param {string} text */
 export const badge = (tone, text) => el('span', `badge ${tone}`, text);
 
+/**
+ * A path that is too long for its line breaks before a slash, where it can.
+ * @param {string} className @param {Maybe<string>} path
+ */
+export const pathText = (className, path) => el('span', className,
+  ...(path?.match(/.+?(?=\/[^/]|$)/gsu) ?? []).flatMap((part) => [el('wbr', ''), part]));
+
 /** Lists the pairs that have a value. @param {[string, Child][]} pairs */
 export function facts(pairs) {
   return el('dl', '', ...pairs.filter(([, value]) => value)

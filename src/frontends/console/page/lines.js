@@ -57,7 +57,7 @@ export function resultOf(line) {
 
 /** The tokens that a budget counts for it. @param {Line} line */
 export function tokensOf({ usage }) {
-  return usage?.total_tokens ?? (usage?.input_tokens ?? 0) + (usage?.output_tokens ?? 0);
+  return usage?.total_tokens ?? 0;
 }
 
 /** @type {Record<string, (line: Line) => string>} */

@@ -1,5 +1,5 @@
 // One line of the audit log as a row, which opens to show why it went as it did.
-import { arrange, badge, el, facts, searchLink, sessionLink } from './dom.js';
+import { arrange, badge, el, facts, pathText, searchLink, sessionLink } from './dom.js';
 import { clock, duration, joined, number, size, tagWords } from './format.js';
 import {
   describeEvent, destination, isRequest, keyOf, operationOf, resultOf, verbOf,
@@ -56,7 +56,7 @@ function summaryParts(line) {
     el('time', 'faint', clock(line.ts)),
     el('span', 'result', badge(tone, text)),
     el('span', 'target', el('b', '', verbOf(line)), ' ', destination(line) || '(no host)',
-      el('span', 'faint', line.path), operation && ' ', operation && el('i', '', operation)),
+      pathText('faint', line.path), operation && ' ', operation && el('i', '', operation)),
     el('span', 'who faint', line.owner ?? line.session),
     el('span', line.reason ? 'why' : 'why faint', line.reason ?? line.rule),
   ];

@@ -51,13 +51,13 @@ class Office:
             code.rule(name="issues", methods=["POST"], credential="code"),
             code.rule(name="merge", methods=["PUT"], credential="code", action="ask",
                       remember=True),
-            self.model.rule(name="model", credential="model", **USAGE),
+            self.model.rule(name="model", credential="model", usage="anthropic"),
             self.packages.rule(name="packages", methods=["GET"]),
             {"name": "cache", "host": f"tcp://cache.test:{self.cache.port}"},
         ]
         proxy.start(console={"listen": "127.0.0.1:0"}, approvals={"pending": 40}, profiles={
             "coding": {"rules": rules, "accepts": ["private"],
-                       "budget": {"requests": 5000, **TOKENS}},
+                       "budget": {"requests": 5000, "tokens": 100_000}},
             "asking": {"unlisted": "ask", "rules": []}})
 
     def session(self, profile="coding", owner="alice", **flags):
@@ -85,7 +85,3 @@ class Office:
         if self.proxy.control("GET", "/v1/halts").json():
             self.proxy.vaultctl("resume")
         self.code.requests.clear()
-
-
-USAGE = {}
-TOKENS = {}
