@@ -57,6 +57,9 @@ static void waiter_free(struct approval_waiter *waiter)
 static void waiter_end(struct approval_waiter *waiter, const char *id, enum reason reason,
                        bool remembered)
 {
+    /* Whoever decided was told that this request would not be sent. */
+    if (waiter->client_has_left && reason == REASON_NONE)
+        reason = REASON_CLIENT_CLOSED;
     approvals_answer(waiter->keeper, waiter->asker, id, reason, remembered);
     if (waiter->drop != NULL)
         waiter->drop(waiter->context);

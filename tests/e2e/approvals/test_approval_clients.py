@@ -15,7 +15,7 @@ def hold(session, api, body=b"{}"):
 
 
 def test_waiting_follows_the_clients_of_a_request(proxy, api, approver):
-    session = proxy.serve([api.rule(action="ask")])
+    session = proxy.serve([api.rule(action="ask", remember=True)])
     body = "é \\xc3".encode()
 
     def wait_until(waiting):
@@ -38,6 +38,15 @@ def test_waiting_follows_the_clients_of_a_request(proxy, api, approver):
     assert api.requests == []
     assert proxy.control("POST", f"/v1/approvals/{approval}/approve", {}).json()["waiting"] is True
     assert client.read_response().status == 200
+
+    client = hold(session, api, b"another")
+    approval = approver.wait()
+    client.close()
+    wait_until(False)
+    proxy.control("POST", f"/v1/approvals/{approval}/approve", {"remember": True})
+    proxy.wait_audit("request", request_id=approver.show(approval)["request_id"],
+                     outcome="not_sent")
+    assert len(api.requests) == 1
 
 
 def test_a_replica_does_not_claim_that_nobody_waits_at_another(start_replicas, api):

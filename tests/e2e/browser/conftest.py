@@ -44,7 +44,7 @@ def firefox(tmp_path):
 def page(request, office):
     """A tab that is logged in. An exception in it, or a breach of its policy, fails the test."""
     browser = request.getfixturevalue(getattr(request, "param", "chromium"))
-    browser.open(office.link())
+    browser.open(office.link(), 1280, 720)
     browser.wait_text("#state", "live")
     browser.complaints.clear()
     yield browser

@@ -25,6 +25,7 @@ const wanted = () => pending.filter(matches).slice(0, mostCards);
 const decided = () => [...cards.values()].filter((card) => !card.isPending);
 
 function showCards() {
+  pending = pending.filter(({ id }) => cards.get(id)?.isPending ?? true);
   const shown = [...cards.values()].filter((card) => matches(card.approval));
   const unseen = pending.filter((each) => matches(each) && !cards.has(each.id)).length;
   arrange($('cards'), shown.map((card) => card.node));

@@ -36,8 +36,9 @@ function shape(tag, attributes) {
  * @param {Line[]} calls each have `usage`, and are in order @param {Budget[]} budgets
  */
 export function tokenChart(calls, budgets) {
-  const limit = budgets.find((each) => each.level === 'profile' && each.limits?.tokens)
-    ?.limits?.tokens;
+  // A budget that starts again is no bound on a running total, so it has only its bar.
+  const limit = budgets.find((each) =>
+    each.level === 'profile' && each.limits?.tokens && !each.resets_at)?.limits?.tokens;
   const total = calls.reduce((sum, line) => sum + tokensOf(line), 0);
   const [first, last] = [calls[0].ts, calls[calls.length - 1].ts];
   const span = Math.max(Date.parse(last) - Date.parse(first), 1);
