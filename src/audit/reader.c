@@ -21,7 +21,7 @@ struct seen {
 struct source {
     const char *path;
     size_t rank; /* among the paths */
-    struct audit_input input;
+    struct audit_lines input;
     struct audit_entry entry;   /* the next that matches, while the input is open */
     char time[CLOCK_TEXT_SIZE]; /* of that entry */
     uint64_t resume_at;         /* where it starts */
@@ -79,7 +79,7 @@ static bool takes(struct reading *reading, struct slice text, struct audit_entry
 static bool advance(struct reading *reading, struct source *source)
 {
     struct slice text;
-    for (source->resume_at = source->input.offset; audit_input_next(&source->input, &text);
+    for (source->resume_at = source->input.offset; audit_lines_next(&source->input, &text);
          source->resume_at = source->input.offset) {
         if (takes(reading, text, &source->entry)) {
             memcpy(source->time, source->entry.time.ptr, source->entry.time.len);
@@ -90,7 +90,7 @@ static bool advance(struct reading *reading, struct source *source)
         diag_log("warning: %s is damaged or cut short, so its end was not read", source->path);
         reading->counts->cut_files++;
     }
-    audit_input_close(&source->input);
+    audit_lines_close(&source->input);
     return false;
 }
 
@@ -132,21 +132,21 @@ static bool can_reopen(const char *path)
 
 static bool start(struct reading *reading, struct source *source, struct error *error)
 {
-    if (source->input.file == NULL && !audit_input_open(&source->input, source->path, error))
+    if (source->input.file == NULL && !audit_lines_open(&source->input, source->path, error))
         return false;
     if (!advance(reading, source))
         return true;
     reading->heap[reading->count++] = source;
     if (source->rank >= MOST_KEPT_OPEN && can_reopen(source->path))
-        audit_input_close(&source->input);
+        audit_lines_close(&source->input);
     return true;
 }
 
 static bool resume(struct reading *reading, struct source *source, struct error *error)
 {
-    if (!audit_input_open(&source->input, source->path, error))
+    if (!audit_lines_open(&source->input, source->path, error))
         return false;
-    audit_input_seek(&source->input, source->resume_at);
+    audit_lines_seek(&source->input, source->resume_at);
     reading->counts->lines--; /* The line there has been counted. */
     return true;
 }
@@ -188,13 +188,13 @@ bool audit_read(const struct audit_paths *paths, const struct audit_filter *filt
     randombytes_buf(reading.seen.key, sizeof reading.seen.key);
     for (size_t i = 0; ok && i < paths->count; i++) {
         sources[i] = (struct source){.path = paths->items[i], .rank = i};
-        ok = i >= MOST_KEPT_OPEN || audit_input_open(&sources[i].input, sources[i].path, error);
+        ok = i >= MOST_KEPT_OPEN || audit_lines_open(&sources[i].input, sources[i].path, error);
     }
     for (size_t i = 0; ok && i < paths->count; i++)
         ok = start(&reading, &sources[i], error);
     ok = ok && merge(&reading, visit, context, error);
     for (size_t i = 0; i < paths->count; i++)
-        audit_input_close(&sources[i].input);
+        audit_lines_close(&sources[i].input);
     free(reading.seen.newer);
     free(reading.seen.older);
     free((void *)reading.heap);

@@ -14,7 +14,7 @@
 
 /* A record points into these copies of what a sandbox wrote, in which secrets are masked. */
 struct masked {
-    struct buf method, host, path, operation, name, labels, redacted, dropped, message, model;
+    struct buf method, host, path, operation, name, labels, redacted, dropped, model, message;
     struct buf short_path, short_name; /* without the secrets that their shapes give away */
     char detector[160];
 };

@@ -7,11 +7,12 @@
 #include "http/message.h"
 #include "policy/config/approvals.h"
 #include "policy/config/kubernetes.h"
-#include "policy/config/prices.h"
 #include "policy/config/profile.h"
 #include "policy/config/static_session.h"
 #include "policy/config/store.h"
 #include "policy/config/tenant.h"
+#include "policy/models/model_hosts.h"
+#include "policy/models/prices.h"
 
 /* The most that limits.policy_size can be. */
 #define POLICY_LARGEST_FILE ((size_t)64 << 20)
@@ -90,6 +91,10 @@ struct forensics {
     int64_t max_age;
 };
 
+struct owner {
+    const struct budget *budget;
+};
+
 struct config {
     const struct listen *listen;
     size_t listen_count;
@@ -110,6 +115,7 @@ struct config {
     const struct named_pattern *patterns; /* nothing here has checked the expressions */
     const struct position *pattern_positions;
     size_t pattern_count;
+    struct model_hosts model_hosts;
     struct prices prices;
     struct forensics forensics;
     struct approval_settings approvals;
