@@ -16,7 +16,7 @@ struct question {
     struct keeper *keeper;
     struct asker asker;
     json_t *draft; /* the approval that it would make; NULL for a use */
-    bool may_classify;
+    bool may_classify, client_has_left;
     enum classification classification; /* CLASSIFIED_ASK until the classifier has answered */
     char session[SESSION_ID_SIZE], id[IPC_APPROVAL_ID_SIZE]; /* of a use */
 };
@@ -175,8 +175,22 @@ static void follow_classification(const struct question *question, size_t pendin
                          allows ? REASON_NONE : REASON_APPROVAL_DENIED, allows);
 }
 
+static void note_client_left(struct keeper *keeper, const char *owner, struct asker asker)
+{
+    for (struct approval *at = approvals_next_of(keeper, owner, NULL); at != NULL;
+         at = approvals_next_of(keeper, owner, at))
+        approval_note_client_left(at, asker);
+}
+
+/* The gateway will not repeat what it said while QUESTION waited behind another request. */
+static void recall_client_left(const struct question *question)
+{
+    if (question->client_has_left)
+        note_client_left(question->keeper, json_text(question->draft, "owner"), question->asker);
+}
+
 static void on_classified(void *context, enum classification classification);
-static void consider_again(void *context);
+static void consider_again(void *context, bool client_has_left);
 
 /* While the question waited, its session may have ended, or the same request been asked about. */
 static void consider(void *context, struct write_batch *unused)
@@ -199,6 +213,7 @@ static void consider(void *context, struct write_batch *unused)
         if (precedent.ahead != NULL) {
             approvals_wait_behind(keeper, precedent.ahead, question->asker, consider_again,
                                   question_free, question);
+            recall_client_left(question);
             return;
         }
         if (question->may_classify &&
@@ -206,17 +221,19 @@ static void consider(void *context, struct write_batch *unused)
             return;
         follow_classification(question, precedent.pending);
     }
+    recall_client_left(question);
     question_free(question);
 }
 
 static const struct write_ops consider_ops = {.prepare = consider, .drop = question_free};
 
 /* Its approval, if it gets one, starts now, however long it has waited behind others. */
-static void consider_again(void *context)
+static void consider_again(void *context, bool client_has_left)
 {
     struct question *question = tag_check(context, QUESTION_TAG);
     int64_t until = clock_wall() + json_get_integer(question->draft, "ttl");
     json_put(question->draft, "expires_at", json_integer(until));
+    question->client_has_left = client_has_left;
     submit(question, &consider_ops);
 }
 
@@ -325,10 +342,7 @@ void approvals_note_client_left(struct keeper *keeper, struct asker asker,
 {
     json_t *session = NULL;
     (void)approvals_session(keeper, left->session, &session);
-    const char *owner = json_text(session, "owner");
     asker.id = left->question;
-    for (struct approval *at = approvals_next_of(keeper, owner, NULL); at != NULL;
-         at = approvals_next_of(keeper, owner, at))
-        approval_note_client_left(at, asker);
+    note_client_left(keeper, json_text(session, "owner"), asker);
     json_decref(session);
 }

@@ -17,7 +17,8 @@ struct approval_waiter {
     struct asker asker;
     bool client_has_left;
     struct deadline timeout;
-    void (*again)(void *context); /* these are set if it waits behind another request */
+    /* These are set if it waits behind another request. */
+    void (*again)(void *context, bool client_has_left);
     void (*drop)(void *context);
     void *context;
 };
@@ -74,7 +75,7 @@ static void on_waiter_time(void *context)
     } else if (waiter->keeper->is_closing) {
         waiter_end(waiter, NULL, REASON_SHUTTING_DOWN, false);
     } else {
-        waiter->again(waiter->context);
+        waiter->again(waiter->context, waiter->client_has_left);
         waiter_free(waiter);
     }
 }
@@ -99,7 +100,8 @@ static void waiter_start_clock(struct approval_waiter *waiter)
 }
 
 void approvals_wait_behind(struct keeper *keeper, struct approval *approval, struct asker asker,
-                           void (*again)(void *context), void (*drop)(void *context), void *context)
+                           void (*again)(void *context, bool client_has_left),
+                           void (*drop)(void *context), void *context)
 {
     struct approval_waiter *waiter = must_alloc(sizeof *waiter);
     *waiter = (struct approval_waiter){.tag = WAITER_TAG,

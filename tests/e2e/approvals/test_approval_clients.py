@@ -57,3 +57,23 @@ def test_a_replica_does_not_claim_that_nobody_waits_at_another(start_replicas, a
 
     assert Approver(first).show(approval)["waiting"] is True
     assert Approver(second).show(approval)["waiting"] is None
+
+
+def test_a_client_that_left_while_behind_another_request_is_not_waiting(proxy, origin, approver):
+    site, other = origin("new.test"), origin("other.test")
+    proxy.start(profiles={"asking": {"unlisted": "ask", "rules": []}},
+                approvals={"command": ["true"]})
+    session = proxy.session("asking")
+    ahead = hold(session, site)
+    first = approver.wait()
+    behind = hold(session, site, b"behind")
+    # Once a later request has its approval, the keeper has heard of this one.
+    hold(session, other)
+    approver.deny(approver.wait(2))
+    behind.close()
+    proxy.wait_audit("request", reason="client_closed")
+
+    approver.approve(first)
+
+    assert ahead.read_response().status == 200
+    assert approver.show(approver.wait())["waiting"] is False
