@@ -41,6 +41,9 @@ def test_buttons_that_have_just_moved_take_no_click(office, page):
 
     # One script does both, so no time passes between them.
     page.on(f"{second} .once", "(document.getElementById('clear').click(), e.click())")
+    # Nor does the second half of a double click, which began on a dialog or a notice above them.
+    page.wait_ready(f"{second} .once")
+    page.on(f"{second} .once", "e.dispatchEvent(new MouseEvent('click', {detail: 2}))")
 
     page.click(f"{second} .deny")
     page.wait_text(f"{second} .outcome", "Denied")

@@ -19,10 +19,14 @@ export function el(tag, className, ...children) {
   return node;
 }
 
-/** @param {string} className @param {string} text @param {() => unknown} onClick */
+/**
+ * It ignores the second click of a double click, whose first may have closed a dialog or a notice
+ * that lay over it.
+ * @param {string} className @param {string} text @param {() => unknown} onClick
+ */
 export function button(className, text, onClick) {
   const node = el('button', className, text);
-  node.addEventListener('click', onClick);
+  node.addEventListener('click', (event) => event.detail <= 1 && onClick());
   return node;
 }
 
