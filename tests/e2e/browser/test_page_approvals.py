@@ -71,12 +71,12 @@ def test_the_23rd_of_25_is_reached_by_search_and_by_more(office, page):
 
 def test_a_body_is_readable_with_hidden_characters_marked_and_exact_on_request(office, page):
     plain = "請求書 café It’s שלום \\xe8 U+202E <img src=x onerror=alert(1)>"
-    body = f"{plain}\u202e|\u200b|\U000e0041|\x1b|".encode() + b"\xff|\xed\xa0\x80"
+    body = f"{plain}\u202e|\u200b|\U000e0041|\ufffc|\x1b|".encode() + b"\xff|\xed\xa0\x80"
     _, card = office.ask(office.session(), body)
 
     page.wait_text(f"{card} pre", plain)
     assert page.texts(f"{card} mark") == [
-        "U+202E", "U+200B", "U+E0041", "U+001B", "\\xff", "\\xed \\xa0 \\x80"]
+        "U+202E", "U+200B", "U+E0041", "U+FFFC", "U+001B", "\\xff", "\\xed \\xa0 \\x80"]
     assert page.texts(f"{card} bdi") == ["שלום"]
     assert page.texts("main img") == []
     picture(page, "text")
