@@ -26,7 +26,8 @@ function describeClient(waiting) {
 /** @param {Approval} approval */
 function preview(approval) {
   const bytes = atob(approval.preview_base64 ?? '');
-  const readableText = decode(bytes).replace(/^\n/, '') || '(no header fields and no body)';
+  // Without this note, the first lines of a body could pass for header fields.
+  const readableText = decode(bytes).replace(/^\n/, '(no header fields)\n\n');
   const text = Object.assign(el('pre', '', readableText), { tabIndex: 0, role: 'region' });
   text.ariaLabel = `Header fields and body of ${approval.id}`;
   const more = el('span', 'warning');
