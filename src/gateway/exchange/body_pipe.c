@@ -1,7 +1,6 @@
 #include "gateway/exchange/body_pipe.h"
 
 #include "gateway/exchange/capture.h"
-#include "gateway/exchange/usage.h"
 #include "gateway/exchange/verdict.h"
 #include "gateway/session/session.h"
 
@@ -108,15 +107,12 @@ enum reason body_pipe_pull(struct exchange *exchange, struct body_pipe *body_pip
         body_pipe->seen_total > exchange->verdict.body_cap)
         return REASON_BODY_NOT_ALLOWED;
     exchange_progress(exchange);
-    size_t earlier = buf_len(&body_pipe->ready);
     enum filter_status status = step_filter(body_pipe, from);
     body_pipe->seen = buf_len(&from->in.body);
     if (status != FILTER_OK || body_pipe->ready.failed)
         return body_pipe_reason(exchange, body_pipe,
                                 status != FILTER_OK ? status : FILTER_NO_MEMORY);
     body_pipe->drained = body_pipe->finished && !has_data(body_pipe, from);
-    if (!body_pipe->is_upload)
-        usage_note_reply(exchange, slice_skip(buf_slice(&body_pipe->ready), earlier));
     if (has_data(body_pipe, from) && !body_pipe_rest_if_due(exchange, body_pipe))
         return REASON_OVERLOADED;
     return body_pipe->filter == NULL || afford_filter(exchange, body_pipe) ? REASON_NONE

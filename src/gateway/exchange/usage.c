@@ -2,6 +2,15 @@
 
 #include "protocol/usage/meter.h"
 
+#include <stdlib.h>
+
+struct metered_reply {
+    struct filter filter;
+    struct exchange *exchange;
+    struct filter *decoder, *masker;
+    struct buf read; /* by the meter, and not yet taken by the masker */
+};
+
 static void charge(struct exchange *exchange)
 {
     uint64_t total = usage_meter_sum(exchange->usage.meter)->total;
@@ -25,14 +34,94 @@ void usage_note_request(struct exchange *exchange, struct slice sent)
         usage_meter_request(exchange->usage.meter, sent, clock_steady());
 }
 
-void usage_note_reply(struct exchange *exchange, struct slice decoded)
+static void read_decoded(struct metered_reply *reply, struct buf *decoded, bool is_end)
 {
-    if (exchange->usage.meter == NULL || origin_has_declined(exchange))
-        return;
-    usage_meter_reply(exchange->usage.meter, decoded, clock_steady());
-    if (exchange->down.drained)
-        usage_meter_finish(exchange->usage.meter, USAGE_REPLY_WHOLE, clock_steady());
-    charge(exchange);
+    struct exchange *exchange = reply->exchange;
+    if (!origin_has_declined(exchange)) {
+        usage_meter_reply(exchange->usage.meter, buf_slice(decoded), clock_steady());
+        if (is_end)
+            usage_meter_finish(exchange->usage.meter, USAGE_REPLY_WHOLE, clock_steady());
+        charge(exchange);
+    }
+    buf_move(&reply->read, decoded);
+}
+
+static enum filter_status run_or_pass(struct filter *filter, struct buf *in, struct buf *out)
+{
+    if (filter != NULL)
+        return filter->ops->run(filter, in, out);
+    buf_move(out, in);
+    return FILTER_OK;
+}
+
+static bool masker_has_work(const struct metered_reply *reply)
+{
+    return buf_len(&reply->read) > 0 || filter_has_more(reply->masker);
+}
+
+static enum filter_status run(struct filter *filter, struct buf *in, struct buf *out)
+{
+    struct metered_reply *reply = (struct metered_reply *)filter;
+    enum filter_status status = FILTER_OK;
+    if (!masker_has_work(reply)) {
+        struct buf decoded = {0};
+        status = run_or_pass(reply->decoder, in, &decoded);
+        status = decoded.failed ? FILTER_NO_MEMORY : status;
+        read_decoded(reply, &decoded, false);
+    }
+    if (status == FILTER_OK && masker_has_work(reply))
+        status = run_or_pass(reply->masker, &reply->read, out);
+    return reply->read.failed ? FILTER_NO_MEMORY : status;
+}
+
+static bool has_more(const struct filter *filter)
+{
+    const struct metered_reply *reply = (const struct metered_reply *)filter;
+    return masker_has_work(reply) || filter_has_more(reply->decoder);
+}
+
+static size_t footprint(const struct filter *filter)
+{
+    const struct metered_reply *reply = (const struct metered_reply *)filter;
+    return filter_footprint(reply->decoder) + buf_len(&reply->read) +
+           filter_footprint(reply->masker);
+}
+
+static enum filter_status finish(struct filter *filter, struct buf *out)
+{
+    struct metered_reply *reply = (struct metered_reply *)filter;
+    struct buf last = {0};
+    enum filter_status status =
+        reply->decoder != NULL ? reply->decoder->ops->finish(reply->decoder, &last) : FILTER_OK;
+    status = last.failed ? FILTER_NO_MEMORY : status;
+    read_decoded(reply, &last, status == FILTER_OK);
+    while (status == FILTER_OK && masker_has_work(reply))
+        status = run_or_pass(reply->masker, &reply->read, out);
+    if (status == FILTER_OK && reply->masker != NULL)
+        status = reply->masker->ops->finish(reply->masker, out);
+    return reply->read.failed ? FILTER_NO_MEMORY : status;
+}
+
+static void free_filter(struct filter *filter)
+{
+    struct metered_reply *reply = (struct metered_reply *)filter;
+    filter_free(reply->decoder);
+    filter_free(reply->masker);
+    buf_free(&reply->read);
+    free(reply);
+}
+
+bool usage_watch_reply(struct exchange *exchange, struct filter *decoder)
+{
+    static const struct filter_ops ops = {run, has_more, footprint, finish, free_filter};
+    struct metered_reply *reply = malloc(sizeof *reply);
+    if (reply == NULL) {
+        filter_free(decoder);
+        return false;
+    }
+    *reply = (struct metered_reply){{&ops}, exchange, decoder, exchange->down.filter, {0}};
+    exchange->down.filter = &reply->filter;
+    return true;
 }
 
 void usage_settle(struct exchange *exchange)

@@ -5,10 +5,15 @@
 
 /* Each does nothing unless the exchange has a meter. */
 void usage_note_request(struct exchange *exchange, struct slice sent);
-/* DECODED has just come out of the reply's filter, and the client has yet to get it. */
-void usage_note_reply(struct exchange *exchange, struct slice decoded);
 /* Counts what is left as the exchange ends, however it does. */
 void usage_settle(struct exchange *exchange);
+
+/*
+ * For a model call only. Has the meter read the reply after DECODER, which it takes and which may
+ * be NULL, and before `down.filter`: a tenant chooses its secrets, and so what masking would hide.
+ * Fails when memory has run out.
+ */
+MUST_USE bool usage_watch_reply(struct exchange *exchange, struct filter *decoder);
 
 /* The result points into the exchange. */
 struct ipc_usage usage_describe(const struct exchange *exchange);

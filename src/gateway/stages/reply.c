@@ -1,6 +1,8 @@
 /* The stages around the head of the origin's reply. */
 #include "gateway/stages/stages.h"
 
+#include "gateway/exchange/accounts.h"
+#include "gateway/exchange/usage.h"
 #include "gateway/origin/parent.h"
 #include "gateway/session/session.h"
 #include "http/mislabel.h"
@@ -82,6 +84,7 @@ static enum step switch_to_websocket(struct exchange *exchange, struct head *hea
     exchange->down.filter = frames_to_client(exchange->secrets);
     head->has_length = false;
     if (exchange->up.filter == NULL || exchange->down.filter == NULL ||
+        (exchange->is_model_call && !usage_watch_reply(exchange, NULL)) ||
         !exchange_clean_reply(exchange, head) || !ws_mark_upgrade(head))
         return exchange_refuse(exchange, REASON_OVERLOADED, NULL);
     exchange->client_leg->ops->send_head(exchange->client_leg, head, false);
@@ -196,6 +199,9 @@ static const char *explain_unreadable(const struct head *head)
 
 static enum step open_masking(struct exchange *exchange, struct head *head)
 {
+    if (!charset_is_readable(head))
+        return exchange_refuse(exchange, REASON_UNREADABLE_CODING,
+                               "its charset is UTF-7 or EBCDIC: ask for UTF-8");
     if (!range_label_whole(&exchange->range, exchange_request(exchange), head))
         return exchange_refuse(exchange, REASON_OVERLOADED, NULL);
     enum coded_part part = range_judge_coding(&exchange->range, exchange->secrets, &exchange->to,
@@ -217,6 +223,27 @@ static enum step open_masking(struct exchange *exchange, struct head *head)
     return reason == REASON_NONE ? STEP_NEXT : exchange_refuse(exchange, reason, fault);
 }
 
+/* The body is decoded, then counted, and only then masked. */
+static enum step open_counting(struct exchange *exchange, struct head *head)
+{
+    if (!exchange_accept(exchange, open_decoder(exchange, head)))
+        return STEP_DONE;
+    if (coding_of_body(head) != CODING_IDENTITY && !reply_is_empty(head) && head->status < 300 &&
+        exchange_limits_tokens(exchange))
+        return exchange_refuse(exchange, REASON_UNREADABLE_CODING,
+                               "its tokens cannot be counted: send Accept-Encoding: identity");
+    struct filter *decoder = exchange->down.filter;
+    exchange->down.filter = NULL;
+    enum step step = exchange->secrets != NULL ? open_masking(exchange, head) : STEP_NEXT;
+    if (step != STEP_NEXT) {
+        filter_free(decoder);
+        return step;
+    }
+    return usage_watch_reply(exchange, decoder)
+               ? STEP_NEXT
+               : exchange_refuse(exchange, REASON_OVERLOADED, NULL);
+}
+
 enum step stage_open_reply(struct exchange *exchange)
 {
     struct head *head = &exchange->origin_leg->in.head;
@@ -236,15 +263,14 @@ enum step stage_open_reply(struct exchange *exchange)
     if (exchange->kind == EXCHANGE_PASSTHROUGH || head->status == 101)
         return STEP_NEXT;
     rewrite_response(&exchange->rewrite, head);
-    if (exchange->secrets == NULL)
-        return !(exchange->is_model_call || must_lose_label(exchange, head)) ||
-                       exchange_accept(exchange, open_decoder(exchange, head))
-                   ? STEP_NEXT
-                   : STEP_DONE;
-    if (!charset_is_readable(head))
-        return exchange_refuse(exchange, REASON_UNREADABLE_CODING,
-                               "its charset is UTF-7 or EBCDIC: ask for UTF-8");
-    return open_masking(exchange, head);
+    if (exchange->is_model_call)
+        return open_counting(exchange, head);
+    if (exchange->secrets != NULL)
+        return open_masking(exchange, head);
+    return !must_lose_label(exchange, head) ||
+                   exchange_accept(exchange, open_decoder(exchange, head))
+               ? STEP_NEXT
+               : STEP_DONE;
 }
 
 static void list_names(const struct verdict *verdict, struct buf *names)

@@ -15,17 +15,6 @@ static enum usage_format format_of(const struct verdict *verdict)
     return format;
 }
 
-/* The meter reads a reply after `mask`, which could turn each digit of its usage into 1. */
-static bool masks_members(const struct verdict *verdict)
-{
-    const struct rule *rule = NULL;
-    for (size_t i = 0; (rule = verdict_rule(verdict, i)) != NULL; i++) {
-        if (rule->mask_count > 0)
-            return true;
-    }
-    return false;
-}
-
 /* A plain GET fetches a stored reply, whose tokens were counted when it was made. */
 enum step stage_find_model_call(struct exchange *exchange)
 {
@@ -42,10 +31,6 @@ enum step stage_find_model_call(struct exchange *exchange)
     exchange->is_model_call = exchange->usage.format != USAGE_NONE &&
                               (exchange->kind == EXCHANGE_WEBSOCKET || request->has_body ||
                                !verdict_is_safe(&exchange->verdict, request));
-    if (masks_members(&exchange->verdict) && exchange_limits_tokens(exchange))
-        return exchange_refuse(exchange, REASON_BUDGET_EXCEEDED,
-                               "tokens cannot be counted under a rule with 'mask'; give the "
-                               "model's routes a rule without it");
     /* An estimate rests on what the request says, and on its decoded size. */
     return exchange->is_model_call && coding_of_body(request) != CODING_IDENTITY
                ? exchange_hold_decoded(exchange)

@@ -108,11 +108,8 @@ def test_each_api_is_counted_and_no_way_of_asking_is_free(proxy, api):
 
 
 def test_coded_calls_use_up_a_budget_in_a_session_with_no_secret(proxy, api):
-    session = proxy.serve([api.rule(usage="anthropic", budget={"tokens": 2000}, **more)
-                           for more in ({"paths": ["/masked"], "mask": ["usage"]}, {})])
+    session = proxy.serve([api.rule(usage="anthropic", budget={"tokens": 2000})])
     logged = usages(proxy)
-    reply = session.request("POST", api.url("/masked"), JSON, "{}")
-    assert (reply.status, next(logged)) == (429, None) and "'mask'" in reply.text
     coded = JSON | {"Content-Encoding": "gzip"}
 
     api.handler = respond(gzip.compress(json.dumps(replies.MESSAGE).encode()), headers=coded)
@@ -127,6 +124,36 @@ def test_coded_calls_use_up_a_budget_in_a_session_with_no_secret(proxy, api):
     assert next(logged)["input_tokens"] == 1000
     assert session.request("POST", api.url("/"), JSON, "{}").verdict == (429, "budget_exceeded")
     assert len(api.requests) == 4
+
+
+def test_masking_hides_no_count(proxy, api):
+    hidden = "input_tokens_details"
+    proxy.put("model", api, hidden)
+    session = proxy.serve([
+        api.rule(usage="openai", credential="model", budget={"tokens": 90000}, **more)
+        for more in ({"paths": ["/masked"], "mask": ["usage"]}, {"websocket": True})])
+    logged = usages(proxy)
+    whole = json.dumps(replies.RESPONSE_EVENTS[1]["response"]).encode()
+    coded = JSON | {"Content-Encoding": "gzip"}
+
+    for path in "/", "/masked":
+        for api.handler in (respond(whole, headers=JSON),
+                            respond(gzip.compress(whole), headers=coded)):
+            reply = session.request("POST", api.url(path), JSON, "{}")
+            assert (reply.status, next(logged)) == (200, RESPONSE)
+            assert hidden not in reply.text and "gpt-y" in reply.text
+
+    api.handler = converse
+    with session.tunnel(api) as client:
+        assert client.request("GET", "/", UPGRADE).status == 101
+        client.send(client_frame(json.dumps({"type": "response.create"})))
+        assert all(hidden.encode() not in read_frame(client)[1] for _ in range(2))
+    assert next(logged) == RESPONSE
+
+    # A checksum keeps the body in its coding, where the meter could not read it.
+    api.handler = respond(gzip.compress(whole), headers=coded | {"Content-Digest": "a=:AA==:"})
+    reply = session.request("POST", api.url("/"), JSON, "{}")
+    assert reply.status == 502 and "Accept-Encoding" in reply.text and next(logged)["estimated"]
 
 
 def test_every_preset_that_sends_prompts_counts_them(proxy):
