@@ -57,13 +57,18 @@ static const struct row of_requests[] = {
     {".model", USAGE_MODEL, ANY},
     {".stream", USAGE_STREAM, ANY},
     {".background", USAGE_BACKGROUND, ANY},
-    {".max_tokens", USAGE_LIMIT, ANY},
-    {".max_completion_tokens", USAGE_LIMIT, ANY},
-    {".max_output_tokens", USAGE_LIMIT, ANY},
-    {".generationConfig.maxOutputTokens", USAGE_LIMIT, ANY},
-    {".inferenceConfig.maxTokens", USAGE_LIMIT, ANY},
+    {".max_tokens", USAGE_LIMIT, ANTHROPIC | OPENAI},
+    {".max_completion_tokens", USAGE_LIMIT, OPENAI},
+    {".max_output_tokens", USAGE_LIMIT, OPENAI},
+    {".generationConfig.maxOutputTokens", USAGE_LIMIT, GEMINI},
+    {".inferenceConfig.maxTokens", USAGE_LIMIT, BEDROCK},
     {".n", USAGE_CHOICES, ANY},
     {".generationConfig.candidateCount", USAGE_CHOICES, ANY},
+    /* Google takes each name in snake case too. */
+    {".generationConfig.candidate_count", USAGE_CHOICES, ANY},
+    {".generation_config.candidateCount", USAGE_CHOICES, ANY},
+    {".generation_config.candidate_count", USAGE_CHOICES, ANY},
+    {".cached_content", USAGE_STORED_INPUT, ANY},
     {".previous_response_id", USAGE_STORED_INPUT, ANY},
     {".conversation", USAGE_STORED_INPUT, ANY},
     {".conversation.id", USAGE_STORED_INPUT, ANY},
@@ -100,12 +105,15 @@ enum usage_member usage_member_of_reply(enum usage_format format, struct slice p
     return member == USAGE_TYPE && inner.len < path.len ? USAGE_OTHER : member;
 }
 
-enum usage_member usage_member_of_request(struct slice path)
+enum usage_member usage_member_of_request(enum usage_format format, struct slice path)
 {
-    static const char *const files[] = {".file_id", ".file_url", ".fileUri"};
+    static const char *const files[] = {".file_id", ".file_url", ".fileUri", ".file_uri",
+                                        ".source.url"};
     if (slice_matches_any(path, slice_ends, files, COUNT_OF(files)))
         return USAGE_STORED_INPUT;
-    return find(of_requests, COUNT_OF(of_requests), ANY, unwrap(path, ".request."));
+    /* Code Assist wraps the usual request. */
+    struct slice inner = format == USAGE_GEMINI ? unwrap(path, ".request.") : path;
+    return find(of_requests, COUNT_OF(of_requests), 1U << format, inner);
 }
 
 bool usage_path_is_free(struct slice path)
@@ -113,6 +121,12 @@ bool usage_path_is_free(struct slice path)
     static const char *const ends[] = {"/messages/count_tokens", "/responses/input_tokens",
                                        ":countTokens", "/count-tokens", "/count-tokens:rawPredict"};
     return slice_matches_any(path, slice_ends, ends, COUNT_OF(ends));
+}
+
+/* Bedrock's routes are the same for every model, so there the model's name tells. */
+bool usage_path_embeds(struct slice path)
+{
+    return slice_search(path, SLICE("embed")) < path.len || slice_ends(path, ":batchEmbedContents");
 }
 
 struct slice usage_model_in_path(struct slice path)

@@ -33,8 +33,9 @@ enum usage_member {
 
 /* PATH is as in struct json_value. */
 enum usage_member usage_member_of_reply(enum usage_format format, struct slice path);
-enum usage_member usage_member_of_request(struct slice path);
+enum usage_member usage_member_of_request(enum usage_format format, struct slice path);
 
-/* These two take a URL's path. The first tells a route that only counts a prompt's tokens. */
+/* These take a URL's path. A free route only counts a prompt's tokens. */
 bool usage_path_is_free(struct slice path);
+bool usage_path_embeds(struct slice path);
 struct slice usage_model_in_path(struct slice path);

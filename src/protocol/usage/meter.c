@@ -5,10 +5,11 @@
 
 #include <stdlib.h>
 
-/* The manual gives these four. English takes about four bytes for a token, and code three. */
+/* The manual gives these five. English takes about four bytes for a token, and code three. */
 #define BYTES_PER_TOKEN 3
 #define MS_PER_HIDDEN_TOKEN 10
 #define ASSUMED_LIMIT 32768
+#define LONGEST_OUTPUT 131072
 #define ASSUMED_STORED_INPUT 100000
 
 /* No sum can overflow, or be one that a reader of JSON would round. */
@@ -39,7 +40,7 @@ struct reply_event {
 
 struct usage_meter {
     enum usage_format format;
-    bool is_websocket, is_free, has_origins_model, is_finished;
+    bool is_websocket, is_free, embeds, has_origins_model, is_finished;
     struct framing request, reply;
     bool starts_call;        /* the client's message that is being read does */
     uint64_t other_messages; /* of the client, any of which an error may be about */
@@ -84,14 +85,19 @@ static uint64_t estimate_output(const struct usage_meter *meter, bool is_whole)
     uint64_t seen = open->is_answered ? open->text_tokens : tokens_in(open->bytes_down);
     bool streams = meter->reply.kind == FRAMING_UNKNOWN ? open->wants_stream && !open->wants_whole
                                                         : meter->reply.kind != FRAMING_OBJECT;
-    /* Only a stream stops when its reader leaves. */
-    if (open->in_background || (!is_whole && !streams))
-        return larger(seen, limit);
-    if (is_whole && seen == 0)
+    if (is_whole && seen == 0 && meter->embeds)
         return 0;
-    /* A model's reasoning shows only as time. */
+    /*
+     * A model's reasoning shows only as time. Only Anthropic's API must be given its limit, so
+     * elsewhere a small one may be in a member that the origin ignores.
+     */
     uint64_t elapsed = meter->now > open->since ? (uint64_t)(meter->now - open->since) : 0;
-    return larger(seen, smaller(elapsed / MS_PER_HIDDEN_TOKEN * calls, limit));
+    uint64_t most = meter->format == USAGE_ANTHROPIC && open->limit > 0
+                        ? limit
+                        : larger(limit, LONGEST_OUTPUT * calls);
+    uint64_t so_far = larger(seen, smaller(elapsed / MS_PER_HIDDEN_TOKEN * calls, most));
+    /* Only a stream stops when its reader leaves. */
+    return open->in_background || (!is_whole && !streams) ? larger(so_far, limit) : so_far;
 }
 
 /* Adds the call that `stated` tells of to the sum. */
@@ -105,7 +111,9 @@ static void count_call(struct usage_meter *meter, bool is_whole)
     bool is_blank = input + output + numbers[USAGE_TOTAL] == 0 && !meter->is_websocket;
     bool is_exact = is_whole && stated->has_output && !is_blank;
     bool is_empty_error = stated->has_failed && is_whole && meter->open.text_tokens == 0;
-    if (!is_exact && !is_empty_error && !meter->is_free) {
+    /* A path can end like a free route's and still reach a model, whose text gives it away. */
+    bool is_free = meter->is_free && meter->open.text_tokens == 0;
+    if (!is_exact && !is_empty_error && !is_free) {
         if (!stated->has_input)
             input = tokens_in(meter->open.bytes_up) +
                     (meter->open.has_stored_input ? ASSUMED_STORED_INPUT : 0);
@@ -126,7 +134,7 @@ static void on_request_value(void *owner, const struct json_value *value)
 {
     struct usage_meter *meter = owner;
     struct open_calls *open = &meter->open;
-    enum usage_member member = usage_member_of_request(value->path);
+    enum usage_member member = usage_member_of_request(meter->format, value->path);
     uint64_t number = 0;
     if (!value->is_string && slice_is(value->text, "null"))
         return;
@@ -255,6 +263,7 @@ struct usage_meter *usage_meter_new(enum usage_format format, struct slice path,
         (struct usage_meter){.format = format,
                              .is_websocket = is_websocket,
                              .is_free = !is_websocket && usage_path_is_free(path),
+                             .embeds = usage_path_embeds(path),
                              .request = {.kind = is_websocket ? FRAMING_WEBSOCKET : FRAMING_OBJECT,
                                          .json = {&of_request, meter},
                                          .socket.from_client = true},

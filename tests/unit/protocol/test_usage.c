@@ -134,6 +134,21 @@ static void unstated_usage_is_estimated(void **state)
     WHOLE_REPLY(USAGE_GEMINI, "{}", "not JSON.", " 1 3 0 0 4~");
 }
 
+static void no_request_makes_reasoning_free(void **state)
+{
+    (void)state;
+    WHOLE_REPLY(USAGE_OPENAI, "{}", EVENT("{'choices':[]}") "data: [DONE]\n\n", " 1 500 0 0 501~",
+                5000);
+    WHOLE_REPLY(USAGE_GEMINI, "{}", "{}", " 1 500 0 0 501~", 5000);
+    WHOLE_REPLY(USAGE_GEMINI, "{}", "{}", "m 1 0 0 0 1~", 5000, "/v1/models/m:embedContent");
+    CUT_REPLY(USAGE_OPENAI, "{}", EVENT(CREATED), "g 1 90000 0 0 90001~", 900000);
+    CUT_REPLY(USAGE_OPENAI, "{'max_tokens':1}", EVENT(CREATED), "g 6 500 0 0 506~", 5000);
+    CUT_REPLY(USAGE_OPENAI, "{'request':{'max_tokens':1}}", "", " 10 32768 0 0 32778~");
+    CUT_REPLY(USAGE_GEMINI, "{'generation_config':{'candidate_count':2}}", "",
+              " 15 65536 0 0 65551~");
+    WHOLE_REPLY(USAGE_OPENAI, "{}", CHUNK, "g 1 3 0 0 4~", 0, "/chat/completions;/count-tokens");
+}
+
 static void what_ran_no_model_costs_nothing(void **state)
 {
     (void)state;
@@ -214,6 +229,7 @@ int main(void)
         cmocka_unit_test(stated_usage_is_counted),
         cmocka_unit_test(what_the_model_writes_is_not_usage),
         cmocka_unit_test(unstated_usage_is_estimated),
+        cmocka_unit_test(no_request_makes_reasoning_free),
         cmocka_unit_test(what_ran_no_model_costs_nothing),
         cmocka_unit_test(bedrocks_events_are_read),
         cmocka_unit_test(a_websockets_calls_are_summed),
