@@ -127,6 +127,7 @@ struct audit_summary {
     uint64_t lines;
     uint64_t first_seq, last_seq; /* first_seq > 1: the lines before are in files not given */
     uint64_t checkpoint_seq;      /* 0 if there was no checkpoint */
+    uint64_t diagnostics;         /* passed over, if the caller allowed them */
 };
 
 /*
@@ -135,8 +136,8 @@ struct audit_summary {
  * read it before the call, and pass it only if the newest file is among PATHS.
  */
 MUST_USE bool audit_verify(const struct audit_key *key, struct slice checkpoint,
-                           const char *const *paths, size_t count, struct audit_summary *summary,
-                           struct error *error);
+                           const char *const *paths, size_t count, bool takes_diagnostics,
+                           struct audit_summary *summary, struct error *error);
 
 struct audit_tail_options {
     const char *path;

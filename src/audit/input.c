@@ -1,5 +1,7 @@
 #include "audit/input.h"
 
+#include "base/json.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -15,6 +17,20 @@ bool audit_blame(struct audit_place place, struct error *error)
 {
     error_prefix(error, "%s:%" PRIu64, place.path, place.line);
     return false;
+}
+
+/* No other member is allowed, or a forged record could pass as a diagnostic. */
+bool audit_is_diagnostic(struct slice text)
+{
+    static const char *const members[] = {"ts", "level", "event", "process", "message"};
+    json_t *object = json_loadb(text.ptr, text.len, JSON_REJECT_DUPLICATES, NULL);
+    size_t known = 0;
+    for (size_t i = 0; i < COUNT_OF(members); i++)
+        known += json_is_string(json_object_get(object, members[i]));
+    bool is = known == json_object_size(object) &&
+              slice_is(slice_of(json_text(object, "event")), "diagnostic");
+    json_decref(object);
+    return is;
 }
 
 /* Only braces and strings count, since jq accepts numbers and escapes that jansson refuses. */

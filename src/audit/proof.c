@@ -2,7 +2,6 @@
 
 #include "audit/input.h"
 #include "base/clock.h"
-#include "base/json.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -18,23 +17,9 @@ struct walk {
     bool claims_start;
 };
 
-/* No other member is allowed, or a forged record could pass as a diagnostic. */
-static bool is_diagnostic(struct slice text)
-{
-    static const char *const members[] = {"ts", "level", "event", "process", "message"};
-    json_t *object = json_loadb(text.ptr, text.len, JSON_REJECT_DUPLICATES, NULL);
-    size_t known = 0;
-    for (size_t i = 0; i < COUNT_OF(members); i++)
-        known += json_is_string(json_object_get(object, members[i]));
-    bool is = known == json_object_size(object) &&
-              slice_is(slice_of(json_text(object, "event")), "diagnostic");
-    json_decref(object);
-    return is;
-}
-
 static bool take_other_line(struct walk *walk, struct slice text, struct error *error)
 {
-    if (is_diagnostic(text))
+    if (audit_is_diagnostic(text))
         walk->proof.diagnostics++;
     else if (slice_starts(text, "vaultproxy") && !slice_has(text, '{'))
         walk->proof.unchecked++;

@@ -20,6 +20,7 @@ struct walk {
     /* After a gap, the walk goes on only to learn whether the missing line is further down. */
     struct audit_place gap;
     uint64_t gap_seq;
+    bool takes_diagnostics;
 };
 
 static bool authenticate(const struct walk *walk, struct slice text, struct audit_line *line,
@@ -92,6 +93,17 @@ static bool visit(struct walk *walk, struct slice text, struct error *error)
     return audit_blame(walk->gap, error);
 }
 
+static bool skip_diagnostics(struct walk *walk, struct audit_input *input, struct error *error)
+{
+    while (walk->takes_diagnostics && input->has_line && input->seq == 0 &&
+           slice_ends(slice_of(input->text), "\n") && audit_is_diagnostic(slice_of(input->text))) {
+        walk->summary.diagnostics++;
+        if (!audit_input_advance(input, walk->key, error))
+            return false;
+    }
+    return true;
+}
+
 /*
  * The chain may alternate between files: a proxy can log to standard output, and vaultctl to the
  * file meanwhile.
@@ -102,7 +114,7 @@ static bool walk_inputs(struct walk *walk, struct audit_input *inputs, size_t co
     for (struct audit_input *input = audit_input_earliest(inputs, count); input != NULL;) {
         walk->here = input->place;
         if (!visit(walk, slice_of(input->text), error) ||
-            !audit_input_advance(input, walk->key, error))
+            !audit_input_advance(input, walk->key, error) || !skip_diagnostics(walk, input, error))
             return false;
         if (!input->has_line || input->seq > walk->last.seq + 1)
             input = audit_input_earliest(inputs, count);
@@ -178,16 +190,18 @@ static bool check_end(const struct walk *walk, struct error *error)
 }
 
 bool audit_verify(const struct audit_key *key, struct slice checkpoint, const char *const *paths,
-                  size_t count, struct audit_summary *summary, struct error *error)
+                  size_t count, bool takes_diagnostics, struct audit_summary *summary,
+                  struct error *error)
 {
     ENSURE(count > 0);
-    struct walk walk = {.key = key, .here = {paths[0], 0}};
+    struct walk walk = {.key = key, .here = {paths[0], 0}, .takes_diagnostics = takes_diagnostics};
     if (checkpoint.len > 0 && !audit_link_read(checkpoint, &walk.checkpoint, error))
         return false;
     struct audit_input *inputs = must_alloc(count * sizeof *inputs);
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++)
-        ok = audit_input_open(&inputs[i], paths[i], key, error);
+        ok = audit_input_open(&inputs[i], paths[i], key, error) &&
+             skip_diagnostics(&walk, &inputs[i], error);
     ok = ok && walk_inputs(&walk, inputs, count, error) && check_gaps(&walk, error) &&
          check_end(&walk, error);
     for (size_t i = 0; ok && i < count; i++)

@@ -52,10 +52,11 @@ static void print_summary(const struct audit_summary *summary, bool as_json)
     unsigned long long first = summary->first_seq;
     unsigned long long last = summary->last_seq;
     unsigned long long checkpoint = summary->checkpoint_seq;
+    unsigned long long diagnostics = summary->diagnostics;
     if (as_json) {
         (void)printf("{\"lines\": %llu, \"first_seq\": %llu, \"last_seq\": %llu, "
-                     "\"checkpoint_seq\": %llu}\n",
-                     lines, first, last, checkpoint);
+                     "\"checkpoint_seq\": %llu, \"diagnostics\": %llu}\n",
+                     lines, first, last, checkpoint, diagnostics);
         return;
     }
     (void)printf("ok: %llu %s intact, from seq %llu to %llu\n", lines,
@@ -64,6 +65,8 @@ static void print_summary(const struct audit_summary *summary, bool as_json)
         (void)printf("not checked: the lines before seq %llu, which are in older files\n", first);
     if (checkpoint == 0)
         (void)puts("not checked: whether lines were cut from the end");
+    if (diagnostics > 0)
+        (void)printf("not checked: diagnostics, which have no MAC: %llu\n", diagnostics);
 }
 
 struct verification {
@@ -77,9 +80,12 @@ static bool verify_files(struct verification *job, const char *const *files, siz
 {
     struct audit_key key;
     struct buf checkpoint = {0};
+    /* The proxy writes no diagnostics into its own files, so one there was inserted. */
+    bool takes_diagnostics = args_operand(job->args, 0) != NULL;
     bool ok = recorder_read_anchors(job->vault, !args_has(job->args, "partial"), &key, &checkpoint,
                                     &job->error) &&
-              audit_verify(&key, buf_slice(&checkpoint), files, count, &job->summary, &job->error);
+              audit_verify(&key, buf_slice(&checkpoint), files, count, takes_diagnostics,
+                           &job->summary, &job->error);
     buf_free(&checkpoint);
     return ok;
 }

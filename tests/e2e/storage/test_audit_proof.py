@@ -31,6 +31,13 @@ def test_a_sidecars_log_verifies_after_its_state_is_deleted(make_proxy, api):
     proxy.stop()
     first_run = proxy.stdout
     proxy.start().stop()
+    own, collected = proxy.home / "audit.jsonl", proxy.root / "collected"
+    collected.write_text(DIAGNOSTIC + proxy.stdout.replace("\n", "\n" + DIAGNOSTIC, 2))
+    assert "no MAC: 3" in proxy.vaultctl("audit", "verify", collected).stdout
+    collected.write_text(proxy.stdout + DIAGNOSTIC.replace("{", '{"seq": 1, '))
+    assert "inserted" in proxy.vaultctl("audit", "verify", collected, status=1).stderr
+    own.write_text(DIAGNOSTIC + proxy.stdout)
+    assert "audit.jsonl:1: " in proxy.vaultctl("audit", "verify", status=1).stderr
     shutil.rmtree(proxy.home)
     log = proxy.stdout
     lines, second_run = log.splitlines(keepends=True), log[len(first_run):]

@@ -118,8 +118,9 @@ static const char *verdict(void)
 {
     static const char *const paths[] = {LOG, OLD};
     size_t count = access(OLD, F_OK) == 0 ? 2 : 1;
-    return audit_verify(&key, buf_slice(&checkpoint), paths, count, &summary, &error) ? "ok"
-                                                                                      : error.text;
+    return audit_verify(&key, buf_slice(&checkpoint), paths, count, false, &summary, &error)
+               ? "ok"
+               : error.text;
 }
 
 static void assert_verdict(const char *start)
