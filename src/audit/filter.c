@@ -1,6 +1,7 @@
 #include "audit/filter.h"
 
 #include "audit/moment.h"
+#include "audit/signature.h"
 #include "base/encode.h"
 #include "base/json_reader.h"
 
@@ -175,6 +176,15 @@ void audit_filter_free(struct audit_filter *filter)
         free(filter->terms[i].tag);
     }
     *filter = (struct audit_filter){0};
+}
+
+bool audit_filter_hides_in_text(const struct audit_filter *filter, struct slice line)
+{
+    for (size_t i = 0; filter != NULL && i < filter->count; i++) {
+        if (filter->terms[i].member == AUDIT_EVENT)
+            return false;
+    }
+    return audit_text_is_signature(line);
 }
 
 static bool might_match(const struct audit_filter *filter, const struct audit_entry *entry)

@@ -43,6 +43,9 @@ static inline bool audit_filter_is_empty(const struct audit_filter *filter)
     return filter->count == 0 && filter->since[0] == '\0' && filter->until[0] == '\0';
 }
 
+/* Signatures say nothing to a person, so text shows them only if FILTER names their event. */
+bool audit_filter_hides_in_text(const struct audit_filter *filter, struct slice line);
+
 enum audit_match {
     AUDIT_MATCH_NO,
     AUDIT_MATCH_YES,     /* and the line is valid JSON */

@@ -66,6 +66,8 @@ static bool seek_last_lines(struct tail *tail)
 static bool is_wanted(struct tail *tail, struct slice line)
 {
     struct audit_entry entry;
+    if (!tail->options->json && audit_filter_hides_in_text(tail->options->filter, line))
+        return false;
     return tail->options->filter == NULL ||
            (audit_entry_read(line, &entry) == AUDIT_SORT_LINE &&
             audit_filter_match(tail->options->filter, &entry) == AUDIT_MATCH_YES &&
@@ -79,7 +81,7 @@ static void show(struct tail *tail, struct slice line)
     struct buf text = {0};
     if (tail->options->json)
         audit_show_json(&text, line);
-    else if (!audit_text_is_signature(line))
+    else
         audit_show_text(&text, line);
     (void)fputs(buf_text(&text), tail->out);
     buf_free(&text);

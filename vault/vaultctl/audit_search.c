@@ -61,7 +61,8 @@ bool audit_paths_from_args(const struct args *args, struct audit_paths *paths, s
 }
 
 struct printer {
-    void (*show)(struct buf *out, struct slice line);
+    const struct audit_filter *filter;
+    bool as_json;
     struct buf text;
     bool has_printed;
 };
@@ -69,7 +70,9 @@ struct printer {
 static bool print_line(void *context, struct slice line)
 {
     struct printer *printer = context;
-    printer->show(&printer->text, line);
+    if (!printer->as_json && audit_filter_hides_in_text(printer->filter, line))
+        return true;
+    (printer->as_json ? audit_show_json : audit_show_text)(&printer->text, line);
     struct slice text = buf_slice(&printer->text);
     bool ok = fwrite(text.ptr, 1, text.len, stdout) == text.len;
     buf_truncate(&printer->text, 0);
@@ -177,7 +180,7 @@ bool audit_visit_from_args(const struct args *args, const struct audit_filter *f
 static int search(const struct args *args)
 {
     struct audit_filter filter = {0};
-    struct printer printer = {.show = args_has(args, "json") ? audit_show_json : audit_show_text};
+    struct printer printer = {.filter = &filter, .as_json = args_has(args, "json")};
     struct error error;
     int status = EXIT_SUCCESS;
     if (!audit_filter_from_args(args, &filter, &error))

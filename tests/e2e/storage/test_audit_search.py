@@ -74,6 +74,19 @@ def test_gathered_files_are_one_log(proxy):
                                                    status=2).stderr
 
 
+def test_text_hides_signatures_unless_they_are_asked_for(proxy):
+    proxy.init()
+    (proxy.home / "audit.jsonl").write_text("".join(
+        line(n, second(n), event=["log_signed", "reload"][n % 2]) for n in range(1, 9)))
+    for arguments, events in [
+        (["search"], ["reload"] * 4),
+        (["search", "--event", "log_signed"], ["log_signed"] * 4),
+        (["tail", "-n", "3", "--since", "2019-12-31"], ["reload"] * 3),
+        (["tail", "-n", "3", "--event", "log_signed"], ["log_signed"] * 3),
+    ]:
+        assert proxy.vaultctl("audit", *arguments).stdout.split()[1::2] == events, arguments
+
+
 def test_lines_name_the_job_and_a_tenant_finds_only_its_own(proxy, authority, api):
     secret = proxy.put("key", api, secrets.token_hex(16), shared=True)
     old = [line(n, second(n), owner=["acme/old", "acme2/old"][n % 2], name="\0" + "x" * 500)
