@@ -28,9 +28,10 @@ def test_init_put_and_run_call_an_api_and_end_with_a_summary(user, api):
     user.write_policy([api.rule(credential="api", methods=["GET"])])
 
     done = user.sh(f"curl -sS {api.url('/a')}; curl -sS -d x {api.url('/b')} >/dev/null; exit 3",
-                   status=3)
+                   flags=["--tag", "ticket=OPS-7"], status=3)
 
     assert done.stdout == "ok"
+    assert [line["tags"] for line in user.audit("request")] == [{"ticket": "OPS-7"}] * 2
     assert [r.headers.get("Authorization") for r in api.requests] == [f"Bearer {secret}"]
     for text in ("2 requests, 1 denied", f"hosts: {api.dest}", "credentials: api",
                  f'{{host: "{api.dest}", methods: [POST], paths: ["/b"], credential: "api"}}',

@@ -233,9 +233,10 @@ def test_tail_keeps_text_from_acting_on_the_terminal(proxy, session, api, log):
         assert "title" in shown and re.fullmatch(r"[ -~\n]*", shown)
 
 
-@pytest.mark.parametrize("rotate", [rename, copy_and_truncate])
-def test_tail_follows_rotation_and_ends_with_its_reader(proxy, session, api, log, rotate):
-    command = [proxy.build / "vaultctl", "audit", "tail", "--follow"]
+@pytest.mark.parametrize("rotate, filters", [
+    (rename, []), (copy_and_truncate, []), (rename, ["--decision", "allow", "--since", "1h"])])
+def test_tail_follows_rotation_and_ends_with_its_reader(proxy, session, api, log, rotate, filters):
+    command = [proxy.build / "vaultctl", "audit", "tail", "--follow", *filters]
     with contextlib.ExitStack() as stack:
         tail = stack.enter_context(
             subprocess.Popen(command, env=proxy.env, stdout=subprocess.PIPE, bufsize=0))
@@ -248,5 +249,6 @@ def test_tail_follows_rotation_and_ends_with_its_reader(proxy, session, api, log
                 shown += tail.stdout.read(65536) or pytest.fail("tail ended")
             rotate(log, log.with_name(name))
         assert re.findall(rb"/ok/(\w+)", shown) == [b"one", b"two", b"three"]
+        assert (b"log_opened" in shown) == (not filters)
         tail.stdout.close()
         tail.wait(PATIENCE)
