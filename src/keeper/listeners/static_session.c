@@ -14,6 +14,7 @@
 
 #define RECORD_VERSION 1
 #define SHARED_TRIES 3
+#define POD_NAME_VARIABLE "VAULTPROXY_POD_NAME"
 /* 9999-12-31T23:59:59Z, the last second that RFC 3339 can name. */
 #define END_OF_TIME INT64_C(253402300799000)
 
@@ -46,6 +47,9 @@ static json_t *request_of(const struct declaration *declaration)
         json_push(labels, json_string(declaration->labels.names[i]));
     json_t *request = json_pack("{ss ss* so so}", "profile", declaration->profile, "owner",
                                 declaration->owner, "params", params, "labels", labels);
+    const char *pod = getenv(POD_NAME_VARIABLE);
+    if (slice_of(pod).len > 0 && declaration->tags.count < TAGS_MOST)
+        tags_put(request, "pod", pod);
     for (size_t i = 0; i < declaration->tags.count; i++)
         tags_put(request, declaration->tags.items[i].name, declaration->tags.items[i].value);
     return request;

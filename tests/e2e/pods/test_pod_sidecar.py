@@ -56,7 +56,8 @@ def test_the_job_makes_its_call_and_completes(pod, github):
     assert github.requests[0].headers.get("Authorization") == f"Bearer {token(pod)}"
     assert pod.probe("livenessProbe")
     assert pod.stop_proxy(signal.SIGTERM) == 0
-    assert [line["path"] for line in pod.audit("request")] == ["/user"]
+    assert [(line["path"], line["tags"]) for line in pod.audit("request")] == [
+        ("/user", {"pod": pod.name})]
     assert "warning" not in pod.log
 
 

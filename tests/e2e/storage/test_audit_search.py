@@ -168,6 +168,7 @@ def test_a_container_s_whole_log_is_json(proxy, api):
                        listen=["127.0.0.1:0", {"address": "127.0.0.1:0", "session": declared}],
                        approvals={"command": ["sh", "-c", "echo 'a \"hook\" says' >&2"],
                                   **AT_ONCE})
+    proxy.env["VAULTPROXY_POD_NAME"] = "agent-7"
     proxy.launch()
     proxy.session().get(api.url("/"))
     wait_for(lambda: "hook" in proxy.log, "the hook's words")
@@ -182,4 +183,4 @@ def test_a_container_s_whole_log_is_json(proxy, api):
     assert {tuple(item) for item in said} == {("ts", "level", "event", "process", "message")}
     assert ("child", 'a "hook" says') in [(item["process"], item["message"]) for item in said]
     made, = found(proxy, "--tag", "job=sidecar", "-", stdin=proxy.log + proxy.stdout)
-    assert made["event"] == "session_create"
+    assert (made["event"], made["tags"]["pod"]) == ("session_create", "agent-7")

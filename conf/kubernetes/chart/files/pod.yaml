@@ -86,6 +86,8 @@ sidecar:
       restartPolicy: Always
       image: $IMAGE
       args: [serve, --init, --export-trust=/run/vaultproxy/trust]
+      env:
+        - {name: VAULTPROXY_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
       securityContext: &unprivileged
         # The user that the rules let out. No other container may have it.
         runAsUser: 61337

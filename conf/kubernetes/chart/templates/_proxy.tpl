@@ -133,7 +133,7 @@ listen:
 {{- range .Values.extraVolumeMounts }}
 {{- $mounts = append $mounts (merge (dict "name" (print "vaultproxy-extra-" .name)) .) }}
 {{- end }}
-{{- with .Values.extraEnv }}{{ $_ := set $proxy "env" . }}{{ end }}
+{{- with .Values.extraEnv }}{{ $_ := set $proxy "env" (concat $proxy.env .) }}{{ end }}
 {{- $_ := set $proxy "volumeMounts" $mounts }}
 {{- $_ := set $parts.sidecar "volumes" $volumes }}
 {{- if $gateway.ca }}

@@ -109,6 +109,7 @@ class Pod:
     def __init__(self, root, node, image, objects, family=4):
         self.root, self.node, self.image, self.objects = root, node, image, objects
         self.spec = pod_template(objects)["spec"]
+        self.name = "agent-" + secrets.token_hex(3)
         self.network = Namespace()
         self.addresses = node.attach(self.network)
         self.address = self.addresses[family]
@@ -145,6 +146,11 @@ class Pod:
             group = self.spec["securityContext"].get("fsGroup", 0)
             project(self.root / volume["name"], files, mode, group)
 
+    def _value(self, variable):
+        if "value" in variable:
+            return variable["value"]
+        return {"metadata.name": self.name}[variable["valueFrom"]["fieldRef"]["fieldPath"]]
+
     def _launch(self, name, command):
         """Returns the arguments of bwrap that run a container, and its environment."""
         container = self._containers[name]
@@ -169,7 +175,7 @@ class Pod:
                   *(command or container.get("command", self.image.entrypoint)
                     + container.get("args", []))]
         env = {**(self.image.env if ours else {"PATH": "/usr/bin:/usr/sbin"}),
-               **{variable["name"]: variable["value"] for variable in container.get("env", [])}}
+               **{variable["name"]: self._value(variable) for variable in container.get("env", [])}}
         return [shutil.which("bwrap"), *map(str, words)], env
 
     def run(self, name, *command, **options):
