@@ -68,6 +68,11 @@ def test_a_sidecars_log_verifies_after_its_state_is_deleted(make_proxy, api):
     ]:
         result = prove(proxy, key, stdin=changed, status=status)
         assert words in result.stdout + result.stderr
+    # What verification passes over, a search passes over too.
+    request = next(each for each in lines if "/paid" in each).replace("/paid", "/free")
+    saved.write_text(log + DIAGNOSTIC.replace('"listening"', json.dumps("\n" + request)))
+    prove(proxy, key, saved)
+    assert proxy.vaultctl("audit", "search", "--json", saved).stdout == log
     other = save_key(make_proxy().init())
     assert "another public key" in prove(proxy, other, saved, status=1).stderr
     assert "no Ed25519 public key" in prove(proxy, proxy.config, saved, status=1).stderr
