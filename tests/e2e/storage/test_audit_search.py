@@ -74,6 +74,19 @@ def test_gathered_files_are_one_log(proxy):
                                                    status=2).stderr
 
 
+def test_text_hides_signatures_unless_they_are_asked_for(proxy):
+    proxy.init()
+    (proxy.home / "audit.jsonl").write_text("".join(
+        line(n, second(n), event=["log_signed", "reload"][n % 2]) for n in range(1, 9)))
+    for arguments, events in [
+        (["search"], ["reload"] * 4),
+        (["search", "--event", "log_signed"], ["log_signed"] * 4),
+        (["tail", "-n", "3", "--since", "2019-12-31"], ["reload"] * 3),
+        (["tail", "-n", "3", "--event", "log_signed"], ["log_signed"] * 3),
+    ]:
+        assert proxy.vaultctl("audit", *arguments).stdout.split()[1::2] == events, arguments
+
+
 def test_lines_name_the_job_and_a_tenant_finds_only_its_own(proxy, authority, api):
     secret = proxy.put("key", api, secrets.token_hex(16), shared=True)
     old = [line(n, second(n), owner=["acme/old", "acme2/old"][n % 2], name="\0" + "x" * 500)
@@ -155,6 +168,7 @@ def test_a_container_s_whole_log_is_json(proxy, api):
                        listen=["127.0.0.1:0", {"address": "127.0.0.1:0", "session": declared}],
                        approvals={"command": ["sh", "-c", "echo 'a \"hook\" says' >&2"],
                                   **AT_ONCE})
+    proxy.env["VAULTPROXY_POD_NAME"] = "agent-7"
     proxy.launch()
     proxy.session().get(api.url("/"))
     wait_for(lambda: "hook" in proxy.log, "the hook's words")
@@ -169,4 +183,4 @@ def test_a_container_s_whole_log_is_json(proxy, api):
     assert {tuple(item) for item in said} == {("ts", "level", "event", "process", "message")}
     assert ("child", 'a "hook" says') in [(item["process"], item["message"]) for item in said]
     made, = found(proxy, "--tag", "job=sidecar", "-", stdin=proxy.log + proxy.stdout)
-    assert made["event"] == "session_create"
+    assert (made["event"], made["tags"]["pod"]) == ("session_create", "agent-7")
