@@ -6,6 +6,7 @@ import process from 'node:process';
 import { setTimeout } from 'node:timers/promises';
 import { URL } from 'node:url';
 
+import './node18.js';
 import { EnvHttpProxyAgent, setGlobalDispatcher } from 'undici';
 
 const [url, revision, steps] = process.argv.slice(2);

@@ -1,16 +1,11 @@
 // oidc-provider, with its development login pages. It reports each token request that succeeds.
 import console from 'node:console';
 import crypto from 'node:crypto';
-import process from 'node:process';
-import { URL } from 'node:url';
-
-import Provider from 'oidc-provider';
 
 import { report, serve } from './serve.js';
 
-if (!crypto.hash || !URL.parse) {
-  throw new Error(`oidc-provider needs Node.js 20.18 or later on PATH, not ${process.version}`);
-}
+// This comes late, so that node18.js has done its work.
+const { default: Provider } = await import('oidc-provider');
 
 // It has characters that must be encoded in a form and in Basic authentication.
 const secret = `${crypto.randomUUID()}+/:%&`;

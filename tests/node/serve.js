@@ -4,6 +4,8 @@ import { readFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import process from 'node:process';
 
+import './node18.js';
+
 // One line of JSON for the test.
 export function report(event) {
   process.stdout.write(`${JSON.stringify(event)}\n`);
