@@ -25,6 +25,9 @@ AS_IF([test "$enable_sanitizers" = yes],
     [HARDENING_CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"
      HARDENING_CFLAGS="$HARDENING_CFLAGS -fno-omit-frame-pointer"],
     [VP_TRY_FLAG([HARDENING_CFLAGS], [-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3])
+     # Level 3 needs GCC 12.
+     AS_IF([test -z "$HARDENING_CFLAGS"],
+         [VP_TRY_FLAG([HARDENING_CFLAGS], [-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2])])
      # With -z now every symbol is bound at the start, so a call needs no stub.
      VP_TRY_FLAG([HARDENING_CFLAGS], [-fno-plt])])
 for vp_flag in -fPIE -fstack-protector-strong -fstack-clash-protection -fcf-protection=full \
