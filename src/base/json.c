@@ -11,6 +11,41 @@ static const char *const type_names[] = {
     [JSON_INTEGER] = "a number", [JSON_TRUE] = "true or false",
 };
 
+#if JANSSON_VERSION_HEX < 0x020e00
+/* Jansson finds nothing under a NULL key, and refuses to set one. */
+static const char *terminate_key(struct buf *room, const char *key, size_t length)
+{
+    struct slice name = slice_make(key, length);
+    buf_add(room, name);
+    const char *text = buf_text(room);
+    return room->failed || slice_has(name, '\0') ? NULL : text;
+}
+
+json_t *json_object_getn(const json_t *object, const char *key, size_t length)
+{
+    struct buf room = {.secret = true};
+    json_t *value = json_object_get(object, terminate_key(&room, key, length));
+    buf_free(&room);
+    return value;
+}
+
+int json_object_setn_new(json_t *object, const char *key, size_t length, json_t *value)
+{
+    struct buf room = {.secret = true};
+    int result = json_object_set_new(object, terminate_key(&room, key, length), value);
+    buf_free(&room);
+    return result;
+}
+
+int json_object_setn_new_nocheck(json_t *object, const char *key, size_t length, json_t *value)
+{
+    struct buf room = {.secret = true};
+    int result = json_object_set_new_nocheck(object, terminate_key(&room, key, length), value);
+    buf_free(&room);
+    return result;
+}
+#endif
+
 static void wipe_and_free(void *memory)
 {
     if (memory != NULL)

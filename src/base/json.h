@@ -5,6 +5,13 @@
 
 #include <jansson.h>
 
+#if JANSSON_VERSION_HEX < 0x020e00
+/* As in jansson 2.14, but a key with a NUL is never found and cannot be set. */
+json_t *json_object_getn(const json_t *object, const char *key, size_t length);
+int json_object_setn_new(json_t *object, const char *key, size_t length, json_t *value);
+int json_object_setn_new_nocheck(json_t *object, const char *key, size_t length, json_t *value);
+#endif
+
 /* From now on jansson wipes what it frees. */
 void json_wipe_on_free(void);
 

@@ -1,5 +1,6 @@
 #include "protocol/tree.h"
 
+#include "base/json.h"
 #include "policy/rules/document.h"
 
 #include <sodium.h>

@@ -7,6 +7,8 @@
 #include "vault/fetch/url.h"
 
 #include <curl/curl.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <stdlib.h>
 
 #define TRANSFER_TAG 0x66746368
@@ -37,6 +39,7 @@ static curl_socket_t on_open_socket(void *argument, curlsocktype purpose,
     return socket(target->family, target->socktype | SOCK_CLOEXEC, target->protocol);
 }
 
+#if CURL_AT_LEAST_VERSION(7, 80, 0)
 /* NOLINTNEXTLINE(readability-non-const-parameter): libcurl's signature */
 static int on_connected(void *argument, char *peer, char *own, int peer_port, int own_port)
 {
@@ -48,6 +51,24 @@ static int on_connected(void *argument, char *peer, char *own, int peer_port, in
     transfer->reply->was_sent = true;
     return CURL_PREREQFUNC_OK;
 }
+
+static CURLcode send_request(struct transfer *transfer)
+{
+    SET(transfer, CURLOPT_PREREQFUNCTION, on_connected);
+    SET(transfer, CURLOPT_PREREQDATA, transfer);
+    return curl_easy_perform(transfer->curl);
+}
+#else
+/* These versions note this time only once they have begun to send; later ones always do. */
+static CURLcode send_request(struct transfer *transfer)
+{
+    CURLcode code = curl_easy_perform(transfer->curl);
+    curl_off_t began = 0;
+    (void)curl_easy_getinfo(transfer->curl, CURLINFO_PRETRANSFER_TIME_T, &began);
+    transfer->reply->was_sent = began > 0;
+    return code;
+}
+#endif
 
 static size_t on_head_line(char *bytes, size_t size, size_t count, void *argument)
 {
@@ -127,17 +148,46 @@ static void set_parent(struct transfer *transfer)
         set_parent_login(transfer, dial->parent);
 }
 
+#if CURL_AT_LEAST_VERSION(7, 77, 0)
+static void set_roots(struct transfer *transfer, struct slice pem)
+{
+    struct curl_blob roots = {(void *)(uintptr_t)pem.ptr, pem.len, CURL_BLOB_NOCOPY}; /* NOLINT */
+    SET(transfer, CURLOPT_CAINFO_BLOB, &roots);
+    SET(transfer, CURLOPT_PROXY_CAINFO_BLOB, &roots);
+}
+#else
+/* A new store, since libcurl may have put the system's roots into the one that it made. */
+static CURLcode on_tls_context(CURL *curl, void *context, void *pem)
+{
+    (void)curl;
+    X509_STORE *store = X509_STORE_new();
+    BIO *text = BIO_new_mem_buf(pem, -1);
+    ENSURE(store != NULL && text != NULL);
+    for (X509 *root; (root = PEM_read_bio_X509(text, NULL, NULL, "")) != NULL; X509_free(root))
+        ENSURE(X509_STORE_add_cert(store, root) == 1);
+    ERR_clear_error();
+    BIO_free(text);
+    X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN); /* as libcurl does */
+    SSL_CTX_set_cert_store(context, store);
+    return CURLE_OK;
+}
+
+/* These versions take roots only from a file, which the confined helper cannot make. */
+static void set_roots(struct transfer *transfer, struct slice pem)
+{
+    SET(transfer, CURLOPT_SSL_CTX_FUNCTION, on_tls_context);
+    SET(transfer, CURLOPT_SSL_CTX_DATA, pem.len > 0 ? pem.ptr : "");
+}
+#endif
+
 static void set_trust(struct transfer *transfer, const json_t *route)
 {
-    struct slice pem = slice_of(json_text(route, "trust"));
-    struct curl_blob roots = {(void *)(uintptr_t)pem.ptr, pem.len, CURL_BLOB_NOCOPY}; /* NOLINT */
+    set_roots(transfer, slice_of(json_text(route, "trust")));
     SET(transfer, CURLOPT_CAINFO, NULL);
     SET(transfer, CURLOPT_CAPATH, NULL);
-    SET(transfer, CURLOPT_CAINFO_BLOB, &roots);
     SET(transfer, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     SET(transfer, CURLOPT_PROXY_CAINFO, NULL);
     SET(transfer, CURLOPT_PROXY_CAPATH, NULL);
-    SET(transfer, CURLOPT_PROXY_CAINFO_BLOB, &roots);
     SET(transfer, CURLOPT_PROXY_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
 }
 
@@ -148,7 +198,12 @@ static void set_request(struct transfer *transfer, const struct url *url)
     char *text = url_format(url);
     SET(transfer, CURLOPT_URL, text);
     free(text);
+#if CURL_AT_LEAST_VERSION(7, 85, 0)
     SET(transfer, CURLOPT_PROTOCOLS_STR, scheme_name(url->endpoint.plain));
+#else
+    SET(transfer, CURLOPT_PROTOCOLS,
+        (long)(url->endpoint.plain ? CURLPROTO_HTTP : CURLPROTO_HTTPS));
+#endif
     SET(transfer, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     SET(transfer, CURLOPT_USERAGENT, "vaultproxy");
     SET(transfer, CURLOPT_CUSTOMREQUEST, request->method);
@@ -169,8 +224,6 @@ static void set_callbacks(struct transfer *transfer)
 {
     SET(transfer, CURLOPT_OPENSOCKETFUNCTION, on_open_socket);
     SET(transfer, CURLOPT_OPENSOCKETDATA, transfer);
-    SET(transfer, CURLOPT_PREREQFUNCTION, on_connected);
-    SET(transfer, CURLOPT_PREREQDATA, transfer);
     SET(transfer, CURLOPT_HEADERFUNCTION, on_head_line);
     SET(transfer, CURLOPT_HEADERDATA, transfer);
     SET(transfer, CURLOPT_WRITEFUNCTION, on_body);
@@ -223,7 +276,7 @@ static bool perform(struct transfer *transfer, const json_t *route, const struct
     set_trust(transfer, route);
     set_request(transfer, url);
     set_callbacks(transfer);
-    bool ok = judge_outcome(transfer, curl_easy_perform(transfer->curl), error);
+    bool ok = judge_outcome(transfer, send_request(transfer), error);
     curl_easy_cleanup(transfer->curl);
     curl_slist_free_all(transfer->fields);
     curl_slist_free_all(transfer->resolved);

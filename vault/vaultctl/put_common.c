@@ -1,5 +1,6 @@
 #include "vault/vaultctl/put_common.h"
 
+#include "src/base/json.h"
 #include "src/base/secret_text.h"
 #include "vault/credential/credential.h"
 #include "vault/credential/guard.h"

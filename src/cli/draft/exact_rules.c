@@ -53,7 +53,7 @@ static int64_t grant_for(struct scratch *scratch, const struct logged_request *r
     int64_t id =
         scratch_run(scratch, "SELECT id FROM grants WHERE profile = ? AND text = ?", values);
     if (id == 0)
-        id = scratch_run(scratch, "INSERT INTO grants VALUES (NULL, ?, ?) RETURNING id", values);
+        id = scratch_insert(scratch, "INSERT INTO grants VALUES (NULL, ?, ?)", values);
     buf_free(&text);
     return id;
 }
@@ -110,7 +110,7 @@ void exact_rules_add(struct scratch *scratch, const struct logged_request *reque
         scratch_run(scratch, "SELECT id FROM lists WHERE grant_id = ? AND method = ?", of_list);
     bool is_first = list == 0;
     if (is_first)
-        list = scratch_run(scratch, "INSERT INTO lists VALUES (NULL, ?, ?) RETURNING id", of_list);
+        list = scratch_insert(scratch, "INSERT INTO lists VALUES (NULL, ?, ?)", of_list);
 
     struct buf text = {0};
     json_quote(&text, request->path);
@@ -121,7 +121,7 @@ void exact_rules_add(struct scratch *scratch, const struct logged_request *reque
     /* A reviewer must look at what no rule has allowed before, so a note is never taken away. */
     (void)scratch_run(scratch,
                       "INSERT INTO paths VALUES (NULL, ?, ?, ?, ?, ?5) "
-                      "ON CONFLICT DO UPDATE SET note = ?5 WHERE length(?5) > 0",
+                      "ON CONFLICT (list, high, low) DO UPDATE SET note = ?5 WHERE length(?5) > 0",
                       of_path);
     const struct place place = {
         list, scratch_run(scratch, "SELECT id FROM paths WHERE list = ? AND high = ? AND low = ?",

@@ -43,7 +43,7 @@ static void add_change(struct replay *replay, const struct logged_request *reque
     struct scratch_digest digest = scratch_digest(replay->scratch, slice_of(key));
     (void)scratch_run(replay->scratch,
                       "INSERT INTO changes VALUES (?, ?, ?, 1) "
-                      "ON CONFLICT DO UPDATE SET count = count + 1",
+                      "ON CONFLICT (high, low) DO UPDATE SET count = count + 1",
                       SCRATCH_VALUES(SCRATCH_NUMBER(digest.high), SCRATCH_NUMBER(digest.low),
                                      SCRATCH_BYTES(slice_of(key))));
     json_decref(change);

@@ -112,6 +112,12 @@ int64_t scratch_run(struct scratch *scratch, const char *sql, const struct scrat
     return first;
 }
 
+int64_t scratch_insert(struct scratch *scratch, const char *sql, const struct scratch_value *values)
+{
+    (void)scratch_run(scratch, sql, values);
+    return scratch->failure == SQLITE_OK ? sqlite3_last_insert_rowid(scratch->db) : 0;
+}
+
 struct scratch_digest scratch_digest(const struct scratch *scratch, struct slice text)
 {
     struct scratch_digest digest;

@@ -38,6 +38,9 @@ int64_t scratch_number(struct sqlite3_stmt *query, int column);
 /* It ends in a NUL, and lasts until the next row. */
 struct slice scratch_bytes(struct sqlite3_stmt *query, int column);
 
+/* Runs an INSERT, and returns the new row's id, or else 0. */
+int64_t scratch_insert(struct scratch *scratch, const char *sql,
+                       const struct scratch_value *values);
 /* Runs a statement, and returns the first column of its first row, or else 0. */
 int64_t scratch_run(struct scratch *scratch, const char *sql, const struct scratch_value *values);
 

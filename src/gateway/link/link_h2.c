@@ -253,8 +253,10 @@ static bool start_session(struct h2_link *link)
         h2_set_send_callbacks(callbacks);
         nghttp2_option_set_no_auto_window_update(options, 1);
         nghttp2_option_set_no_closed_streams(options, 1);
+#if NGHTTP2_VERSION_NUM >= 0x013200
         /* Real peers send blanks around a value. They are trimmed, as in HTTP/1.1. */
         nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(options, 1);
+#endif
         /* nghttp2 would refuse replies that can be tidied, so h2_receive.c checks them instead. */
         nghttp2_option_set_no_http_messaging(options, !link_is_server(&link->link));
         nghttp2_option_set_peer_max_concurrent_streams(options, MOST_STREAMS);
@@ -263,6 +265,8 @@ static bool start_session(struct h2_link *link)
 #ifdef HAVE_MAX_CONTINUATIONS
         nghttp2_option_set_max_continuations(options,
                                              flood_most_continuation_reads(limits->head.size));
+#endif
+#ifdef HAVE_RESET_RATE_LIMIT
         /* This older limit gives no credit for replies, so h2_flood.c does its job. */
         nghttp2_option_set_stream_reset_rate_limit(options, UINT32_MAX, UINT32_MAX);
 #endif

@@ -1,6 +1,7 @@
 #include "keeper/credentials/stand_ins.h"
 
 #include "base/encode.h"
+#include "base/json.h"
 #include "policy/presets/subscription.h"
 #include "policy/yaml/node.h"
 #include "vault/credential/places.h"

@@ -1,8 +1,12 @@
 #include "sandbox/home/nss.h"
 
+#include "base/file.h"
+#include "config.h"
+
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <sqlite3.h>
+#include <unistd.h>
 
 /*
  * A row is a PKCS #11 object, and a column is "a" and an attribute's number in hexadecimal:
@@ -53,10 +57,38 @@ static bool add_certificate(sqlite3 *database, const X509 *certificate, int numb
     return ok;
 }
 
+#ifdef HAVE_SQLITE3_SERIALIZE
+static bool add_image(sqlite3 *database, struct buf *out)
+{
+    sqlite3_int64 size = 0;
+    uint8_t *bytes = sqlite3_serialize(database, "main", &size, 0);
+    if (bytes == NULL)
+        return false;
+    buf_add(out, slice_make(bytes, (size_t)size));
+    sqlite3_free(bytes);
+    return true;
+}
+#else
+static bool add_image(sqlite3 *database, struct buf *out)
+{
+    char path[] = "/tmp/vaultproxy-nss.XXXXXX";
+    int fd = mkstemp(path);
+    if (fd < 0)
+        return false;
+    struct error unused;
+    char *copy = must_format("VACUUM INTO '%s'", path);
+    bool ok = sqlite3_exec(database, copy, NULL, NULL, NULL) == SQLITE_OK &&
+              file_read_fd(fd, path, out, &unused);
+    free(copy);
+    close(fd);
+    (void)unlink(path);
+    return ok;
+}
+#endif
+
 bool nss_database_make(const char *ca, struct buf *out)
 {
     sqlite3 *database = NULL;
-    sqlite3_int64 size = 0;
     BIO *file = BIO_new_file(ca, "r");
     bool ok = file != NULL && sqlite3_open(":memory:", &database) == SQLITE_OK &&
               sqlite3_exec(database, schema, NULL, NULL, NULL) == SQLITE_OK;
@@ -65,11 +97,7 @@ bool nss_database_make(const char *ca, struct buf *out)
         ok = add_certificate(database, certificate, i);
         X509_free(certificate);
     }
-    uint8_t *bytes = ok ? sqlite3_serialize(database, "main", &size, 0) : NULL;
-    ok = bytes != NULL;
-    if (ok)
-        buf_add(out, slice_make(bytes, (size_t)size));
-    sqlite3_free(bytes);
+    ok = ok && add_image(database, out);
     sqlite3_close(database);
     BIO_free(file);
     ERR_clear_error();
