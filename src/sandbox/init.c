@@ -79,9 +79,8 @@ static bool make_mounts(struct error *error)
     if (unshare(CLONE_NEWNS) != 0) {
         free(directory);
         return FAIL(error,
-                    "cannot make mounts in the sandbox: %s. If an AppArmor profile denies "
-                    "capabilities to bwrap's children, put the path of a copy of bwrap in "
-                    "VAULTPROXY_BWRAP",
+                    "cannot make mounts in the sandbox: %s. If AppArmor denies capabilities to "
+                    "bwrap's children, as on Ubuntu, load the profile in vaultproxy-run(1)",
                     strerror(errno));
     }
     bool ok = file_read(INIT_PLACES, &places, error) && mounts_merge("/etc", INIT_ETC, error);

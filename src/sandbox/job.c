@@ -80,7 +80,7 @@ static bool explain_loss(const struct job *job, struct error *error)
     if (job->has_started)
         return FAIL(error, "its sandbox was killed");
     return FAIL(error, "the sandbox could not be built, for the reason above. It needs bubblewrap "
-                       "0.10 or later, and a system that lets users mount /proc in a namespace: "
+                       "0.12 or later, and a system that lets users mount /proc in a namespace: "
                        "see vaultproxy-run(1). --no-isolation runs with no sandbox");
 }
 

@@ -153,10 +153,34 @@ static bool try_sandbox(const char *bwrap, struct error *error)
         return false;
     char directory[16];
     text_format(directory, sizeof directory, "%d", open("/etc", O_PATH));
+    /* AppArmor can take from bubblewrap's children the capability that the sandbox's init needs. */
     execl(bwrap, "bwrap", "--unshare-user", "--unshare-pid", "--disable-userns",
           "--die-with-parent", "--ro-bind", "/", "/", "--ro-bind-fd", directory, "/etc", "--proc",
-          "/proc", "--dev", "/dev", "/bin/sh", "-c", ":", NULL);
+          "/proc", "--dev", "/dev", "--cap-drop", "ALL", "--cap-add", "CAP_SYS_ADMIN", "/bin/sh",
+          "-c", "PATH=/usr/bin:/bin:$PATH; unshare --mount --propagation unchanged true", NULL);
     return FAIL(error, "cannot run %s: %s", bwrap, strerror(errno));
+}
+
+static bool try_version(const char *bwrap, struct error *error)
+{
+    ENSURE(dup2(STDERR_FILENO, STDOUT_FILENO) == STDOUT_FILENO);
+    execl(bwrap, "bwrap", "--version", NULL);
+    return FAIL(error, "cannot run %s: %s", bwrap, strerror(errno));
+}
+
+/* Before 0.12, a link that one sandbox leaves can make the next one's setup write to the host. */
+static void check_bubblewrap_version(struct findings *findings, const char *bwrap)
+{
+    struct error said;
+    if (try_apart(try_version, bwrap, &said) && slice_starts(slice_of(said.text), "bubblewrap ") &&
+        strverscmp(said.text, "bubblewrap 0.12") >= 0)
+        return;
+    findings_add(findings, "bubblewrap", GRADE_WARNING,
+                 "its version is \"%s\", and before 0.12 a sandbox's symbolic link can make it "
+                 "write outside the sandbox (CVE-2026-87766)",
+                 said.text);
+    findings_advise(findings, "install bubblewrap 0.12 or later, unless your distribution has "
+                              "patched this build; Debian 12 and 13 have it as a security update");
 }
 
 static void check_bubblewrap(struct findings *findings)
@@ -170,10 +194,13 @@ static void check_bubblewrap(struct findings *findings)
     } else if (!try_apart(try_sandbox, bwrap, &error)) {
         findings_add(findings, "bubblewrap", GRADE_WARNING,
                      "`vaultproxy run` could not build its sandbox: %s", error.text);
-        findings_advise(findings, "install bubblewrap 0.10 or later, and let users make namespaces "
-                                  "and mount /proc in them: see vaultproxy-run(1)");
+        findings_advise(
+            findings,
+            "install bubblewrap 0.12 or later, and let users make namespaces "
+            "and mount /proc in them; Ubuntu needs an AppArmor profile: see vaultproxy-run(1)");
     } else {
         findings_add(findings, "bubblewrap", GRADE_OK, "%s can build a sandbox", bwrap);
+        check_bubblewrap_version(findings, bwrap);
     }
     free(bwrap);
 }

@@ -52,8 +52,8 @@ static const char *remedy(int cause)
 {
     if (cause == ENOSPC)
         return "Raise the sysctls user.max_user_namespaces and user.max_net_namespaces";
-    return "It needs unprivileged user namespaces. On Ubuntu, give vaultproxy an AppArmor profile "
-           "with `userns,` or set the sysctl kernel.apparmor_restrict_unprivileged_userns=0; "
+    return "It needs unprivileged user namespaces. On Ubuntu, load the AppArmor profile in "
+           "vaultproxy-run(1); "
            "elsewhere, set kernel.unprivileged_userns_clone=1; in a container, allow unshare in "
            "its seccomp profile";
 }

@@ -201,3 +201,21 @@ def test_bubblewrap_missing_too_old_or_without_namespaces(proxy):
     fault(doctor(proxy, env={"VAULTPROXY_BWRAP": str(old)}), "bubblewrap", "warning", "Unknown")
     wrapper = ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--disable-userns"]
     fault(doctor(proxy, wrapper=wrapper), "bubblewrap", "warning", "max_user_namespaces")
+
+
+def test_a_bubblewrap_that_follows_links_or_whose_children_lose_capabilities(proxy):
+    bwrap = proxy.root / "bwrap"
+
+    def faults_with(script):
+        bwrap.write_text(f'#!/bin/bash\n{script}\nexec /usr/bin/bwrap "$@"\n')
+        bwrap.chmod(0o755)
+        return doctor(proxy, env={"VAULTPROXY_BWRAP": str(bwrap)})
+
+    version = '[ "$1" != --version ] || exec echo bubblewrap '
+    for old in "0.8.0", "0.11.2":
+        found = fault(faults_with(version + old), "bubblewrap", "warning", "CVE-2026-87766")
+        assert old in found["detail"] and "0.12" in found["remedy"]
+    assert faults_with(version + "1.0.0") == []
+    found = fault(faults_with('set -- "${@/--cap-add/--cap-drop}"'), "bubblewrap", "warning",
+                  "not permitted")
+    assert "AppArmor" in found["remedy"]
