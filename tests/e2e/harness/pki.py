@@ -10,6 +10,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import NameOID
 
 PEM = serialization.Encoding.PEM
+# From 3.13, Python refuses a CA that does not state its key's usage.
+SIGNING = x509.KeyUsage(
+    digital_signature=False, content_commitment=False, key_encipherment=False,
+    data_encipherment=False, key_agreement=False, key_cert_sign=True, crl_sign=True,
+    encipher_only=False, decipher_only=False)
+AS_CA = [(x509.BasicConstraints(True, None), True), (SIGNING, True)]
 
 
 def _name(text):
@@ -31,8 +37,7 @@ class Authority:
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._subject = _name(name or f"Test CA {uuid.uuid4().hex}")
         self.path = directory / f"ca-{uuid.uuid4().hex}.pem"
-        self.path.write_bytes((parent or self)._sign(self._subject, self._key, days,
-                                                     [(x509.BasicConstraints(True, None), True)]))
+        self.path.write_bytes((parent or self)._sign(self._subject, self._key, days, AS_CA))
 
     def issue(self, *hosts, days=(-1, 7), common_name="test origin"):
         """Returns a file with a key and a certificate for HOSTS, valid for DAYS around today."""
