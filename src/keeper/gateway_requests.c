@@ -1,7 +1,7 @@
 #include "keeper/gateway_requests.h"
 
 #include "keeper/approvals/approval_answers.h"
-#include "keeper/budgets/ledger.h"
+#include "keeper/budgets/model_calls.h"
 #include "keeper/ca/authority.h"
 #include "keeper/core/groups.h"
 #include "keeper/credentials/forget.h"
@@ -86,6 +86,11 @@ static enum reason answer_session(struct answer *answer, const struct ipc_ask_se
     const json_t *sources = json_object_get(answer->session.json, "sources");
     for (size_t i = 0; i < json_array_size(sources); i++)
         ipc_list_add(&answer->parts[3], slice_of(json_string_value(json_array_get(sources, i))));
+    json_t *tags = json_object_get(answer->session.json, "tags");
+    for (void *at = json_object_iter(tags); at != NULL; at = json_object_iter_next(tags, at)) {
+        ipc_list_add(&answer->parts[4], slice_of(json_object_iter_key(at)));
+        ipc_list_add(&answer->parts[4], slice_of(json_string_value(json_object_iter_value(at))));
+    }
     answer->message.type = IPC_SESSION;
     answer->message.session = (struct ipc_session){
         .id = ask->id,
@@ -98,6 +103,7 @@ static enum reason answer_session(struct answer *answer, const struct ipc_ask_se
         .ancestors = buf_slice(&answer->parts[2]),
         .sources = buf_slice(&answer->parts[3]),
         .pod = slice_of(json_text(answer->session.json, "pod")),
+        .tags = buf_slice(&answer->parts[4]),
     };
     return standing;
 }
@@ -553,7 +559,12 @@ bool keeper_answer(struct keeper *keeper, struct asker asker, const struct ipc_m
     case IPC_ASK_PINS:
         return pins_answer(keeper, asker, question);
     case IPC_SPEND:
-        return ledger_spend(keeper->ledger, asker, &question->spend);
+        if (question->spend.tokens == 0)
+            return ledger_spend(keeper->ledger, asker, &question->spend);
+        model_call_admit(keeper, asker, &question->spend);
+        return true;
+    case IPC_CHARGE_TOKENS:
+        return ledger_charge_tokens(keeper->ledger, &question->spend);
     case IPC_KEEP_CAPTURE:
         return forensics_store_keep(keeper->forensics, &question->capture);
     case IPC_ASK_HOST:

@@ -1,5 +1,6 @@
 #include "keeper/sessions/family.h"
 #include "os/socket.h"
+#include "policy/config/tags.h"
 #include "policy/rules/param.h"
 #include "vault/vaultctl/put_common.h"
 
@@ -74,6 +75,8 @@ static bool read_request(const struct args *args, json_t *body, struct error *er
               copy_option(args, "project", body, error) &&
               copy_list(args, "label", body, "labels", error) && copy_listen(args, body, error) &&
               copy_list(args, "source", body, "sources", error) && copy_key(args, body, error);
+    for (size_t i = 0; ok && args_nth(args, "tag", i) != NULL; i++)
+        ok = tags_add_option(body, args_nth(args, "tag", i), error);
     for (size_t i = 0; ok && args_nth(args, "param", i) != NULL; i++)
         ok = read_param(slice_of(args_nth(args, "param", i)), params, error);
     return ok;
@@ -93,6 +96,7 @@ const struct command session_create_command = {
              .value = "LABEL",
              .help = "start it with this label",
              .repeats = true},
+            {.name = "tag", .value = "K=V", .help = "put this on its audit lines", .repeats = true},
             {.name = "owner", .value = "OWNER", .help = "whose credentials it uses"},
             {.name = "ttl", .value = "DURATION", .help = "how long it lasts, such as 30m"},
             {.name = "param", .value = "K=V", .help = "a profile's parameter", .repeats = true},
@@ -150,19 +154,23 @@ static void put_fraction(json_t *budget, const char *measure)
                  json_sprintf("%lld/%lld", json_integer_value(used), json_integer_value(limit)));
     else
         json_put(budget, measure,
-                 used != NULL ? json_incref((json_t *)used) : json_string("damaged"));
+                 used != NULL
+                     ? json_incref((json_t *)used)
+                     : json_label(json_object_get(budget, "used") == NULL ? "damaged" : NULL));
 }
 
 static void print_budgets(const json_t *budgets)
 {
     static const struct column columns[] = {
-        {"BUDGET", "level"},  {"SESSION", "session"},   {"RULE", "rule"}, {"REQUESTS", "requests"},
-        {"UPLOAD", "upload"}, {"DOWNLOAD", "download"}, {"RATE", "rate"}, {"RESETS", "resets_at"},
+        {"BUDGET", "level"},      {"SESSION", "session"}, {"RULE", "rule"},
+        {"REQUESTS", "requests"}, {"UPLOAD", "upload"},   {"DOWNLOAD", "download"},
+        {"TOKENS", "tokens"},     {"RATE", "rate"},       {"RESETS", "resets_at"},
     };
     for (size_t i = 0; i < json_array_size(budgets); i++) {
         put_fraction(json_array_get(budgets, i), "requests");
         put_fraction(json_array_get(budgets, i), "upload");
         put_fraction(json_array_get(budgets, i), "download");
+        put_fraction(json_array_get(budgets, i), "tokens");
     }
     print_table(budgets, columns, COUNT_OF(columns));
 }

@@ -11,7 +11,7 @@ extern const struct command list_command, refresh_command, rm_command, owner_rm_
 extern const struct command client_put_command, client_list_command, client_rm_command;
 extern const struct command session_create_command, session_list_command, session_show_command,
     session_renew_command, session_revoke_command;
-extern const struct command guard_command, apply_command, budget_reset_command;
+extern const struct command guard_command, apply_command, budget_reset_command, usage_command;
 extern const struct command home_list_command, home_rm_command;
 extern const struct command forensics_keygen_command, forensics_list_command,
     forensics_show_command;
@@ -19,7 +19,8 @@ extern const struct command approval_list_command, approval_show_command, approv
     approval_deny_command, approval_watch_command;
 extern const struct command mcp_list_command, mcp_show_command, mcp_accept_command,
     mcp_reject_command, mcp_forget_command;
-extern const struct command audit_tail_command, audit_verify_command;
+extern const struct command audit_search_command, audit_tail_command, audit_verify_command;
+extern const struct command audit_key_command;
 extern const struct command halt_command, resume_command, halts_command, console_command;
 extern const struct command reload_command;
 extern const struct command rekey_command, backup_command, restore_command, store_move_command;
@@ -77,3 +78,6 @@ void print_table(const json_t *rows, const struct column *columns, size_t count)
 /* One object, a member to a line. */
 void print_details(const json_t *object);
 void print_json(const json_t *value);
+
+/* Runs `audit verify --public-key`, and returns the exit status. */
+int audit_verify_signatures(const struct args *args);

@@ -30,6 +30,10 @@ void recorder_watch_health(struct recorder *recorder, void (*on_change)(void *),
 /* Writes the line now or, if the log can't be written, as soon as it can. */
 void recorder_event(struct recorder *recorder, const char *event, const struct audit_field *fields,
                     size_t count);
+/* recorder_event looks up the tags of the line's session. This is for one that is not yet stored.
+ */
+void recorder_tagged_event(struct recorder *recorder, const char *event,
+                           const struct audit_field *fields, size_t count, const json_t *tags);
 
 /*
  * Until this is called with NULL, each event names the control token NAME and its caller's ADDRESS.
@@ -49,6 +53,9 @@ void recorder_abandon_writes(struct recorder *recorder);
 const struct metrics *recorder_metrics(const struct recorder *recorder);
 /* This is for questions about the log. Lines must be written through the recorder. */
 struct audit *recorder_audit(const struct recorder *recorder);
+
+/* The result points into VAULT. */
+struct audit_key recorder_key(const struct vault *vault);
 
 /* Gets what audit_verify checks the log against: VAULT's key and, if IS_WHOLE, its checkpoint. */
 MUST_USE bool recorder_read_anchors(const struct vault *vault, bool is_whole, struct audit_key *key,

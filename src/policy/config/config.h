@@ -11,6 +11,8 @@
 #include "policy/config/static_session.h"
 #include "policy/config/store.h"
 #include "policy/config/tenant.h"
+#include "policy/models/model_hosts.h"
+#include "policy/models/prices.h"
 
 /* The most that limits.policy_size can be. */
 #define POLICY_LARGEST_FILE ((size_t)64 << 20)
@@ -89,6 +91,10 @@ struct forensics {
     int64_t max_age;
 };
 
+struct owner {
+    const struct budget *budget;
+};
+
 struct config {
     const struct listen *listen;
     size_t listen_count;
@@ -109,6 +115,8 @@ struct config {
     const struct named_pattern *patterns; /* nothing here has checked the expressions */
     const struct position *pattern_positions;
     size_t pattern_count;
+    struct model_hosts model_hosts;
+    struct prices prices;
     struct forensics forensics;
     struct approval_settings approvals;
     const char *presets; /* the folder, which need not exist; NULL after config_parse */
