@@ -255,7 +255,6 @@ static const struct setting config_settings[] = {
     {"global", read_section, FIELD(config, global), .schema = &global_schema},
     {"owners", read_owners, FIELD(config, owners)},
     {"tenants", read_tenants, FIELD(config, tenants), .schema = &tenant_schema},
-    {"model_hosts", read_model_hosts, FIELD(config, model_hosts)},
     {"prices", read_prices, FIELD(config, prices)},
     {"patterns", read_named_patterns, WHOLE},
     {"forensics", read_forensics, FIELD(config, forensics), .schema = &forensics_schema},
@@ -263,6 +262,8 @@ static const struct setting config_settings[] = {
     {"presets", read_preset_folder, FIELD(config, presets), .fallback = PRESET_FOLDER},
     {"profiles", read_profiles, WHOLE},
     {"store", read_store, FIELD(config, store)},
+    /* This is last, where model_hosts_gather adds it to a policy that has none. */
+    {"model_hosts", read_model_hosts, FIELD(config, model_hosts)},
 };
 const struct schema config_schema = SCHEMA("the policy", config_settings);
 

@@ -8,7 +8,7 @@ const SEQUENCE = new RegExp([
   '\\xf4[\\x80-\\x8f][\\x80-\\xbf]',
 ].map((start) => `${start}[\\x80-\\xbf]|`).join('') + '[\\x80-\\xff]', 'g');
 // Unicode counts these as symbols, letters or marks, but they are drawn as nothing or as a space.
-const BLANK = '\\u2800\\ufffc\\u{13441}\\u{13442}\\u{16fe4}\\u{1d159}';
+const BLANK = '\\u{16fe4}\\u2800\\ufffc\\u{13441}\\u{13442}\\u{1d159}';
 const INVISIBLE = `(?![ \\n\\t]|\\r\\n)[\\p{C}\\p{Z}\\p{Default_Ignorable_Code_Point}${BLANK}]`;
 const RIGHT_TO_LEFT = '[\\u0590-\\u08ff\\ufb1d-\\ufdff\\ufe70-\\ufefe\\u{10800}-\\u{10fff}' +
   '\\u{1e800}-\\u{1efff}]';
