@@ -1,22 +1,17 @@
 #include "keeper/api/api.h"
 
-#include "base/encode.h"
 #include "keeper/api/call.h"
-#include "keeper/api/listing.h"
+#include "keeper/api/call_input.h"
 #include "keeper/api/tenancy.h"
 #include "keeper/core/quota.h"
 #include "keeper/core/workers.h"
 #include "keeper/replica/replica.h"
-#include "keeper/sessions/idempotency.h"
 #include "os/watch.h"
-#include "policy/config/stored_profile.h"
 #include "vault/sharing.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
 
-/* A byte of a document may take six inside a JSON string. */
-#define LARGEST_DOCUMENT (6 * STORED_PROFILE_LARGEST)
 #define POLICY_RETRY_MS 25
 #define POLICY_PATIENCE_MS (2 * SECOND_MS)
 
@@ -205,43 +200,6 @@ void call_warn(struct call *call, const char *format, ...)
     json_push(json_object_get(call->reply, "warnings"), json_message(warning.text));
 }
 
-static int compare_under(const json_t *a, const json_t *b, const char *key)
-{
-    const char *left = json_text(a, key);
-    const char *right = json_text(b, key);
-    return strcmp(left != NULL ? left : "", right != NULL ? right : "");
-}
-
-static int is_by_tenant(json_t *const *halt)
-{
-    return json_is_true(json_object_get(*halt, "by_tenant"));
-}
-
-static int compare_listed(const void *a, const void *b, void *context)
-{
-    const char *const *keys = context;
-    int order = compare_under(*(json_t *const *)a, *(json_t *const *)b, keys[0]);
-    if (order == 0)
-        order = compare_under(*(json_t *const *)a, *(json_t *const *)b, keys[1]);
-    if (order == 0)
-        order = compare_under(*(json_t *const *)a, *(json_t *const *)b, "tenant");
-    return order != 0 ? order : is_by_tenant(a) - is_by_tenant(b);
-}
-
-void sort_listing(json_t *array, const char *first, const char *second)
-{
-    const char *keys[] = {first, second};
-    size_t count = json_array_size(array);
-    json_t **items = must_alloc(count * sizeof(json_t *));
-    for (size_t i = 0; i < count; i++)
-        items[i] = json_incref(json_array_get(array, i));
-    qsort_r(items, count, sizeof(json_t *), compare_listed, keys);
-    json_array_clear(array);
-    for (size_t i = 0; i < count; i++)
-        json_push(array, items[i]);
-    free(items);
-}
-
 bool call_find_record(struct call *call, enum record_kind kind, json_t **record, const char *code,
                       const char *message)
 {
@@ -249,111 +207,6 @@ bool call_find_record(struct call *call, enum record_kind kind, json_t **record,
         return true;
     call_refuse(call, 404, code, message);
     return false;
-}
-
-static bool decode(struct slice text, char *out, size_t size)
-{
-    struct buf decoded = {0};
-    percent_decode(&decoded, text);
-    bool ok = !decoded.failed && slice_to_text(buf_slice(&decoded), out, size);
-    buf_free(&decoded);
-    return ok;
-}
-
-static bool read_truth(struct slice value, bool *truth)
-{
-    *truth = slice_is(value, "true");
-    return *truth || slice_is(value, "false");
-}
-
-static bool read_query(struct call *call, struct slice query, struct error *error)
-{
-    if (call->route->read_query != NULL)
-        return call->route->read_query(call, query, error);
-    unsigned allowed = call->route->flags;
-    bool takes_session = (allowed & TAKES_WATCH) != 0;
-    while (query.len > 0) {
-        struct slice value = slice_cut(&query, '&');
-        struct slice key = slice_cut(&value, '=');
-        if ((allowed & TAKES_OWNER) != 0 && slice_is(key, "owner")) {
-            allowed &= ~(unsigned)TAKES_OWNER;
-            if (!owner_check(decode(value, call->owner, sizeof call->owner) ? call->owner : "",
-                             error))
-                return false;
-        } else if ((allowed & TAKES_TENANT) != 0 && slice_is(key, "tenant")) {
-            allowed &= ~(unsigned)TAKES_TENANT;
-            if (!control_token_check_tenant(
-                    decode(value, call->owner, sizeof call->owner) ? call->owner : "", error))
-                return false;
-        } else if ((allowed & TAKES_ALL) != 0 && slice_is(key, "all") &&
-                   read_truth(value, &call->all)) {
-            allowed &= ~(unsigned)TAKES_ALL;
-        } else if ((allowed & TAKES_REVOKE) != 0 && slice_is(key, "revoke") &&
-                   read_truth(value, &call->revoke)) {
-            allowed &= ~(unsigned)TAKES_REVOKE;
-        } else if ((allowed & TAKES_WATCH) != 0 && slice_is(key, "watch") &&
-                   read_truth(slice_is(value, "1") ? SLICE("true") : value, &call->watch)) {
-            allowed &= ~(unsigned)TAKES_WATCH;
-        } else if (takes_session && slice_is(key, "session") && text_is_word(value, "-") &&
-                   slice_to_text(value, call->session, sizeof call->session)) {
-            takes_session = false;
-        } else if ((allowed & TAKES_LOCAL) != 0 && slice_is(key, "local") &&
-                   read_truth(value, &call->local)) {
-            allowed &= ~(unsigned)TAKES_LOCAL;
-        } else if ((allowed & TAKES_PAGE) != 0 && slice_is(key, "limit") && call->limit == 0) {
-            if (!listing_read_limit(call, value, error))
-                return false;
-        } else if ((allowed & TAKES_PAGE) != 0 && slice_is(key, "after") &&
-                   call->after[0] == '\0') {
-            if (!listing_read_after(call, value, error))
-                return false;
-        } else {
-            return FAIL(error, "the query has a parameter that is repeated, malformed, or not one "
-                               "that this route takes");
-        }
-    }
-    return call->after[0] == '\0' || call->limit != 0 ||
-           FAIL(error, "after needs a limit beside it");
-}
-
-/* The text is kept as it came, so that an error's line and column are those of the caller's file.
- */
-static bool read_document(struct call *call, struct slice body, struct error *error)
-{
-    if (body.len == 0 || body.len > LARGEST_DOCUMENT)
-        return FAIL(error, "the body must be a JSON object or a YAML mapping, of at most %zu KiB",
-                    STORED_PROFILE_LARGEST >> 10);
-    call->body = json_read(body, error);
-    if (json_object_size(call->body) == 1 && json_text(call->body, DOCUMENT_MEMBER) != NULL)
-        return true;
-    json_decref(call->body);
-    call->body =
-        slice_has(body, '\0') ? NULL : json_pack("{ss%}", DOCUMENT_MEMBER, body.ptr, body.len);
-    return call->body != NULL || FAIL(error, "the body must be UTF-8 text, with no NUL byte");
-}
-
-static bool read_body(struct call *call, struct slice body, struct error *error)
-{
-    if ((call->route->flags & TAKES_DOCUMENT) != 0)
-        return read_document(call, body, error);
-    if ((call->route->flags & MAY_TAKE_BODY) != 0)
-        body = body.len > 0 ? body : SLICE("{}");
-    else if ((call->route->flags & TAKES_BODY) == 0)
-        return body.len == 0 || FAIL(error, "this route takes no body");
-    call->body = json_read(body, error);
-    return call->body != NULL || FAIL(error, "the body must be a JSON object: %s", error->text);
-}
-
-static bool read_key(struct call *call, struct slice key, struct error *error)
-{
-    if ((call->route->flags & TAKES_KEY) == 0 || key.len == 0)
-        return true;
-    const char *stated = json_text(call->body, IDEMPOTENCY_KEY_FIELD);
-    return ((stated == NULL || slice_is(key, stated)) &&
-            json_object_set_new(call->body, IDEMPOTENCY_KEY_FIELD,
-                                json_stringn(key.ptr, key.len)) == 0 &&
-            !slice_has(key, '\0')) ||
-           FAIL(error, "give one idempotency key, in ASCII, and a JSON object as the body");
 }
 
 /* Sets the reply unless the caller may use the route. */
@@ -389,9 +242,7 @@ static void take_route(struct call *call, const struct route *route, struct slic
     call->route = route;
     if (route->state_size > 0)
         call->state = must_alloc(route->state_size);
-    /* An item that cannot be a name or an id becomes a name that no record has. */
-    if (!decode(item, call->item, sizeof call->item))
-        text_format(call->item, sizeof call->item, NAME_OF_NOTHING);
+    call_read_item(call, item);
 }
 
 static void find_route(struct call *call, struct slice method, struct slice path)
@@ -487,9 +338,7 @@ void api_request(struct keeper *keeper, const struct api_request *request, api_d
     find_route(call, request->method, slice_cut(&query, '?'));
     if (call->reply == NULL)
         check_scope(call);
-    if (call->reply == NULL &&
-        !(read_query(call, query, &error) && read_body(call, request->body, &error) &&
-          read_key(call, request->idempotency_key, &error)))
+    if (call->reply == NULL && !call_read_input(call, query, request, &error))
         call_set_reply(call, 400, api_error("bad_request", error.text));
     call_retry(call, 0);
 }

@@ -167,5 +167,3 @@ void call_warn(struct call *call, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Gets the record that the path names, or NULL if it is damaged. Answers 404 if there is none. */
 MUST_USE bool call_find_record(struct call *call, enum record_kind kind, json_t **record,
                                const char *code, const char *message);
-/* Sorts objects by the strings under FIRST, then SECOND, and then "tenant". */
-void sort_listing(json_t *array, const char *first, const char *second);

@@ -4,6 +4,7 @@
 #include "keeper/api/tenancy.h"
 
 #include <sodium.h>
+#include <stdlib.h>
 
 bool listing_read_limit(struct call *call, struct slice value, struct error *error)
 {
@@ -129,4 +130,41 @@ void call_reply_listing(struct call *call, enum record_kind kind,
     }
     if (listing_end(&listing))
         call_finish(call);
+}
+
+static int compare_under(const json_t *a, const json_t *b, const char *key)
+{
+    const char *left = json_text(a, key);
+    const char *right = json_text(b, key);
+    return strcmp(left != NULL ? left : "", right != NULL ? right : "");
+}
+
+static int is_by_tenant(json_t *const *halt)
+{
+    return json_is_true(json_object_get(*halt, "by_tenant"));
+}
+
+static int compare_listed(const void *a, const void *b, void *context)
+{
+    const char *const *keys = context;
+    int order = compare_under(*(json_t *const *)a, *(json_t *const *)b, keys[0]);
+    if (order == 0)
+        order = compare_under(*(json_t *const *)a, *(json_t *const *)b, keys[1]);
+    if (order == 0)
+        order = compare_under(*(json_t *const *)a, *(json_t *const *)b, "tenant");
+    return order != 0 ? order : is_by_tenant(a) - is_by_tenant(b);
+}
+
+void sort_listing(json_t *array, const char *first, const char *second)
+{
+    const char *keys[] = {first, second};
+    size_t count = json_array_size(array);
+    json_t **items = must_alloc(count * sizeof(json_t *));
+    for (size_t i = 0; i < count; i++)
+        items[i] = json_incref(json_array_get(array, i));
+    qsort_r(items, count, sizeof(json_t *), compare_listed, keys);
+    json_array_clear(array);
+    for (size_t i = 0; i < count; i++)
+        json_push(array, items[i]);
+    free(items);
 }

@@ -37,3 +37,5 @@ MUST_USE bool listing_end(struct listing *listing);
 /* Answers with the records of KIND. DESCRIBE gets NULL for a damaged one. */
 void call_reply_listing(struct call *call, enum record_kind kind,
                         json_t *(*describe)(const char *name, const json_t *record));
+/* Sorts objects by the strings under FIRST, then SECOND, and then "tenant". */
+void sort_listing(json_t *array, const char *first, const char *second);

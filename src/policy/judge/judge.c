@@ -3,6 +3,7 @@
 #include "http/path.h"
 #include "policy/config/ssh_rule.h"
 #include "policy/config/stored_profile.h"
+#include "policy/judge/judge_bounds.h"
 #include "policy/judge/judge_scope.h"
 #include "policy/judge/override.h"
 #include "policy/judge/path_cost.h"

@@ -1,14 +1,14 @@
 #include "policy/judge/judge_scope.h"
 
-#include "http/path.h"
 #include "policy/config/stored_profile.h"
+#include "policy/judge/judge_bounds.h"
 #include "policy/judge/judge_indirect.h"
+#include "policy/judge/judge_readings.h"
 #include "policy/judge/parameter.h"
 #include "policy/presets/subscription.h"
 #include "policy/rules/method.h"
 
-/* RULE, which may be NULL, is the one that decided. */
-static struct verdict verdict_of(enum reason reason, const struct rule *rule)
+struct verdict verdict_of(enum reason reason, const struct rule *rule)
 {
     if (rule == NULL)
         return (struct verdict){.reason = reason};
@@ -44,8 +44,8 @@ static struct verdict refusal_for_condition(const struct judging *judging, enum 
     return verdict;
 }
 
-static enum truth rule_applies(const struct judging *judging, const struct rule *rule,
-                               const struct condition **decisive)
+enum truth judge_rule_applies(const struct judging *judging, const struct rule *rule,
+                              const struct condition **decisive)
 {
     if (judging->settled != NULL)
         return rule->match == NULL || rule == judging->settled ? TRUTH_YES : TRUTH_NO;
@@ -56,7 +56,7 @@ static enum truth rule_applies(const struct judging *judging, const struct rule 
 static bool rule_may_apply(const struct rule *rule, const void *judging)
 {
     const struct condition *decisive = NULL;
-    return rule_applies(judging, rule, &decisive) != TRUTH_NO;
+    return judge_rule_applies(judging, rule, &decisive) != TRUTH_NO;
 }
 
 /* Tells the agent which part of its request to change. */
@@ -69,7 +69,7 @@ static struct verdict why_no_rule(const struct judging *judging, struct query qu
     const struct rule *rule = ruleset_first(rules, &query);
     if (rule != NULL && rule->action != ACTION_DENY) {
         const struct condition *decisive = NULL;
-        enum truth truth = rule_applies(judging, rule, &decisive);
+        enum truth truth = judge_rule_applies(judging, rule, &decisive);
         return refusal_for_condition(judging, REASON_CONDITION_NOT_MET, rule, truth, decisive);
     }
     query.methods = METHODS_ALL;
@@ -78,143 +78,11 @@ static struct verdict why_no_rule(const struct judging *judging, struct query qu
     return verdict_of(by_method ? REASON_METHOD_NOT_ALLOWED : REASON_PATH_NOT_ALLOWED, NULL);
 }
 
-static bool above_ceiling(const struct config *config, const struct query *query)
-{
-    return config->global.allow.rules != NULL &&
-           ruleset_first(&config->global.allow, query) == NULL;
-}
-
-/* The ceiling of the tenant that stored the scope's profile, or NULL if none binds it. */
-static const struct ruleset *tenant_ceiling(const struct judging *judging)
-{
-    const struct tenant *tenant = stored_profile_tenant(judging->config, judging->scope->profile);
-    return tenant != NULL && tenant->ceiling.rules != NULL ? &tenant->ceiling : NULL;
-}
-
-/* With no QUERY, it is a tunnel. */
-static bool above_tenant_ceiling(const struct judging *judging, const struct query *query)
-{
-    const struct ruleset *ceiling = tenant_ceiling(judging);
-    return ceiling != NULL &&
-           (query != NULL ? ruleset_first(ceiling, query)
-                          : ruleset_first_for(ceiling, judging->facts->to, true)) == NULL;
-}
-
 static struct verdict refusal_for_tenant(const char *key)
 {
     struct verdict verdict = verdict_of(REASON_GLOBAL_NOT_ALLOWED, NULL);
     text_format(verdict.detail, sizeof verdict.detail,
                 "it is the tenant's '%s' in the policy that does not allow it", key);
-    return verdict;
-}
-
-/* A label held that global policy keeps from here, or NULL. With no QUERY, it is a tunnel. */
-static const char *label_out_of_bounds(const struct judging *judging, const struct query *query)
-{
-    const struct labels *held = &judging->facts->labels;
-    for (size_t i = 0; i < held->count; i++) {
-        const struct ruleset *bounds = config_label_bounds(judging->config, held->names[i]);
-        if (bounds != NULL &&
-            (query != NULL ? ruleset_first(bounds, query)
-                           : ruleset_first_for(bounds, judging->facts->to, true)) == NULL)
-            return held->names[i];
-    }
-    return NULL;
-}
-
-bool judging_minds(const struct judging *judging, enum request_part part)
-{
-    const struct request_facts *facts = judging->facts;
-    const struct global *global = &judging->config->global;
-    for (size_t i = 0; i < facts->labels.count; i++) {
-        const struct ruleset *bounds = config_label_bounds(judging->config, facts->labels.names[i]);
-        if (bounds != NULL && ruleset_minds(bounds, facts->to, part))
-            return true;
-    }
-    const struct ruleset *ceiling = tenant_ceiling(judging);
-    return ruleset_minds(&judging->scope->profile->rules, facts->to, part) ||
-           (ceiling != NULL && ruleset_minds(ceiling, facts->to, part)) ||
-           ruleset_minds(&global->deny, facts->to, part) ||
-           ruleset_minds(&global->ask, facts->to, part) ||
-           ruleset_minds(&global->allow, facts->to, part);
-}
-
-/*
- * npm asks for a scoped package as @scope%2fname, and its registries take that for one name. A
- * registry is at the root, or under a path that names npm.
- */
-static bool is_npm_package(struct slice path)
-{
-    if (path_has_single_dot(path))
-        return false;
-    size_t start = size_min(slice_search(path, SLICE("/@")), slice_search(path, SLICE("/%40")));
-    struct slice base = slice_head(path, start);
-    bool is_about_tags = slice_ends(base, "/-/package");
-    bool is_registry = base.len == 0 || is_about_tags || slice_search(base, SLICE("/npm")) < start;
-    path = slice_skip(path, start);
-    if (!is_registry || (base.len > 0 && !text_is_word(base, "/-._~")) ||
-        (!slice_take_prefix(&path, "/@") && !slice_take_prefix(&path, "/%40")))
-        return false;
-    struct slice scope = slice_cut(&path, '%');
-    return text_is_word(scope, "-._~") && slice_starts_nocase(path, "2f") &&
-           text_is_word(slice_skip(path, 2), is_about_tags ? "/-._~" : "-._~");
-}
-
-static struct verdict ambiguous_path(const struct judging *judging, const struct rule *rival)
-{
-    const struct condition *decisive = NULL;
-    struct verdict verdict = verdict_of(REASON_AMBIGUOUS_PATH, rival);
-    verdict.needs_body =
-        rival != NULL && rule_applies(judging, rival, &decisive) == TRUTH_NEEDS_BODY;
-    return verdict;
-}
-
-/*
- * Refuses if one reading of a path escapes CHOSEN, naming the rule that is why, if any. What
- * restricts is matched loosely, and what allows is matched strictly.
- */
-static struct verdict check_reading(const struct judging *judging, const struct rule *chosen,
-                                    bool asked, struct query strict)
-{
-    const struct profile *profile = judging->scope->profile;
-    struct query loose = strict;
-    loose.loosely = strict.is_reading = true;
-    const struct rule *rival = ruleset_first(&judging->config->global.deny, &loose);
-    if (rival == NULL && !asked)
-        rival = ruleset_first(&judging->config->global.ask, &loose);
-    if (rival != NULL || above_ceiling(judging->config, &strict) ||
-        above_tenant_ceiling(judging, &strict) || label_out_of_bounds(judging, &strict) != NULL)
-        return verdict_of(REASON_AMBIGUOUS_PATH, rival);
-    bool is_listed = chosen->hosts != NULL;
-    loose.before = is_listed ? chosen : NULL;
-    rival = ruleset_first(&profile->rules, &loose);
-    if (rival != NULL)
-        return ambiguous_path(judging, rival);
-    if (!is_listed || judging->settled != NULL || slice_equal(strict.path, judging->facts->path))
-        return verdict_of(REASON_NONE, NULL);
-    const struct rule *taker = ruleset_first(&profile->rules, &strict);
-    if (taker != NULL ? !rule_subsumes(chosen, taker) : !is_npm_package(judging->facts->path))
-        return ambiguous_path(judging, taker);
-    loose.before = taker;
-    loose.except = chosen;
-    rival = ruleset_first(&profile->rules, &loose);
-    return rival != NULL ? ambiguous_path(judging, rival) : verdict_of(REASON_NONE, NULL);
-}
-
-/* Where paths matter at all, one with too many readings to try counts as ambiguous. */
-static struct verdict check_readings(const struct judging *judging, const struct rule *chosen,
-                                     bool asked, struct query query)
-{
-    if (!judging_minds(judging, PART_PATH))
-        return verdict_of(REASON_NONE, NULL);
-    struct readings readings;
-    struct verdict verdict = verdict_of(
-        readings_find(&readings, query.path) ? REASON_NONE : REASON_AMBIGUOUS_PATH, NULL);
-    for (size_t i = 0; i < readings.count && verdict.reason == REASON_NONE; i++) {
-        query.path = readings.items[i];
-        verdict = check_reading(judging, chosen, asked, query);
-    }
-    readings_free(&readings);
     return verdict;
 }
 
@@ -238,7 +106,7 @@ static bool names_exactly(const struct rule *rule, const struct query *query)
 static struct verdict check_labels(const struct judging *judging, const struct rule *rule,
                                    const struct query *query)
 {
-    const char *label = label_out_of_bounds(judging, query);
+    const char *label = judge_label_out_of_bounds(judging, query);
     if (label != NULL)
         return refusal_for_label(rule, label, true);
     /* A TLS tunnel cannot be approved: its requests could be shown, if the rule let them be read.
@@ -326,7 +194,7 @@ struct verdict judge_scope_passthrough(const struct judging *judging)
         return verdict_of(REASON_GLOBAL_DENY, rule);
     if (global->allow.rules != NULL && ruleset_first_for(&global->allow, to, true) == NULL)
         return verdict_of(REASON_GLOBAL_NOT_ALLOWED, NULL);
-    if (above_tenant_ceiling(judging, NULL))
+    if (judge_above_tenant_ceiling(judging, NULL))
         return refusal_for_tenant("ceiling");
     const struct tenant *tenant = stored_profile_tenant(judging->config, judging->scope->profile);
     if (tenant != NULL && !tenant->passthrough)
@@ -358,7 +226,7 @@ struct verdict judge_by_rule(const struct judging *judging, const struct rule *r
     bool asked = ruleset_first(&judging->config->global.ask, query) != NULL;
     verdict.ask |= (asked ? ASK_BY_GLOBAL : 0) | (rule->action == ACTION_ASK ? ASK_BY_RULE : 0) |
                    (rule->action == ACTION_AUTO ? ASK_BY_AUTO : 0);
-    struct verdict objection = check_readings(judging, first, asked, *query);
+    struct verdict objection = judge_readings(judging, first, asked, *query);
     if (objection.reason != REASON_NONE)
         return objection;
     struct token_endpoint_match match = token_endpoints_match(
@@ -456,9 +324,9 @@ struct verdict judge_scope(const struct judging *judging)
     const struct rule *rule = ruleset_first(&judging->config->global.deny, &query);
     if (rule != NULL)
         return verdict_of(REASON_GLOBAL_DENY, rule);
-    if (above_ceiling(judging->config, &query))
+    if (judge_above_ceiling(judging->config, &query))
         return verdict_of(REASON_GLOBAL_NOT_ALLOWED, NULL);
-    if (above_tenant_ceiling(judging, &query))
+    if (judge_above_tenant_ceiling(judging, &query))
         return refusal_for_tenant("ceiling");
 
     rule = ruleset_first(&judging->scope->profile->rules, &query);
@@ -471,7 +339,7 @@ struct verdict judge_scope(const struct judging *judging)
     if (rule == NULL)
         return judge_unmatched(judging, &query);
     const struct condition *decisive = NULL;
-    enum truth truth = rule_applies(judging, rule, &decisive);
+    enum truth truth = judge_rule_applies(judging, rule, &decisive);
     if (truth == TRUTH_YES && rule->quiet)
         return verdict_of(REASON_QUIET_DENY, rule);
     if (truth != TRUTH_YES || rule->action == ACTION_DENY)

@@ -23,8 +23,11 @@ MUST_USE struct verdict judge_scope_passthrough(const struct judging *judging);
 MUST_USE struct verdict judge_by_rule(const struct judging *judging, const struct rule *rule,
                                       const struct rule *first, const struct query *query);
 
-/* ruleset_minds, for the scope's rules and each list of global policy that binds the request. */
-bool judging_minds(const struct judging *judging, enum request_part part);
+/* RULE, which may be NULL, is the one that decided. */
+struct verdict verdict_of(enum reason reason, const struct rule *rule);
+/* As rule_matches, but a rule that was settled earlier is not tested again. */
+enum truth judge_rule_applies(const struct judging *judging, const struct rule *rule,
+                              const struct condition **decisive);
 
 /* policy_passes_through, for this scope alone. */
 bool scope_passes_through(const struct scope *scope, const struct endpoint *to);

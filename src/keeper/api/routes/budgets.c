@@ -1,4 +1,5 @@
 /* Shows and resets what budgets have used. */
+#include "keeper/api/listing.h"
 #include "keeper/api/routes/routes.h"
 #include "keeper/budgets/account.h"
 #include "keeper/budgets/ledger.h"

@@ -4,6 +4,7 @@
  */
 #include "keeper/halts/halts.h"
 #include "audit/writes.h"
+#include "keeper/api/listing.h"
 #include "keeper/api/routes/routes.h"
 #include "keeper/approvals/approval_store.h"
 #include "vault/credential/lending.h"
