@@ -31,8 +31,7 @@ MUST_USE bool ca_is_valid(const struct ca *ca, int64_t now, struct error *error)
 /* Both append ASCII: the signing certificate's subject (RFC 2253), and its SHA-256 in hex. */
 void ca_subject(const struct ca *ca, struct buf *out);
 void ca_fingerprint(const struct ca *ca, struct buf *out);
-/* Appends the DER certificate to send at INDEX after a leaf. False past the last, before the root.
- */
+/* Appends the DER certificate sent at INDEX after a leaf. False past the last, before the root. */
 MUST_USE bool ca_issuer(const struct ca *ca, size_t index, struct buf *out);
 /* The leaves' key as PKCS #8 DER. It lives as long as CA does. */
 struct slice ca_leaf_key(const struct ca *ca);
@@ -52,8 +51,7 @@ MUST_USE bool ca_mint(const struct ca *ca, struct slice host, int64_t now, struc
 
 /* What a sandbox trusts: the system's roots and CERTIFICATE, the CA's. */
 MUST_USE bool ca_bundle_for_sandbox(struct slice certificate, struct buf *out, struct error *error);
-/* What the gateway trusts: the system's roots and the certificates in CA_FILE, unless it is NULL.
- */
+/* What the gateway trusts: the system's roots and the certificates in CA_FILE, if not NULL. */
 MUST_USE bool ca_bundle_for_upstream(const char *ca_file, struct buf *out, struct error *error);
 
 /* Appends the certificates of the PEM BUNDLE as a PKCS #12 file for Java, with no password. */

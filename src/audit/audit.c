@@ -191,8 +191,7 @@ static bool find_last_own_line(const struct audit *audit, struct slice lines,
     return false;
 }
 
-/* If the log is behind the checkpoint, going on from the checkpoint leaves the gap for all to see.
- */
+/* If the log is behind the checkpoint, going on from the checkpoint leaves the gap visible. */
 static void choose_link(struct audit *audit, struct slice end)
 {
     struct audit_link last;
@@ -210,8 +209,7 @@ static void choose_link(struct audit *audit, struct slice end)
     audit->was_ahead = audit->written.seq > audit->checkpoint_seq;
 }
 
-/* FRAGMENT follows the last newline. It moves into a line of its own, so that all lines are JSON.
- */
+/* FRAGMENT follows the last newline. It gets a line of its own, so that all lines are JSON. */
 static bool repair(struct audit *audit, struct slice fragment, struct error *error)
 {
     struct audit_link link;

@@ -146,8 +146,7 @@ static bool reaches_checkpoint(const struct walk *walk)
            (walk->met_checkpoint || walk->summary.first_seq > walk->checkpoint.seq);
 }
 
-/* A torn line hides nothing if it is past the checkpoint, or if the chain goes on in another file.
- */
+/* A torn line hides nothing if it is past the checkpoint, or the chain goes on in another file. */
 static bool check_torn(const struct walk *walk, const struct audit_input *input,
                        struct error *error)
 {

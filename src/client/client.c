@@ -143,8 +143,7 @@ static bool call_listener(const struct paths *paths, const struct client_request
     return ok;
 }
 
-/* PAGE is sent in place of REQUEST to a running proxy. Here, each page would open the vault anew.
- */
+/* A running proxy gets PAGE in place of REQUEST. Here, each page would open the vault anew. */
 static bool attempt(const struct paths *paths, const struct client_request *request,
                     const struct client_request *page, struct slice body, struct result *outcome,
                     struct error *error)

@@ -154,8 +154,7 @@ static enum decoder_status brotli_step(struct decoder *decoder, struct step *ste
 
 static enum decoder_status zstd_begin(struct decoder *decoder, uint8_t first)
 {
-    /* The library may also read formats from before 1.0, to which the window's cap doesn't apply.
-     */
+    /* The library may also read formats from before 1.0, which the window's cap doesn't bind. */
     if (first != (ZSTD_MAGICNUMBER & 0xff) && (first & 0xf0) != (ZSTD_MAGIC_SKIPPABLE_START & 0xf0))
         return DECODER_CORRUPT;
     decoder->frame_start = decoder->taken;

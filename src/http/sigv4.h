@@ -11,8 +11,7 @@ struct sigv4_keys {
     struct slice token; /* empty for long-lived keys */
 };
 
-/* What the client's own signature tells. That signature is never checked: its keys are stand-ins.
- */
+/* What the client's own signature tells. It is never checked: its keys are stand-ins. */
 struct sigv4_plan {
     char region[64], service[64];
     struct slice signed_fields;    /* points into the request */

@@ -1,5 +1,4 @@
-/* What a head must satisfy in any HTTP version. Each check gives NULL, or what is wrong in words.
- */
+/* What a head must satisfy in any HTTP version. Each check gives NULL, or the fault in words. */
 #pragma once
 
 #include "http/message.h"

@@ -178,8 +178,7 @@ static uint16_t shape_index(struct tables *tables, size_t first, struct shape sh
     return (uint16_t)tables->shape_count++;
 }
 
-/* Gives a slot to one of VALUE's windows at SHAPE's offset, or whole strides further from its end.
- */
+/* Gives a slot to a window of VALUE at SHAPE's offset, or whole strides further from its end. */
 static bool place_window(struct sieve *sieve, struct slice value, struct shape shape, size_t first)
 {
     struct tables *tables = &sieve->tables;
@@ -230,8 +229,7 @@ static void place_values(struct sieve *sieve, size_t stride)
     }
 }
 
-/* Takes the stride that leaves the fewest comparisons. A shorter one gives each value more choice.
- */
+/* Takes the stride with the fewest comparisons. A shorter one gives each value more choice. */
 static void choose_stride(struct sieve *sieve, size_t longest)
 {
     size_t best = longest;

@@ -25,8 +25,7 @@ struct stream *stream_new(struct event_base *base, int fd, size_t window);
 void stream_free(struct stream *stream);
 
 void stream_watch(struct stream *stream, void (*on_change)(void *owner), void *owner);
-/* From now on, the work of the stream and of its owner is paid for by SHARE, and may wait for it.
- */
+/* From now on, SHARE pays for the work of the stream and its owner, which may wait for it. */
 void stream_join(struct stream *stream, struct share *share);
 /* Has the stream flushed and its owner told, from the loop. */
 void stream_poke(struct stream *stream);

@@ -145,8 +145,7 @@ static void find_checkout(struct project *project, const struct records *records
     free(home);
 }
 
-/* A directory that was a top stays one, or removing a `.git` would lead into the project around it.
- */
+/* What was once a top stays one, or removing a `.git` would lead into the project around it. */
 static char *find_top(const struct project *project, const struct records *records,
                       const char *directory, enum project_use use)
 {

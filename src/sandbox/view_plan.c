@@ -109,8 +109,7 @@ static void grant_repository(struct view *view)
     free(git);
 }
 
-/* Git changes files all over its checkout, so the whole is writable unless a flag says otherwise.
- */
+/* Git changes files all over its checkout, so all is writable unless a flag says otherwise. */
 static bool grant_directory(struct view *view, const struct plan *plan, struct error *error)
 {
     const char *here = view->directory;

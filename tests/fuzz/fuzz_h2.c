@@ -94,8 +94,7 @@ static void use_leg(struct session *session, struct leg *leg, size_t index, bool
         wire_send(leg, &reply);
 }
 
-/* What follows an error or a GOAWAY depends on whether we have acted on it yet, so it may differ.
- */
+/* What follows an error or a GOAWAY depends on whether we have acted on it, so it may differ. */
 static void read_frames(struct pieces *pieces, void *context, struct buf *outcome)
 {
     struct session *session = context;

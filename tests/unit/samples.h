@@ -1,5 +1,4 @@
-/* Seeded test data, and encoders to check our decoders against. Results are the caller's to free.
- */
+/* Seeded test data, and encoders to check our decoders against. The caller frees the results. */
 #pragma once
 
 #include "base/buf.h"

@@ -28,8 +28,7 @@ struct command {
     const struct command_option *options; /* ends with a zeroed entry; may be NULL */
     int (*run)(const struct args *args);  /* returns the exit status */
     const void *data;                     /* for a `run` that several commands share */
-    /* For vaultctl: the command uses no file of this machine, and only routes that a token opens.
-     */
+    /* For vaultctl: the command uses no local file, and only routes that a token opens. */
     bool works_remotely;
 };
 

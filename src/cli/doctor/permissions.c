@@ -1,5 +1,4 @@
-/* Who can read the secrets' files and change the policy, and whether the proxy can write its own.
- */
+/* Who can read the secrets' files and change the policy, and if the proxy can write its own. */
 #include "base/file.h"
 #include "cli/doctor/checks.h"
 #include "sandbox/host/host.h"

@@ -150,8 +150,7 @@ static void write_paths(struct scratch *scratch, int64_t list, FILE *out)
                       scratch_bytes(paths, 1).ptr);
 }
 
-/* The rule for a connection has no methods or paths. Its one list has one empty path, for the note.
- */
+/* A connection's rule has no methods or paths. Its one list has one empty path, for the note. */
 static bool is_for_connection(const char *method)
 {
     return strcmp(method, "CONNECT") == 0;
@@ -165,8 +164,7 @@ static void write_connection(struct scratch *scratch, int64_t list, const char *
         (void)fprintf(out, "%s%s\n", text, scratch_bytes(notes, 0).ptr);
 }
 
-/* Methods share a rule only if they have the same paths, so no pair is allowed that was not seen.
- */
+/* Methods share a rule only if their paths are equal, so no pair is allowed that was not seen. */
 static uint64_t write_grant(struct scratch *scratch, int64_t grant, const char *text, FILE *out)
 {
     struct {

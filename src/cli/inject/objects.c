@@ -92,8 +92,7 @@ static void put_text(struct arena *arena, struct item *map, const char *key, con
     item_put(arena, map, key, item_string(arena, slice_of(text)));
 }
 
-/* A hook can run before a release's other objects exist, so what it needs must be an earlier one.
- */
+/* A hook can run before the other objects exist, so what it needs must be an earlier hook. */
 static void follow_hook(struct arena *arena, struct item *metadata, const struct item *owner)
 {
     const struct item *theirs = metadata_of(owner, "annotations");

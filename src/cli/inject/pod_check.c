@@ -1,5 +1,4 @@
-/* The conditions are those of conf/kubernetes/admission.yaml, and a few that only spare a puzzle.
- */
+/* The checks are those of conf/kubernetes/admission.yaml, and a few that only spare a puzzle. */
 #include "cli/inject/pod.h"
 
 #include <stdlib.h>

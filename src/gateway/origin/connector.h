@@ -25,8 +25,7 @@ struct connector *connector_start(struct worker *worker, struct share *share,
                                   struct tickets *tickets, const struct endpoint *to,
                                   enum protocol protocol, bool to_parent, bool public_only,
                                   struct event *waker);
-/* Dials TO's port on this machine's loopback, with no look-up and no parent. It is never our own.
- */
+/* Dials TO's port on this machine's loopback, with no look-up or parent. It is never our own. */
 struct connector *connector_start_loopback(struct worker *worker, struct share *share,
                                            struct tickets *tickets, const struct endpoint *to,
                                            enum protocol protocol, struct event *waker);

@@ -1,5 +1,4 @@
-/* The stages that note where a reply sends a session, and that recognise a request which follows.
- */
+/* The stages that note where a reply sends a session, and recognise a request which follows. */
 #include "gateway/stages/stages.h"
 
 #include "base/json.h"

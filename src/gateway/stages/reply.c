@@ -250,8 +250,7 @@ enum step stage_open_reply(struct exchange *exchange)
     enum step step = exchange_load_secrets(exchange);
     if (step != STEP_NEXT)
         return step;
-    /* Clients read the origin's own 416, such as S3's InvalidRange, to learn that a file has ended.
-     */
+    /* Clients read the origin's own 416, such as S3's InvalidRange, to learn where a file ends. */
     if (exchange->retry.is_possible &&
         verdict_is_safe(&exchange->verdict, exchange_request(exchange)) &&
         range_is_past_end(&exchange->range, exchange->secrets, head)) {

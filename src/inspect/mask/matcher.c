@@ -149,8 +149,7 @@ static bool add_stack(struct matcher *matcher, struct sieve_stack *stack, unsign
     return ok;
 }
 
-/* The stack is that of a sieve with VALUE alone, which is quick to compile and wipes what it read.
- */
+/* The stack is from a sieve with VALUE alone, which is quick to compile and wipes what it read. */
 static bool add_readings(struct matcher *matcher, struct slice value, unsigned edges)
 {
     static const enum reading readings[] = {READ_PLAIN, READ_JSON, READ_NESTED};

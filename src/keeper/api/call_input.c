@@ -79,8 +79,7 @@ static bool read_query(struct call *call, struct slice query, struct error *erro
            FAIL(error, "after needs a limit beside it");
 }
 
-/* The text is kept as it came, so that an error's line and column are those of the caller's file.
- */
+/* The text is kept as it came, so an error's line and column are those of the caller's file. */
 static bool read_document(struct call *call, struct slice body, struct error *error)
 {
     if (body.len == 0 || body.len > LARGEST_DOCUMENT)

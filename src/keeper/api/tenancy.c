@@ -35,8 +35,7 @@ struct index_walk tenancy_walk(const struct call *call, enum record_kind kind, c
     return (struct index_walk){kind, .group = GROUP_ALL};
 }
 
-/* The handler then answers as it does for any id that never existed, because it is the same call.
- */
+/* The handler then answers as it does for any id that never existed, as it is the same call. */
 static void hide_foreign(const struct call *call, enum record_kind kind, char name[OWNER_SIZE])
 {
     if (name[0] != '\0' && !tenancy_shows_record(call, kind, name))

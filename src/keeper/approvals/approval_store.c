@@ -248,8 +248,7 @@ static bool settles(const json_t *answer, const json_t *other)
            approval_shares(other, answer, "rule");
 }
 
-/* Settles the other pending requests that ANSWER, a remembered rule or a standing answer, covers.
- */
+/* Settles other pending requests that ANSWER, a remembered rule or a standing answer, covers. */
 static void spread(struct approvals *approvals, const struct approval *answer)
 {
     enum reason reason = approval_answer(approval_state_of(answer->record));

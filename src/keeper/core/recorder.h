@@ -30,8 +30,7 @@ void recorder_watch_health(struct recorder *recorder, void (*on_change)(void *),
 /* Writes the line now or, if the log can't be written, as soon as it can. */
 void recorder_event(struct recorder *recorder, const char *event, const struct audit_field *fields,
                     size_t count);
-/* recorder_event looks up the tags of the line's session. This is for one that is not yet stored.
- */
+/* recorder_event looks up the tags of the line's session. This is for one not yet stored. */
 void recorder_tagged_event(struct recorder *recorder, const char *event,
                            const struct audit_field *fields, size_t count, const json_t *tags);
 

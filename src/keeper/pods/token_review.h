@@ -1,5 +1,4 @@
-/* One TokenReview. The helper makes the call, and the keeper checks the few words that it returns.
- */
+/* One TokenReview. The helper makes the call, and the keeper checks the few words it returns. */
 #pragma once
 
 #include "keeper/outbound/helper.h"

@@ -25,8 +25,7 @@ static bool read_rules(struct reader *reader, struct node *node, void *field)
     return ruleset_read(&profile->rules, RULE_OF_PROFILE, profile->name, reader, node);
 }
 
-/* A rule for what no rule matches takes no defaults: no label may leave by it, and patterns block.
- */
+/* A rule for what none matches takes no defaults: no label may leave by it, and patterns block. */
 static const struct rule *fallback_rule(const struct reader *reader, const struct node *node,
                                         const char *name)
 {

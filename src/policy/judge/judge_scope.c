@@ -109,8 +109,7 @@ static struct verdict check_labels(const struct judging *judging, const struct r
     const char *label = judge_label_out_of_bounds(judging, query);
     if (label != NULL)
         return refusal_for_label(rule, label, true);
-    /* A TLS tunnel cannot be approved: its requests could be shown, if the rule let them be read.
-     */
+    /* A TLS tunnel cannot be approved: the rule could have let its requests be read and shown. */
     bool may_ask = query != NULL || rule->service != SERVICE_HTTP;
     struct verdict verdict = verdict_of(REASON_NONE, rule);
     const struct labels *held = &judging->facts->labels;

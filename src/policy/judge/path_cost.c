@@ -5,8 +5,7 @@
 #define MOST_STEPS (UINT64_C(1) << 24)
 /* Starting a match takes about as long as this many bytes of path. */
 #define START_STEPS 64
-/* Each choice is looked up among all the values, and a step passes about this many bytes of them.
- */
+/* Each choice is looked up among all values, and a step passes about this many bytes of them. */
 #define VALUE_BYTES_PER_STEP 8
 /* A push may have a thousand refs of this length. */
 #define LONGEST_REF 1024

@@ -41,8 +41,7 @@ struct token_endpoint_match {
     bool issues_credential; /* one that was found belongs to the credential asked about */
 };
 
-/* Whether any reading of PATH at TO is a token endpoint, or lies under one. CREDENTIAL may be NULL.
- */
+/* Whether any reading of PATH at TO is a token endpoint, or under one. CREDENTIAL may be NULL. */
 struct token_endpoint_match token_endpoints_match(struct token_endpoint_view view,
                                                   const struct endpoint *to, struct slice path,
                                                   const char *credential);

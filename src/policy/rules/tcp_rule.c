@@ -3,8 +3,7 @@
 #define LONGEST_DATABASE 63
 #define MOST_DATABASES 256
 
-/* The list is of what is allowed, so that a new key is refused until someone has thought about it.
- */
+/* The list is of what is allowed, so a new key is refused until someone has thought about it. */
 static bool applies_unread(struct slice key)
 {
     static const char *const keys[] = {"name",    "host",       "action",   "remember",

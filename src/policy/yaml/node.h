@@ -38,8 +38,7 @@ struct node *node_parse_secrets(struct slice text, const char *file, struct aren
 /* The value of KEY, or NULL. */
 struct node *node_find(const struct node *map, const char *key);
 
-/* Appends one line of ASCII that node_parse reads back, without the top-level key EXCEPT, if any.
- */
+/* Appends one line of ASCII that node_parse reads back, without any top-level key EXCEPT. */
 void node_write(const struct node *node, const char *except, struct buf *out);
 
 /* The functions below build trees. New nodes live in ARENA. */

@@ -146,8 +146,7 @@ static bool read_request(struct pg_login *login, const struct pg_account *accoun
 static bool read_greeting(struct pg_login *login, uint8_t type, struct slice body,
                           struct error *error)
 {
-    /* A notice that comes before the login has succeeded is part of the exchange, and is dropped.
-     */
+    /* A notice that comes before the login succeeds is part of the exchange, and is dropped. */
     if (login->phase != PG_LOGIN_AWAITS_READY)
         return type == 'N' || FAIL(error, OUT_OF_ORDER);
     if (type == 'S' || type == 'N') {

@@ -63,8 +63,7 @@ static void ask_for_held(struct pod_relay *relay)
     (void)send(relay->channel, "?", 1, MSG_NOSIGNAL);
 }
 
-/* The pod may have been given its session a moment ago, so the gateway is asked before we refuse.
- */
+/* The pod may have got its session a moment ago, so the gateway is asked before we refuse. */
 static void on_connection(void *owner, int fd, struct address peer)
 {
     (void)peer;

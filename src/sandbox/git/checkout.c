@@ -77,8 +77,7 @@ static const char *const credential_patterns[] = {
 };
 static const char *const harmless_patterns[] = {"*/hooks/*.sample", "*/.env.example",
                                                 "*/.env.sample", NULL};
-/* Husky overwrites these in `.husky/_` as it leads git there. Once git is led, they are set aside.
- */
+/* Husky overwrites these in `.husky/_` as it leads git there. After that, they are set aside. */
 static const char *const husky_files[] = {
     ".gitignore",         "applypatch-msg",
     "commit-msg",         "h",

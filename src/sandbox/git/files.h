@@ -15,8 +15,7 @@ enum git_file {
     GIT_FILE_TOO_DEEP,   /* a directory whose files' paths could be too long to look at */
 };
 
-/* PATH exists and passes no link, but it may be of any type. Returns whether it changed the file.
- */
+/* PATH exists and passes no link, but may be of any type. Returns whether it changed the file. */
 typedef bool git_file_visit(void *context, const char *path, enum git_file kind);
 
 /*

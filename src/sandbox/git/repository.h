@@ -27,6 +27,5 @@ char *repository_named_by(const char *directory);
 char *repository_shared_by(const char *directory);
 /* Whether DIRECTORY's `.git` file names a git directory that is outside it, but within ROOTS. */
 bool repository_is_linked(const char *directory, const struct texts *roots);
-/* Whether WORKTREE, a `core.worktree` of the git directory DIRECTORY, points back as a submodule's.
- */
+/* Whether WORKTREE, a `core.worktree` of git directory DIRECTORY, points back as a submodule's. */
 bool repository_has_worktree(const char *directory, struct slice worktree);

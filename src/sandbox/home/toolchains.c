@@ -240,8 +240,7 @@ static void add_toolchain(struct search *search, const struct toolchain *toolcha
     free(named);
 }
 
-/* BIN is real. A prefix may lie in a checkout that a sandbox once had, so its links lead nowhere.
- */
+/* BIN is real. A prefix may lie in a checkout a sandbox once had, so its links lead nowhere. */
 static void add_prefix(struct search *search, const char *bin)
 {
     char *prefix = file_parent(bin);

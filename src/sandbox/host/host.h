@@ -1,5 +1,4 @@
-/* Paths, programs and descriptors on the host, for those who must not trust what a sandbox wrote.
- */
+/* Paths, programs and descriptors on the host, for code that can't trust what a sandbox wrote. */
 #pragma once
 
 #include "base/buf.h"

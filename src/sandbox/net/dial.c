@@ -4,8 +4,7 @@
 #include <netinet/in.h>
 #include <unistd.h>
 
-/* Netfilter's SO_ORIGINAL_DST and IP6T_SO_ORIGINAL_DST, whose headers clash with the C library's.
- */
+/* Netfilter's SO_ORIGINAL_DST and IP6T_SO_ORIGINAL_DST, whose headers clash with libc's. */
 #define ORIGINAL_DESTINATION 80
 
 /* On loopback, a second connect already has the outcome of the first. */

@@ -3,8 +3,7 @@
 
 #include "base/address.h"
 
-/* Whether NAME is `localhost`, a name below that, or OWN_NAME, in any case, with or without a dot.
- */
+/* Whether NAME is `localhost`, a name below it, or OWN_NAME, in any case, with a dot or not. */
 bool loopback_has_name(struct slice name, const char *own_name);
 
 /*

@@ -19,8 +19,7 @@
 #include <unistd.h>
 
 #define DNS_PORT 53
-/* Connections under TCP rules are redirected to this port of the stand-in. No sandbox can bind it.
- */
+/* Connections under TCP rules are sent to this port of the stand-in. No sandbox can bind it. */
 #define REDIRECT_PORT 1
 
 struct relay {

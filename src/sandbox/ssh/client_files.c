@@ -78,8 +78,7 @@ static void add_user(json_t *files, const char *home)
     put_file(files, "/etc/passwd", &text);
 }
 
-/* The host's ssh_config is replaced: ssh refuses to include files whose owner, root, is unmapped.
- */
+/* The host's ssh_config is replaced: ssh won't include files whose owner, root, is unmapped. */
 void ssh_client_files_add(json_t *files, const json_t *logins, const char *home)
 {
     struct buf config = {0};

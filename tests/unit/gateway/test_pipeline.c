@@ -262,8 +262,7 @@ static void origin_replies(unsigned status, const char *body)
     settle();
 }
 
-/* Checks that QUESTION is the only one open, and that a needless wake gets the exchange no further.
- */
+/* Checks that QUESTION is the only one open, and a needless wake gets the exchange no further. */
 static void assert_waits_for(enum ipc_type question)
 {
     unsigned progress = the.connections + the.origin.heads + the.sandbox.heads;

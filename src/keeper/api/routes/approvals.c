@@ -47,8 +47,7 @@ static json_t *describe(const struct keeper *keeper, const struct approval *appr
     bool waits = approval_has_client(approval);
     json_put(view, "waiting",
              waits || !vault_is_shared(keeper->vault) ? json_boolean(waits) : json_null());
-    /* In the preview's text, a byte that was escaped looks like an escape that the sandbox wrote.
-     */
+    /* In the preview's text, an escaped byte looks like an escape that the sandbox wrote. */
     if (with_preview)
         json_put(view, "preview_base64", json_incref(json_object_get(record, "preview")));
     return view;

@@ -49,8 +49,7 @@ static void log_failure(void *context, const struct error *error)
         diag_log("the present master key's id was not stored: %s", error->text);
 }
 
-/* By this record vaultctl knows an old key that is listed last. Returns whether it is storing it.
- */
+/* By this record vaultctl knows an old key listed last. Returns whether it is storing it. */
 static bool note_present_key(struct call *call)
 {
     struct rekey_state *state = call->state;
