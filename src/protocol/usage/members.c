@@ -57,7 +57,7 @@ static const struct row of_requests[] = {
     {".model", USAGE_MODEL, ANY},
     {".stream", USAGE_STREAM, ANY},
     {".background", USAGE_BACKGROUND, ANY},
-    {".max_tokens", USAGE_LIMIT, ANTHROPIC | OPENAI},
+    {".max_tokens", USAGE_LIMIT, ANTHROPIC | (1U << USAGE_OPENAI)},
     {".max_completion_tokens", USAGE_LIMIT, OPENAI},
     {".max_output_tokens", USAGE_LIMIT, OPENAI},
     {".generationConfig.maxOutputTokens", USAGE_LIMIT, GEMINI},

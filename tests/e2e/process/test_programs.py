@@ -15,8 +15,9 @@ TOOLCHAIN = {"c", "m", "gcc_s", "stdc++", "asan", "ubsan", "tsan", "llhttp"}
 CORE = {"crypto", "sodium", "yaml-0", "jansson", "event_core-2"}
 CODINGS = {"z", "brotlidec", "zstd"}
 NEEDED = {
-    "vaultproxy-keeper": CORE | {"sqlite3"},
-    "vaultproxy-gateway": CORE | CODINGS | {"ssl", "cares", "nghttp2", "hs", "isal", "seccomp"},
+    "vaultproxy-keeper": CORE | {"sqlite3", "z"},  # It searches its own gzipped logs.
+    "vaultproxy-gateway": CORE | CODINGS | {"ssl", "cares", "nghttp2", "hs", "isal", "seccomp",
+                                            "idn"},
 }
 
 

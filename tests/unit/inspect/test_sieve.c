@@ -335,8 +335,10 @@ static void on_marked(void *context, const struct scan_finding *finding, struct 
 {
     char *marks = context;
     assert_true(run.start < run.end);
-    for (size_t at = run.start; at < run.end; at++)
-        marks[at] = marks[at] == '.' ? '*' : marks[at];
+    for (size_t at = run.start; at < run.end; at++) {
+        if (marks[at] == '.')
+            marks[at] = '*';
+    }
     if (is_last)
         marks[run.end - 1] = (char)('0' + finding->index);
 }

@@ -336,7 +336,7 @@ static void the_sweep_of_approvals_goes_in_steps_and_misses_nothing(void **state
         json_t *record =
             json_pack("{si ss ss ss ss sI}", "v", 1, "id", id, "state", "pending", "session",
                       i < count ? live.id : "s-0", "owner", i < count ? "alice" : "bob",
-                      "expires_at", (json_int_t)(clock_wall() + HOUR_MS));
+                      "expires_at", (json_int_t)clock_wall() + HOUR_MS);
         write_batch_add(&batch, RECORD_APPROVAL, id, record);
         json_decref(record);
     }
