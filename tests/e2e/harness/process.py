@@ -26,6 +26,9 @@ def clean_environment(home, **extra):
         "HOME": str(home),
         "LC_ALL": "C.UTF-8",
         "UBSAN_OPTIONS": "print_stacktrace=1",
+        # The leak check guesses the bounds of thread-local storage in libraries that are loaded
+        # late, as libpq is, and crashes when it guesses wrong. It finds those blocks anyway.
+        "LSAN_OPTIONS": "intercept_tls_get_addr=0",
         **{name: str(value) for name, value in extra.items()},
     }
 

@@ -17,6 +17,7 @@ export function confirmStep(title, content, verb, className) {
   dialog.returnValue = '';
   dialog.showModal();
   return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.returnValue === 'yes');
+    // The event comes late, so it may be that of an earlier question.
+    dialog.onclose = () => dialog.open || resolve(dialog.returnValue === 'yes');
   });
 }
