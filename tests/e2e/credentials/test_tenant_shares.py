@@ -245,8 +245,8 @@ def test_hung_providers_do_not_hold_up_another_tenants_renewal(proxy, origin, ap
         provider.answer = hang_for_acme(provider)
     clients = []
     try:
-        for i in range(32):
-            store(f"acme/{i}", hung[i // 16], "hangs")
+        for i in range(48):
+            store(f"acme/{i}", hung[i // 24], "hangs")
             clients.append(session_of(proxy, f"acme/{i}").tunnel(api))
             clients[-1].send(f"GET / HTTP/1.1\r\nHost: {api.authority}\r\n\r\n".encode())
         wait_for(lambda: all(each.origin.requests for each in hung), "each provider to be asked")
