@@ -35,6 +35,16 @@ def descendants(pid):
     return found
 
 
+def started_from(folder):
+    """The processes whose first argument names a program in FOLDER, whoever their parent is."""
+    found = []
+    for path in pathlib.Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):  # It has ended meanwhile.
+            if (path / "cmdline").read_bytes().startswith(bytes(folder) + b"/"):
+                found.append(int(path.name))
+    return found
+
+
 def open_gateways(pid):
     """A pidfd for each gateway under PID. It becomes readable when that gateway ends."""
     handles = []

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import types
 
+from . import procfs
 from .process import build_directory, run
 from .proxy import Proxy
 from .wait import wait_for
@@ -99,6 +100,8 @@ class User(Proxy):
             with process:
                 process.kill()
         super().close()
+        # A `run` that a shell or tmux started is no child of ours, and writes state as it ends.
+        wait_for(lambda: not procfs.started_from(self.build), "the user's programs to end")
         if (self.home / "lock").exists():
             wait_for(lambda: not self.is_served(), "the proxy that `run` started to stop")
 
