@@ -812,7 +812,14 @@ paths:
       summary: Search the audit log's files at the replica that answers
       description: >-
         A line must meet every parameter. A page may be short or empty and still have a `next`.
-        A tenant's token gets only its tenant's lines, without `chain`, `seq`, `key`, `prev` and `mac`.
+        A tenant's token gets only its tenant's lines, without `chain`, `seq`, `key`, `prev` and `mac`,
+        which would count the lines of others.
+        A call searches at most 64 MiB of lines. A compressed file is unpacked from its start for each
+        page, so rotate the log well before it reaches a gigabyte. Eight calls may be under way, two of
+        them from one tenant, and more get 503.
+        The reply names the replica that was searched as `covered`, and every other that has served from
+        the same database as `missing`. A proxy with no replicas is called `local`, and one whose log
+        goes to standard output covers nothing.
       security: [{token: [audit]}]
       parameters:
         - {name: session, in: query, schema: {type: string}}
