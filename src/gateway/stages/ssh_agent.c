@@ -1,6 +1,9 @@
 /*
  * The session's SSH agent, at http://vaultproxy.invalid/ssh-agent. A request for a signature is
  * judged and logged as a connection to the key's host would be.
+ *
+ * OpenSSH's ssh-agent would not do: it keeps a key outside the vault's control, cannot tell which
+ * connection carries a login, and can neither wait for the audit log nor ask about labels.
  */
 #include "gateway/stages/stages.h"
 
