@@ -183,7 +183,7 @@ static int inject(const struct args *args)
 
 const struct command inject_command = {
     .name = "inject",
-    .operands = "[FILE...]",
+    .operands = "[FILE]",
     .summary = "Write a Kubernetes manifest with the proxy added to its pods.",
     .options =
         (const struct command_option[]){
