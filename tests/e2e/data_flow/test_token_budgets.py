@@ -1,5 +1,6 @@
 """Budgets of tokens, and the sums and prices of `vaultctl usage`."""
 
+import contextlib
 import gzip
 import json
 
@@ -8,7 +9,9 @@ import pytest
 from harness import Cut
 from harness.monitor import Monitor
 from harness.orchestrator import Orchestrator, control_settings, make_token
+from harness.store import unwritable_store
 from harness.verdicts import OK, SPENT
+from harness.wait import wait_for
 from harness.websocket import FINAL, TEXT, agree, client_frame, frame, read_frame, shake
 
 JSON = {"Content-Type": "application/json"}
@@ -139,14 +142,23 @@ def test_run_ends_with_the_total(user, api):
 
 
 def test_replicas_share_one_count(start_replicas, api):
-    api.handler = model
-    a, b = start_replicas(2, [api.rule(usage="openai")], owners={"*": {"budget": {"tokens": 250}}})
+    a, b = start_replicas(2, [api.rule(usage="openai")], owners={"*": {"budget": {"tokens": 350}}})
     session = a.session(owner="alice")
+    there = b.sees(session)
+
+    # A charge that the store refuses is stored later, although no other call follows it.
+    with contextlib.ExitStack() as stack:
+        api.handler = lambda it: (stack.enter_context(unwritable_store(a)), model(it))
+        assert call(session, api).verdict == OK
+        a.wait_log("a budget was not stored")
+        assert tokens(there)["owner"][0] < 100
+    wait_for(lambda: tokens(there) == {"owner": (100, 350)})
+
+    api.handler = model
     assert call(session, api).verdict == OK
     a.stop()
-    there = b.sees(session)
     assert admitted(there, api) == 2
-    assert tokens(there) == {"owner": (300, 250)}
+    assert tokens(there) == {"owner": (400, 350)}
 
 
 def line(seq, day, owner, model, **usage):

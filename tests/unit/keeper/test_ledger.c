@@ -47,6 +47,27 @@ static void totals_start_again_after_their_period(void **state)
     assert_int_equal(never.retry_after, 0);
 }
 
+static void tokens_start_again_after_their_period_with_no_debt(void **state)
+{
+    (void)state;
+    const struct amounts call = {{0, 0, 0, 1}};
+    struct ipc_account limits = unlimited("");
+    struct balance balance = {0};
+    limits.tokens = 100;
+    limits.period = HOUR_MS;
+    assert_int_equal(try_pay(&balance, &limits, call, NOW).reason, REASON_NONE);
+    balance_add_tokens(&balance, &limits, 5000, NOW + MINUTE_MS);
+    assert_int_equal(try_pay(&balance, &limits, call, NOW + MINUTE_MS).retry_after, 3540);
+    assert_int_equal(try_pay(&balance, &limits, call, NOW + HOUR_MS - 1).retry_after, 1);
+    assert_int_equal(try_pay(&balance, &limits, call, NOW + HOUR_MS).reason, REASON_NONE);
+    balance_add_tokens(&balance, &limits, 99, NOW + HOUR_MS);
+    assert_int_equal(try_pay(&balance, &limits, call, NOW + (2 * HOUR_MS) - 1).reason, REASON_NONE);
+    /* A call that ends in the next period is charged to that one. */
+    balance_add_tokens(&balance, &limits, 100, NOW + (2 * HOUR_MS));
+    assert_int_equal(balance.used.of[MEASURE_TOKENS], 100);
+    assert_int_equal(try_pay(&balance, &limits, call, NOW + (2 * HOUR_MS)).retry_after, 3600);
+}
+
 static void a_request_needs_some_download_left(void **state)
 {
     (void)state;
@@ -225,6 +246,38 @@ static void spends_that_wait_for_a_commit_stop_at_the_limit_and_charge_all_or_no
     assert_false(vault_has(keeper->vault, RECORD_ACCOUNT, slice_of(key)));
 }
 
+static uint64_t stored_tokens(const char *key)
+{
+    json_t *record = stored_record(RECORD_ACCOUNT, key);
+    uint64_t used = account_balance(record).used.of[MEASURE_TOKENS];
+    json_decref(record);
+    return used;
+}
+
+static void tokens_that_could_not_be_stored_are_stored_later_and_once(void **state)
+{
+    (void)state;
+    const char *key = IPC_TOKEN_ACCOUNT "owner/alice";
+    struct session_secret session = begin("alice", NULL, HOUR_MS);
+    struct ipc_account account = unlimited(key);
+    struct buf list = {0};
+    account.tokens = 1000;
+    ipc_account_add(&list, &account);
+    store_set_broken(true);
+    assert_true(put_question(
+        (struct ipc_message){.type = IPC_CHARGE_TOKENS,
+                             .spend = {slice_of(session.id), buf_slice(&list), .tokens = 70}}));
+    buf_free(&list);
+    store_set_broken(false);
+    assert_int_equal(stored_tokens(key), 0);
+    for (int turn = 0; turn < 100 && stored_tokens(key) == 0; turn++)
+        assert_int_equal(event_base_loop(keeper->base, EVLOOP_ONCE), 0);
+    assert_int_equal(stored_tokens(key), 70);
+    settle();
+    keeper_restart();
+    assert_int_equal(stored_tokens(key), 70);
+}
+
 static void note_answers_at_lock(void *answers)
 {
     assert_true(vault_lock_writes(keeper->vault, note_answers_at_lock, answers));
@@ -301,6 +354,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(totals_start_again_after_their_period),
+        cmocka_unit_test(tokens_start_again_after_their_period_with_no_debt),
         cmocka_unit_test(a_request_needs_some_download_left),
         cmocka_unit_test(a_rate_allows_a_burst_and_then_its_pace),
         cmocka_unit_test(what_was_spent_counts_against_a_changed_rate),
@@ -308,6 +362,7 @@ int main(void)
         KEEPER_TEST(the_store_is_always_a_little_ahead_and_seldom_written),
         KEEPER_TEST(an_idle_account_is_stored_exactly_and_reserved_again),
         KEEPER_TEST(spends_that_wait_for_a_commit_stop_at_the_limit_and_charge_all_or_none),
+        KEEPER_TEST(tokens_that_could_not_be_stored_are_stored_later_and_once),
         KEEPER_TEST(a_run_of_spends_does_not_keep_the_write_lock_from_others),
         KEEPER_TEST(nothing_is_granted_or_charged_while_the_store_is_broken),
         KEEPER_TEST(only_the_accounts_of_its_owner_and_lineage_can_be_named),
