@@ -1,6 +1,6 @@
 # Call the models of one resource. Every customer has a host below openai.azure.com, so it is named.
 needs: {host: NAME.openai.azure.com}
-params: {fetching: false, credential: azure-openai}
+params: {fetching: false, credential: azure-openai, include_usage: true}
 put: {header: api-key, env: AZURE_OPENAI_API_KEY}
 rules:
   - name: responses

@@ -38,7 +38,8 @@ rules:
     action: deny
     quiet: true
   # Copilot serves each model in its maker's dialect.
-  - {use: openai, host: <host>, prefix: /, fetching: <fetching>, credential: <credential>}
+  - {use: openai, host: <host>, prefix: /, fetching: <fetching>, credential: <credential>,
+    include_usage: false}
   - {use: anthropic, host: <host>, fetching: <fetching>, credential: <credential>}
   - name: extras
     host: api.github.com

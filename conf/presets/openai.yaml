@@ -1,6 +1,7 @@
 # Responses, chat and embeddings. A prompt often quotes a token, which is masked so that the turn
 # goes on.
-params: {fetching: false, credential: openai, host: api.openai.com, prefix: /v1/}
+params: {fetching: false, credential: openai, host: api.openai.com, prefix: /v1/,
+  include_usage: true}
 put: {host: [api.openai.com], env: OPENAI_API_KEY}
 files:
   .codex/auth.json: '{"OPENAI_API_KEY": "vaultproxy-stand-in"}'
@@ -40,6 +41,7 @@ rules:
     secrets: redact
     patterns: log
     usage: openai
+    include_usage: <include_usage>
     forbid unless fetching:
       json:
         "tools[*].type": {other_than: [function, custom]}

@@ -6,6 +6,8 @@ rules:
   - name: chat
     extends: openai/chat
     paths: [/api/v1/chat/completions, /api/v1/embeddings]
+    # Its streams state their usage unasked.
+    include_usage: false
     forbid unless fetching:
       json:
         plugins: {present: true}

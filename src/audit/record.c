@@ -214,6 +214,8 @@ void audit_record_write(struct buf *members, const struct ipc_record *record, bo
             add_names(&writer, "dropped", record->dropped);
         if (record->usage.is_known)
             add_usage(&writer, &record->usage);
+        if (record->added_include_usage)
+            buf_add_text(members, ",\"added_include_usage\":true");
         add_result(members, record);
         add_message(&writer, record);
     }

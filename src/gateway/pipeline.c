@@ -26,6 +26,7 @@ static stage_function *const stages[] = {
     stage_self_service,        /* answer for vaultproxy.invalid */
     stage_passthrough,         /* match an unread tunnel's TLS hello to its host */
     stage_find_model_call,     /* see whether the rule counts this request's tokens */
+    stage_ask_for_usage,       /* under a budget, have a chat's stream state its usage */
     stage_blank_body,          /* empty the credential's place in the body */
     stage_redact,              /* mask secrets in the body, if the rule says so */
     stage_inspect,             /* judge git refs, GraphQL operations and MCP tools */
@@ -66,7 +67,7 @@ static enum step run(struct exchange *exchange)
     const struct leg *client_leg = exchange->client_leg;
     if (exchange->reason != REASON_NONE)
         return STEP_DONE;
-    if (client_leg->fault != REASON_NONE)
+    if (client_leg->fault != REASON_NONE && !exchange->abandoned.is_reading)
         return exchange->down.whole
                    ? STEP_DONE
                    : exchange_refuse(exchange, client_leg->fault, client_leg->fault_text);
@@ -87,6 +88,8 @@ static enum step run(struct exchange *exchange)
         if (step != STEP_NEXT)
             return step;
     }
+    if (exchange->abandoned.is_reading)
+        return exchange_read_abandoned(exchange);
     for (;;) {
         ENSURE(exchange->stage < COUNT_OF(stages));
         enum step step = stages[exchange->stage](exchange);

@@ -106,6 +106,11 @@ static enum reason shutting_down(struct exchange *exchange)
     return REASON_SHUTTING_DOWN;
 }
 
+static enum reason abandoned_at_shutdown(struct exchange *exchange)
+{
+    return exchange->abandoned.is_reading ? REASON_SHUTTING_DOWN : REASON_NONE;
+}
+
 static void on_drained(void *owner)
 {
     struct worker *worker = tag_check(owner, WORKER_TAG);
@@ -117,6 +122,7 @@ static void drain(struct worker *worker)
     worker->draining = true;
     listeners_close(worker);
     deadline_set(&worker->drain_deadline, worker_limits(worker)->drain_timeout);
+    exchanges_cut_where(worker, abandoned_at_shutdown);
     clients_drain(worker);
 }
 

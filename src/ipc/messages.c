@@ -63,6 +63,7 @@ static const struct part record[] = {
     PART(record.usage.cache_write_tokens),
     PART(record.usage.total_tokens),
     PART(record.usage.estimated),
+    PART(record.added_include_usage),
     PART(record.tags),
     PART(record.client),
     PART(record.trace_id),

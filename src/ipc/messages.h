@@ -254,6 +254,7 @@ struct ipc_record {
     uint64_t reason, status, bytes_up, bytes_down, duration_ms;
     uint64_t outcome; /* enum ipc_outcome */
     struct ipc_usage usage;
+    uint64_t added_include_usage; /* 0 or 1 */
 };
 
 struct ipc_log_credit {

@@ -1,5 +1,6 @@
 #include "gateway/exchange/exchange.h"
 
+#include "gateway/exchange/abandoned.h"
 #include "gateway/exchange/answer.h"
 #include "gateway/exchange/capture.h"
 #include "gateway/exchange/postgres_state.h"
@@ -58,6 +59,7 @@ static void exchange_free(struct exchange *exchange)
     body_pipe_free(&exchange->up, exchange->worker);
     body_pipe_free(&exchange->down, exchange->worker);
     usage_meter_free(exchange->usage.meter);
+    buf_free(&exchange->abandoned.close);
     scan_free(exchange->scan);
     redactor_free(exchange->redaction.redactor);
     buf_free(&exchange->redaction.made.names);
@@ -170,7 +172,7 @@ static bool client_has_quit(const struct exchange *exchange)
 {
     bool is_dialling =
         exchange->to.service == SERVICE_TCP && exchange->status == 0 && !exchange->approval.waited;
-    return exchange->client_leg->peer_quit && !is_dialling;
+    return exchange->client_leg->peer_quit && !is_dialling && !exchange->abandoned.is_reading;
 }
 
 /* A pool keeps its connections idle for hours. TCP's keepalive finds a peer that has gone. */
@@ -196,12 +198,15 @@ static void on_silence(void *owner)
     bool awaits_upload = (exchange->hold.invited || exchange->kind == EXCHANGE_PASSTHROUGH) &&
                          !client_leg->ended && buf_len(&client_leg->in.body) == 0;
     enum reason reason = REASON_UPSTREAM_TIMEOUT;
-    if (client_leg->peer_quit)
+    bool has_client = !exchange->abandoned.is_reading;
+    if (has_client && client_leg->peer_quit)
         reason = REASON_CLIENT_CLOSED;
-    else if (awaits_upload || client_leg->holding || !client_leg->ops->has_room(client_leg))
+    else if (has_client &&
+             (awaits_upload || client_leg->holding || !client_leg->ops->has_room(client_leg)))
         reason = REASON_CLIENT_TIMEOUT;
     (void)exchange_refuse(exchange, reason, "nothing moved for limits.silence_timeout");
-    finish(exchange, reason != REASON_UPSTREAM_TIMEOUT);
+    if (!abandoned_begin(exchange))
+        finish(exchange, reason != REASON_UPSTREAM_TIMEOUT);
 }
 
 /* Discarded bytes do not count as progress, so limits.silence_timeout bounds the wait. */
@@ -219,7 +224,7 @@ static void advance(void *owner)
 {
     struct exchange *exchange = tag_check(owner, EXCHANGE_TAG);
     bool done = exchange->worker->pipeline->run(exchange) == STEP_DONE;
-    if (done && answer_awaits_body(exchange))
+    if (done && (abandoned_begin(exchange) || answer_awaits_body(exchange)))
         return;
     if (done && !capture_awaits_body(exchange)) {
         finish(exchange, false);

@@ -170,7 +170,16 @@ struct exchange {
         struct usage_meter *meter; /* NULL until a model call is sent */
         enum usage_format format;
         uint64_t charged;
+        bool was_added;  /* the proxy has put stream_options.include_usage in the request */
+        bool is_watched; /* the meter is in `down.filter` */
     } usage;
+    struct {                /* abandoned.c */
+        bool is_reading;    /* the client has left, and the reply is read only for its usage */
+        enum reason reason; /* how it left */
+        const char *detail;
+        int64_t since;
+        struct buf close; /* a WebSocket client's Close frame, which has not been passed on */
+    } abandoned;
     enum call_state labels_stored; /* verdict.c */
     struct range range;            /* reply.c: the bytes that the client asked for */
 };

@@ -320,6 +320,7 @@ void record_finish(struct exchange *exchange)
     record.duration_ms = (uint64_t)(clock_steady() - exchange->started);
     record.outcome = outcome_of(exchange);
     record.usage = usage_describe(exchange);
+    record.added_include_usage = exchange->sent && exchange->usage.was_added;
     record.usage.model = mask_word(exchange, &masked.model, record.usage.model);
     if (exchange->session != NULL)
         log_credit_charge(exchange->session, record.operation.len + record.name.len +

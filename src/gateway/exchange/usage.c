@@ -1,5 +1,7 @@
 #include "gateway/exchange/usage.h"
 
+#include "gateway/exchange/accounts.h"
+#include "protocol/usage/include_usage.h"
 #include "protocol/usage/meter.h"
 
 #include <stdlib.h>
@@ -8,6 +10,7 @@ struct metered_reply {
     struct filter filter;
     struct exchange *exchange;
     struct filter *decoder, *masker;
+    struct usage_chunk_remover remover;
     struct buf read; /* by the meter, and not yet taken by the masker */
 };
 
@@ -18,14 +21,34 @@ static void charge(struct exchange *exchange)
     exchange->usage.charged = total;
 }
 
-/* An error costs nothing, and nor does an origin that fails before it answers. */
+/*
+ * An error costs nothing, and nor does an origin that fails before it answers. Under a budget it
+ * must vouch that it did nothing, since a sandbox's other requests can break a connection that they
+ * share.
+ */
 static bool origin_has_declined(const struct exchange *exchange)
 {
     const struct leg *origin_leg = exchange->origin_leg;
     if (origin_leg == NULL)
         return true;
-    return origin_leg->has_head ? origin_leg->in.head.status >= 300
-                                : origin_leg->fault != REASON_NONE;
+    if (origin_leg->has_head)
+        return origin_leg->in.head.status >= 300;
+    return origin_leg->fault != REASON_NONE &&
+           (origin_leg->unseen || origin_leg->wants_h1 || !exchange_limits_tokens(exchange));
+}
+
+/* An HTTP/2 client can hold back a request's end after the origin has had all of its length. */
+static bool origin_has_request(const struct exchange *exchange)
+{
+    const struct head *request = exchange_request(exchange);
+    return exchange->up.whole || exchange->origin_leg->has_head ||
+           (exchange->sent && request->has_length && exchange->up.bytes >= request->length);
+}
+
+bool usage_is_awaited(const struct exchange *exchange)
+{
+    return exchange->usage.meter != NULL && !origin_has_declined(exchange) &&
+           origin_has_request(exchange) && usage_meter_is_waiting(exchange->usage.meter);
 }
 
 void usage_note_request(struct exchange *exchange, struct slice sent)
@@ -43,7 +66,11 @@ static void read_decoded(struct metered_reply *reply, struct buf *decoded, bool 
             usage_meter_finish(exchange->usage.meter, USAGE_REPLY_WHOLE, clock_steady());
         charge(exchange);
     }
-    buf_move(&reply->read, decoded);
+    if (exchange->usage.was_added && !origin_has_declined(exchange))
+        usage_chunk_remove(&reply->remover, buf_slice(decoded), is_end, &reply->read);
+    else
+        buf_move(&reply->read, decoded);
+    buf_free(decoded);
 }
 
 static enum filter_status run_or_pass(struct filter *filter, struct buf *in, struct buf *out)
@@ -107,6 +134,7 @@ static void free_filter(struct filter *filter)
     struct metered_reply *reply = (struct metered_reply *)filter;
     filter_free(reply->decoder);
     filter_free(reply->masker);
+    buf_free(&reply->remover.line);
     buf_free(&reply->read);
     free(reply);
 }
@@ -119,9 +147,23 @@ bool usage_watch_reply(struct exchange *exchange, struct filter *decoder)
         filter_free(decoder);
         return false;
     }
-    *reply = (struct metered_reply){{&ops}, exchange, decoder, exchange->down.filter, {0}};
+    *reply = (struct metered_reply){.filter = {&ops},
+                                    .exchange = exchange,
+                                    .decoder = decoder,
+                                    .masker = exchange->down.filter};
+    exchange->usage.is_watched = true;
     exchange->down.filter = &reply->filter;
     return true;
+}
+
+/*
+ * A sandbox can bring about any other end. It can exit, which revokes its session; wait for a
+ * limit; or read so slowly that the origin gives up.
+ */
+static bool is_beyond_sandbox(enum reason reason)
+{
+    return reason == REASON_HALTED || reason == REASON_SHUTTING_DOWN ||
+           reason == REASON_STORE_UNAVAILABLE;
 }
 
 void usage_settle(struct exchange *exchange)
@@ -131,8 +173,10 @@ void usage_settle(struct exchange *exchange)
     enum usage_ending ending = USAGE_REQUEST_CUT;
     if (exchange->down.whole)
         ending = USAGE_REPLY_WHOLE;
-    else if (exchange->up.whole || exchange->origin_leg->has_head)
+    else if (origin_has_request(exchange))
         ending = USAGE_REPLY_CUT;
+    usage_meter_use_bounds(exchange->usage.meter, exchange_limits_tokens(exchange) &&
+                                                      !is_beyond_sandbox(exchange->reason));
     usage_meter_finish(exchange->usage.meter, ending, clock_steady());
     charge(exchange);
 }

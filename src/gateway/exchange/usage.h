@@ -5,6 +5,8 @@
 
 /* Each does nothing unless the exchange has a meter. */
 void usage_note_request(struct exchange *exchange, struct slice sent);
+/* Whether the origin has a whole call that will cost tokens, and has yet to say how many. */
+bool usage_is_awaited(const struct exchange *exchange);
 /* Counts what is left as the exchange ends, however it does. */
 void usage_settle(struct exchange *exchange);
 

@@ -37,7 +37,7 @@ void exchange_close_redactor(struct exchange *exchange)
 }
 
 /* A stream of messages cannot be held, and a checksum would not survive. AWS's is written anew. */
-static bool can_be_changed(const struct head *request)
+bool body_can_be_changed(const struct head *request)
 {
     enum coding coding = coding_of_body(request);
     struct slice aws_hash = head_value(request, AWS_HASH_FIELD);
@@ -67,6 +67,12 @@ static bool renew_hash(struct exchange *exchange)
         return true;
     sigv4_hash(buf_slice(&exchange->up.ready), hash);
     return head_set(request, AWS_HASH_FIELD, slice_of(hash));
+}
+
+enum step exchange_confirm_edit(struct exchange *exchange)
+{
+    return renew_hash(exchange) ? exchange_confirm_verdict(exchange)
+                                : exchange_refuse(exchange, REASON_OVERLOADED, NULL);
 }
 
 static enum step hold_and_open(struct exchange *exchange)
@@ -110,13 +116,12 @@ enum step stage_redact(struct exchange *exchange)
     if (exchange->kind == EXCHANGE_WEBSOCKET)
         return check_handshake(exchange);
     if (exchange->kind != EXCHANGE_REQUEST || !head_may_carry_bytes(request) ||
-        !exchange_redacts(exchange) || !can_be_changed(request))
+        !exchange_redacts(exchange) || !body_can_be_changed(request))
         return STEP_NEXT;
     enum step step = exchange->redaction.redactor == NULL ? hold_and_open(exchange) : STEP_NEXT;
     if (step == STEP_NEXT)
         step = mask_body(exchange);
     if (step == STEP_NEXT && exchange->redaction.made.count > 0)
-        step = renew_hash(exchange) ? exchange_confirm_verdict(exchange)
-                                    : exchange_refuse(exchange, REASON_OVERLOADED, NULL);
+        step = exchange_confirm_edit(exchange);
     return step;
 }

@@ -1,8 +1,10 @@
 /* Moves bodies both ways. A side is read only while the other has room, so memory stays flat. */
 #include "gateway/stages/stages.h"
 
+#include "gateway/exchange/abandoned.h"
 #include "gateway/exchange/postgres_state.h"
 #include "gateway/exchange/usage.h"
+#include "protocol/usage/meter.h"
 
 #define LARGEST_REPLAY ((size_t)64 << 10)
 
@@ -23,6 +25,8 @@ enum step exchange_retry(struct exchange *exchange)
     exchange->origin_leg->ops->release(exchange->origin_leg, true);
     exchange->origin_leg = NULL;
     exchange->retry.is_used = true;
+    usage_meter_free(exchange->usage.meter);
+    exchange->usage.meter = NULL;
     up->bytes = 0;
     buf_move(&exchange->retry.body, &up->ready);
     buf_move(&up->ready, &exchange->retry.body);
@@ -86,6 +90,14 @@ static bool end_is_paid(struct exchange *exchange, struct body_pipe *body_pipe, 
     return exchange_afford(exchange, body_pipe, head_fields_size(trailers));
 }
 
+static enum reason pull(struct exchange *exchange, struct body_pipe *body_pipe, struct leg *from)
+{
+    enum reason reason = body_pipe_pull(exchange, body_pipe, from);
+    return reason == REASON_NONE && body_pipe->is_upload && exchange->kind == EXCHANGE_WEBSOCKET
+               ? abandoned_hold_close(exchange)
+               : reason;
+}
+
 static enum reason move(struct exchange *exchange, struct body_pipe *body_pipe, struct leg *from,
                         struct leg *to)
 {
@@ -95,10 +107,12 @@ static enum reason move(struct exchange *exchange, struct body_pipe *body_pipe, 
         bool is_empty = buf_len(&body_pipe->ready) == 0;
         /* The end needs no room, and the peer may not read until it has come. */
         bool only_end = from->ended && buf_len(&from->in.body) == 0;
-        if (is_empty && body_pipe->drained && end_is_paid(exchange, body_pipe, from))
+        if (is_empty && body_pipe->is_upload && buf_len(&exchange->abandoned.close) > 0)
+            reason = abandoned_take_close(exchange);
+        else if (is_empty && body_pipe->drained && end_is_paid(exchange, body_pipe, from))
             reason = pass_end(exchange, body_pipe, from, to) ? REASON_NONE : REASON_OVERLOADED;
         else if (is_empty && body_pipe_can_pull(body_pipe, from) && (has_room || only_end))
-            reason = body_pipe_pull(exchange, body_pipe, from);
+            reason = pull(exchange, body_pipe, from);
         else if (!is_empty && has_room &&
                  exchange_afford(exchange, body_pipe, piece_size(exchange, body_pipe)))
             reason = pass_data(exchange, body_pipe, to) ? REASON_NONE : REASON_OVERLOADED;

@@ -239,6 +239,8 @@ static enum step open_counting(struct exchange *exchange, struct head *head)
         filter_free(decoder);
         return step;
     }
+    /* The client will not get the chunk that only the proxy asked for. */
+    head->has_length &= !exchange->usage.was_added || head->status >= 300 || reply_is_empty(head);
     return usage_watch_reply(exchange, decoder)
                ? STEP_NEXT
                : exchange_refuse(exchange, REASON_OVERLOADED, NULL);

@@ -87,12 +87,19 @@ MUST_USE bool exchange_afford(struct exchange *exchange, struct body_pipe *body_
 
 /* usage.c */
 enum step stage_find_model_call(struct exchange *exchange);
+enum step stage_ask_for_usage(struct exchange *exchange);
 enum step stage_start_meter(struct exchange *exchange);
+/* Takes the place of the remaining stages once a model call's client has left. */
+enum step exchange_read_abandoned(struct exchange *exchange);
 
 /* redact.c */
 enum step stage_redact(struct exchange *exchange);
 /* Whether the rule, and the rule of each ancestor, says `secrets: redact`. */
 bool exchange_redacts(const struct exchange *exchange);
+/* Whether the request's body can be held and edited. */
+bool body_can_be_changed(const struct head *request);
+/* Call this after such an edit, so that the head and the verdict are those of the new body. */
+enum step exchange_confirm_edit(struct exchange *exchange);
 /* These two fill and empty `redaction.redactor`. The session must be loaded. */
 enum reason exchange_open_redactor(struct exchange *exchange, enum redact_syntax syntax);
 void exchange_close_redactor(struct exchange *exchange);

@@ -17,12 +17,39 @@
 /* A key that the policy file gains is refused here until it is listed. */
 static const char *const profile_keys[] = {"ttl",    "params",   "labels", "accepts", "flows",
                                            "budget", "patterns", "rules",  "mode",    "unlisted"};
-static const char *const rule_keys[] = {
-    "name",     "host",      "methods",         "paths",       "any_case", "match",   "action",
-    "remember", "quiet",     "credential",      "client_auth", "pass",     "tls",     "websocket",
-    "lfs",      "redirects", "trust_redirects", "aliases",     "labels",   "accepts", "content",
-    "send",     "forbid",    "budget",          "secrets",     "patterns", "git",     "graphql",
-    "mcp",      "mask",      "set_by",          "usage"};
+static const char *const rule_keys[] = {"name",
+                                        "host",
+                                        "methods",
+                                        "paths",
+                                        "any_case",
+                                        "match",
+                                        "action",
+                                        "remember",
+                                        "quiet",
+                                        "credential",
+                                        "client_auth",
+                                        "pass",
+                                        "tls",
+                                        "websocket",
+                                        "lfs",
+                                        "redirects",
+                                        "trust_redirects",
+                                        "aliases",
+                                        "labels",
+                                        "accepts",
+                                        "content",
+                                        "send",
+                                        "forbid",
+                                        "budget",
+                                        "secrets",
+                                        "patterns",
+                                        "git",
+                                        "graphql",
+                                        "mcp",
+                                        "mask",
+                                        "set_by",
+                                        "usage",
+                                        "include_usage"};
 
 /* NOLINTNEXTLINE(misc-no-recursion): node_parse bounds the depth. */
 static size_t weight_of(const struct node *node)

@@ -222,6 +222,7 @@ static const struct setting rule_settings[] = {
     {"mcp", read_mcp, FIELD(rule, mcp)},
     {"mask", read_mask, WHOLE},
     {"usage", read_usage, FIELD(rule, usage)},
+    {"include_usage", read_flag, FIELD(rule, include_usage)},
     {"set_by", read_set_by, WHOLE},
 };
 const struct schema rule_schema = SCHEMA("a rule", rule_settings);
@@ -386,6 +387,9 @@ static bool check_limits(const struct rule *rule, struct reader *reader, struct 
     if (rule->quiet && rule->action != ACTION_DENY)
         return REFUSE(reader, node,
                       "'quiet' is for a rule that denies; add 'action: deny', or remove it");
+    if (rule->include_usage && rule->usage != USAGE_OPENAI)
+        return REFUSE(reader, node,
+                      "'include_usage' is for OpenAI's API; add 'usage: openai', or remove it");
     if (rule->websocket && rule->mask_count > 0)
         return REFUSE(reader, node,
                       "a WebSocket's messages would get past 'mask'; remove one of the two");

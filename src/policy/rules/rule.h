@@ -71,6 +71,7 @@ struct rule {
     const char *const *mask;    /* the JSON members of a reply whose values are masked */
     size_t mask_count;
     enum usage_format usage;
+    bool include_usage; /* the provider takes stream_options.include_usage */
     struct set_by set_by;
 };
 

@@ -81,6 +81,16 @@ static void read_aws_byte(struct framing *framing, char c)
     json_stream_reset(&framing->json);
 }
 
+static void note_control(struct framing *framing)
+{
+    framing->has_closed |= framing->socket.frame == WS_CLOSE;
+    if (framing->socket.frame != WS_PING)
+        return;
+    framing->has_ping = true;
+    buf_free(&framing->ping);
+    buf_add(&framing->ping, buf_slice(&framing->socket.control));
+}
+
 static void read_frames(struct framing *framing, struct slice bytes)
 {
     while (bytes.len > 0 && !framing->is_broken) {
@@ -90,8 +100,12 @@ static void read_frames(struct framing *framing, struct slice bytes)
         json_stream_read(&framing->json, buf_slice(&data));
         buf_free(&data);
         framing->is_broken = event == WS_FAULT;
-        if (event == WS_MESSAGE)
+        if (event == WS_CONTROL)
+            note_control(framing);
+        if (event == WS_MESSAGE) {
             json_stream_reset(&framing->json);
+            framing->on_done(framing->json.owner);
+        }
     }
 }
 
@@ -126,4 +140,5 @@ void framing_read(struct framing *framing, struct slice bytes)
 void framing_free(struct framing *framing)
 {
     ws_reader_free(&framing->socket);
+    buf_free(&framing->ping);
 }

@@ -13,14 +13,16 @@ enum framing_kind {
     FRAMING_WEBSOCKET,
 };
 
-/* Set `json`, and either `on_done` or `kind`; for a WebSocket, `socket.from_client` too. */
+/* Set `json`, and `on_done`; for a WebSocket, `kind` and `socket.from_client` too. */
 struct framing {
     enum framing_kind kind;
     struct json_stream json;
-    void (*on_done)(void *owner); /* gets OpenAI's last event, which is not JSON */
+    /* Gets OpenAI's last event, which is not JSON, or the end of each of a WebSocket's messages. */
+    void (*on_done)(void *owner);
     struct ws_reader socket;
-    bool is_broken;
-    uint64_t at; /* in the line, or in AWS's message */
+    bool is_broken, has_closed, has_ping;
+    struct buf ping; /* the payload of the latest */
+    uint64_t at;     /* in the line, or in AWS's message */
     struct {
         char start[sizeof "data: [DONE]" - 1];
         bool follows_return;

@@ -7,7 +7,7 @@
 
 #include "base/slice.h"
 
-#define JSON_STREAM_DEEPEST 8
+#define JSON_STREAM_DEEPEST 12
 #define JSON_STREAM_LONGEST 128
 
 struct json_value {

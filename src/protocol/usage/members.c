@@ -16,6 +16,7 @@ struct row {
 /* Each path starts at the top of a reply or an event, where nothing is the model's to write. */
 static const struct row of_replies[] = {
     {".type", USAGE_TYPE, ANY},
+    {".id", USAGE_ID, OPENAI},
     {".error.message", USAGE_ERROR, ANY},
     {".model", USAGE_MODEL, ANY & ~GEMINI},
     {".usage.input_tokens", USAGE_INPUT, ANY & ~GEMINI},
@@ -63,6 +64,11 @@ static const struct row of_requests[] = {
     {".generationConfig.maxOutputTokens", USAGE_LIMIT, GEMINI},
     {".inferenceConfig.maxTokens", USAGE_LIMIT, BEDROCK},
     {".n", USAGE_CHOICES, ANY},
+    {".best_of", USAGE_CHOICES, ANY},
+    {".prompt[]", USAGE_PROMPT, OPENAI},
+    {".prompt[][]", USAGE_PROMPT, OPENAI},
+    {".tools[].type", USAGE_TOOL, ANY},
+    {".input[].id", USAGE_MEDIA, OPENAI}, /* The provider may look the item up. */
     {".generationConfig.candidateCount", USAGE_CHOICES, ANY},
     /* Google takes each name in snake case too. */
     {".generationConfig.candidate_count", USAGE_CHOICES, ANY},
@@ -76,11 +82,12 @@ static const struct row of_requests[] = {
     {".cachedContent", USAGE_STORED_INPUT, ANY},
 };
 
+/* Some servers read a key in any case. */
 static enum usage_member find(const struct row *rows, size_t count, unsigned formats,
                               struct slice path)
 {
     for (size_t i = 0; i < count; i++) {
-        if ((rows[i].formats & formats) != 0 && slice_is(path, rows[i].path))
+        if ((rows[i].formats & formats) != 0 && slice_is_nocase(path, rows[i].path))
             return rows[i].member;
     }
     return USAGE_OTHER;
@@ -111,6 +118,12 @@ enum usage_member usage_member_of_request(enum usage_format format, struct slice
                                         ".source.url"};
     if (slice_matches_any(path, slice_ends, files, COUNT_OF(files)))
         return USAGE_STORED_INPUT;
+    static const char *const media[] = {
+        ".image_url",        ".image_url.url",    ".video_url",     ".video_url.url",
+        ".file_data",        ".source.data",      ".source.bytes",  ".inlineData.data",
+        ".inline_data.data", ".input_audio.data", ".s3Location.uri"};
+    if (slice_matches_any(path, slice_ends, media, COUNT_OF(media)))
+        return USAGE_MEDIA;
     /* Code Assist wraps the usual request. */
     struct slice inner = format == USAGE_GEMINI ? unwrap(path, ".request.") : path;
     return find(of_requests, COUNT_OF(of_requests), 1U << format, inner);
@@ -127,6 +140,14 @@ bool usage_path_is_free(struct slice path)
 bool usage_path_embeds(struct slice path)
 {
     return slice_search(path, SLICE("embed")) < path.len || slice_ends(path, ":batchEmbedContents");
+}
+
+/* Elsewhere, servers differ in which member they obey, and in whether it covers reasoning. */
+const char *usage_binding_limit(enum usage_format format, struct slice path)
+{
+    if (format == USAGE_ANTHROPIC)
+        return ".max_tokens";
+    return format == USAGE_OPENAI && slice_ends(path, "/responses") ? ".max_output_tokens" : "";
 }
 
 struct slice usage_model_in_path(struct slice path)

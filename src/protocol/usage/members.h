@@ -19,6 +19,7 @@ enum usage_member {
     USAGE_OF_STEP = USAGE_NUMBERS, /* a count for one step of the call, such as a compaction */
     USAGE_MODEL,
     USAGE_TYPE,
+    USAGE_ID,
     USAGE_ERROR,
     USAGE_TEXT, /* the model wrote it */
 
@@ -27,7 +28,10 @@ enum usage_member {
     USAGE_CHOICES,
     USAGE_STREAM,
     USAGE_BACKGROUND,
+    USAGE_PROMPT,       /* one of several, each of which is answered */
     USAGE_STORED_INPUT, /* it names input that the provider keeps */
+    USAGE_MEDIA,        /* input that may have more tokens than bytes */
+    USAGE_TOOL,         /* its type */
     USAGE_OTHER,
 };
 
@@ -38,4 +42,6 @@ enum usage_member usage_member_of_request(enum usage_format format, struct slice
 /* These take a URL's path. A free route only counts a prompt's tokens. */
 bool usage_path_is_free(struct slice path);
 bool usage_path_embeds(struct slice path);
+/* The path of the member that is sure to limit all of a call's output at this route, or "". */
+const char *usage_binding_limit(enum usage_format format, struct slice path);
 struct slice usage_model_in_path(struct slice path);

@@ -1,30 +1,10 @@
 #include "protocol/usage/meter.h"
 
+#include "protocol/usage/estimate.h"
 #include "protocol/usage/framing.h"
 #include "protocol/usage/members.h"
 
 #include <stdlib.h>
-
-/* The manual gives these five. English takes about four bytes for a token, and code three. */
-#define BYTES_PER_TOKEN 3
-#define MS_PER_HIDDEN_TOKEN 10
-#define ASSUMED_LIMIT 32768
-#define LONGEST_OUTPUT 131072
-#define ASSUMED_STORED_INPUT 100000
-
-/* No sum can overflow, or be one that a reader of JSON would round. */
-#define MOST_TOKENS (UINT64_C(1) << 40)
-#define MOST_IN_A_CALL (UINT64_C(1) << 30)
-#define MOST_CHOICES 128
-
-/* What the calls that are open have asked for, and what the model has written for them. */
-struct open_calls {
-    uint64_t count, running; /* on a WebSocket: those asked for, and those that have begun */
-    int64_t since;
-    uint64_t bytes_up, bytes_down, text_tokens, limit, choices;
-    bool is_asked, is_answered; /* a whole object has gone each way */
-    bool wants_stream, wants_whole, in_background, has_stored_input;
-};
 
 /* What a reply has said of one call. A later number replaces an earlier one. */
 struct stated {
@@ -34,41 +14,32 @@ struct stated {
 
 /* The object of the reply that is being read. */
 struct reply_event {
-    char type[32];
+    char type[32], id[JSON_STREAM_LONGEST];
     uint64_t text, delta, of_steps;
 };
 
 struct usage_meter {
     enum usage_format format;
-    bool is_websocket, is_free, embeds, has_origins_model, is_finished;
+    bool is_websocket, is_free, embeds, has_origins_model, is_finished, uses_bounds;
+    const char *binding_limit;
     struct framing request, reply;
     bool starts_call;        /* the client's message that is being read does */
     uint64_t other_messages; /* of the client, any of which an error may be about */
-    int64_t now;
+    bool follows_error;      /* the last event was an error that ended a call */
+    struct {
+        char id[JSON_STREAM_LONGEST];
+        uint64_t total;
+    } last; /* the latest response on a WebSocket that stated its usage */
+    int64_t now, last_heard;
     struct open_calls open;
     struct stated stated;
     struct reply_event event;
     struct usage sum;
 };
 
-static uint64_t larger(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 static void add(uint64_t *sum, uint64_t count)
 {
     *sum = smaller(*sum + count, MOST_TOKENS);
-}
-
-static uint64_t tokens_in(uint64_t bytes)
-{
-    return (bytes + BYTES_PER_TOKEN - 1) / BYTES_PER_TOKEN;
 }
 
 static bool name_model(struct usage_meter *meter, struct slice name)
@@ -77,27 +48,16 @@ static bool name_model(struct usage_meter *meter, struct slice name)
            slice_to_text(name, meter->sum.model, sizeof meter->sum.model);
 }
 
-static uint64_t estimate_output(const struct usage_meter *meter, bool is_whole)
+static uint64_t unstated_output(const struct usage_meter *meter, bool is_whole)
 {
     const struct open_calls *open = &meter->open;
-    uint64_t calls = larger(open->choices, 1) * larger(smaller(open->count, MOST_CHOICES), 1);
-    uint64_t limit = (open->limit > 0 ? open->limit : ASSUMED_LIMIT) * calls;
-    uint64_t seen = open->is_answered ? open->text_tokens : tokens_in(open->bytes_down);
     bool streams = meter->reply.kind == FRAMING_UNKNOWN ? open->wants_stream && !open->wants_whole
                                                         : meter->reply.kind != FRAMING_OBJECT;
-    if (is_whole && seen == 0 && meter->embeds)
+    if (is_whole && meter->embeds && estimate_text(open) == 0)
         return 0;
-    /*
-     * A model's reasoning shows only as time. Only Anthropic's API must be given its limit, so
-     * elsewhere a small one may be in a member that the origin ignores.
-     */
-    uint64_t elapsed = meter->now > open->since ? (uint64_t)(meter->now - open->since) : 0;
-    uint64_t most = meter->format == USAGE_ANTHROPIC && open->limit > 0
-                        ? limit
-                        : larger(limit, LONGEST_OUTPUT * calls);
-    uint64_t so_far = larger(seen, smaller(elapsed / MS_PER_HIDDEN_TOKEN * calls, most));
     /* Only a stream stops when its reader leaves. */
-    return open->in_background || (!is_whole && !streams) ? larger(so_far, limit) : so_far;
+    uint64_t likely = estimate_output(open, meter->now, is_whole || streams);
+    return meter->uses_bounds ? larger(likely, bound_output(open)) : likely;
 }
 
 /* Adds the call that `stated` tells of to the sum. */
@@ -115,9 +75,8 @@ static void count_call(struct usage_meter *meter, bool is_whole)
     bool is_free = meter->is_free && meter->open.text_tokens == 0;
     if (!is_exact && !is_empty_error && !is_free) {
         if (!stated->has_input)
-            input = tokens_in(meter->open.bytes_up) +
-                    (meter->open.has_stored_input ? ASSUMED_STORED_INPUT : 0);
-        output = larger(output, estimate_output(meter, is_whole));
+            input = meter->uses_bounds ? bound_input(&meter->open) : estimate_input(&meter->open);
+        output = larger(output, unstated_output(meter, is_whole));
         meter->sum.is_estimated = true;
     }
     uint64_t total = input + output + numbers[USAGE_CACHED_BESIDE] + numbers[USAGE_WRITTEN_BESIDE];
@@ -129,6 +88,35 @@ static void count_call(struct usage_meter *meter, bool is_whole)
     meter->stated = (struct stated){0};
 }
 
+static void note_limit(struct usage_meter *meter, const struct json_value *value)
+{
+    struct open_calls *open = &meter->open;
+    uint64_t number = 0;
+    bool is_number = slice_to_number(value->text, MOST_IN_A_CALL, &number);
+    if (value->is_string || !slice_is(value->text, "null"))
+        open->limit = larger(open->limit, is_number ? number : ASSUMED_LIMIT);
+    open->limit_may_not_bind |= number == 0 || !slice_is(value->path, meter->binding_limit);
+}
+
+/* An agent on a WebSocket names the response before, whose size is known. */
+static void note_stored_input(struct usage_meter *meter, const struct json_value *value)
+{
+    struct open_calls *open = &meter->open;
+    open->has_stored_input = true;
+    if (slice_is(value->path, ".previous_response_id") && value->size > 0 &&
+        slice_is(value->text, meter->last.id))
+        add(&open->known_stored_input, meter->last.total);
+    else
+        open->may_fill_context = true;
+}
+
+static bool is_clients_tool(struct slice type)
+{
+    static const char *const types[] = {"function", "custom", "namespace", "local_shell",
+                                        "apply_patch"};
+    return slice_matches_any(type, slice_is, types, COUNT_OF(types));
+}
+
 /* Where a key is repeated, the dearer reading stands. */
 static void on_request_value(void *owner, const struct json_value *value)
 {
@@ -136,13 +124,17 @@ static void on_request_value(void *owner, const struct json_value *value)
     struct open_calls *open = &meter->open;
     enum usage_member member = usage_member_of_request(meter->format, value->path);
     uint64_t number = 0;
+    if (member == USAGE_LIMIT)
+        note_limit(meter, value);
     if (!value->is_string && slice_is(value->text, "null"))
         return;
     bool is_number = slice_to_number(value->text, MOST_IN_A_CALL, &number);
     if (member == USAGE_MODEL && !meter->has_origins_model)
         (void)name_model(meter, value->text);
-    else if (member == USAGE_LIMIT)
-        open->limit = larger(open->limit, is_number ? number : ASSUMED_LIMIT);
+    else if (member == USAGE_STORED_INPUT)
+        note_stored_input(meter, value);
+    else if (member == USAGE_PROMPT)
+        open->prompts++;
     else if (member == USAGE_CHOICES)
         open->choices =
             larger(open->choices, is_number ? smaller(number, MOST_CHOICES) : MOST_CHOICES);
@@ -150,7 +142,8 @@ static void on_request_value(void *owner, const struct json_value *value)
         *(slice_is(value->text, "true") ? &open->wants_stream : &open->wants_whole) = true;
     meter->starts_call |= member == USAGE_TYPE && slice_is(value->text, "response.create");
     open->in_background |= member == USAGE_BACKGROUND && !slice_is(value->text, "false");
-    open->has_stored_input |= member == USAGE_STORED_INPUT;
+    open->may_fill_context |=
+        member == USAGE_MEDIA || (member == USAGE_TOOL && !is_clients_tool(value->text));
 }
 
 static void on_request_end(void *owner)
@@ -159,8 +152,13 @@ static void on_request_end(void *owner)
     meter->open.is_asked = true;
     if (meter->open.count == 0)
         meter->open.since = meter->now;
-    if (meter->is_websocket)
-        ++*(meter->starts_call ? &meter->open.count : &meter->other_messages);
+}
+
+/* A message that is not even JSON is counted too, since it can draw an error. */
+static void on_request_message(void *owner)
+{
+    struct usage_meter *meter = owner;
+    ++*(meter->starts_call ? &meter->open.count : &meter->other_messages);
     meter->starts_call = false;
 }
 
@@ -187,6 +185,8 @@ static void on_reply_value(void *owner, const struct json_value *value)
             *(slice_is(value->path, ".delta") ? &event->delta : &event->text) += value->size;
         else if (member == USAGE_MODEL)
             meter->has_origins_model |= name_model(meter, value->text);
+        else if (member == USAGE_ID && value->size < sizeof event->id)
+            text_format(event->id, sizeof event->id, "%.*s", SLICE_ARG(value->text));
         else if (member == USAGE_TYPE)
             text_format(event->type, sizeof event->type, "%.*s",
                         SLICE_ARG(slice_head(value->text, sizeof event->type - 1)));
@@ -201,27 +201,58 @@ static void on_reply_value(void *owner, const struct json_value *value)
     }
 }
 
-/* Calls on one WebSocket may overlap, so what they asked for is kept until all have ended. */
-static void follow_calls(struct usage_meter *meter, struct slice type)
+static void end_running_call(struct usage_meter *meter, const char *id)
 {
     struct open_calls *open = &meter->open;
+    uint64_t before = meter->sum.total;
+    bool is_stated = meter->stated.has_output;
+    count_call(meter, true);
+    if (is_stated) {
+        text_format(meter->last.id, sizeof meter->last.id, "%s", id);
+        meter->last.total = meter->sum.total - before;
+    }
+    open->running -= open->running > 0;
+}
+
+/*
+ * An error does not say what it is about, so it ends a running call only if nothing else can have
+ * drawn it. Returns whether it ends a call of either kind.
+ */
+static bool take_error(struct usage_meter *meter)
+{
+    struct open_calls *open = &meter->open;
+    if (meter->other_messages > 0) {
+        meter->other_messages--;
+        return false;
+    }
+    if (open->count > 0 && open->count == open->running)
+        end_running_call(meter, "");
+    return open->count > 0;
+}
+
+/* Calls on one WebSocket may overlap, so what they asked for is kept until all have ended. */
+static void follow_calls(struct usage_meter *meter, struct slice type, const char *id)
+{
+    struct open_calls *open = &meter->open;
+    bool repeats_error = meter->follows_error && slice_is(type, "response.failed");
+    meter->follows_error = false;
     if (slice_is(type, "response.created")) {
         open->count = larger(open->count, ++open->running);
         return;
     }
     if (meter->stated.is_over) {
-        count_call(meter, true);
-        open->running -= open->running > 0;
-        open->count -= open->count > 0;
-    } else if (!slice_is(type, "error")) {
+        meter->stated.has_failed |= repeats_error;
+        end_running_call(meter, id);
+        open->count -= open->count > 0 && !repeats_error;
+    } else if (slice_is(type, "error")) {
+        meter->follows_error = take_error(meter);
+        open->count -= meter->follows_error;
+    } else {
         return;
-    } else if (meter->other_messages > 0) {
-        meter->other_messages--;
-    } else if (open->count > open->running) {
-        open->count--;
     }
     meter->stated.has_failed = false;
-    if (open->count == 0)
+    /* A message that is half sent may be the next call. */
+    if (open->count == 0 && meter->request.json.depth == 0)
         *open = (struct open_calls){.since = meter->now};
 }
 
@@ -236,12 +267,12 @@ static void on_reply_end(void *owner)
     meter->open.is_answered = true;
     /* The other events of Responses repeat what its deltas have said. */
     add(&meter->open.text_tokens,
-        tokens_in(event.delta + (slice_starts(type, "response.") ? 0 : event.text)));
+        estimate_tokens(event.delta + (slice_starts(type, "response.") ? 0 : event.text)));
     meter->stated.of_steps = larger(meter->stated.of_steps, event.of_steps);
     meter->stated.has_failed |= slice_is(type, "error");
     meter->stated.is_over |= slice_matches_any(type, slice_is, last, COUNT_OF(last));
     if (meter->is_websocket)
-        follow_calls(meter, type);
+        follow_calls(meter, type, event.id);
     else if (meter->stated.is_over || meter->reply.kind == FRAMING_OBJECT)
         usage_meter_finish(meter, USAGE_REPLY_WHOLE, meter->now);
 }
@@ -249,7 +280,9 @@ static void on_reply_end(void *owner)
 static void on_reply_done(void *owner)
 {
     struct usage_meter *meter = owner;
-    usage_meter_finish(meter, USAGE_REPLY_WHOLE, meter->now);
+    meter->last_heard = meter->now;
+    if (!meter->is_websocket)
+        usage_meter_finish(meter, USAGE_REPLY_WHOLE, meter->now);
 }
 
 struct usage_meter *usage_meter_new(enum usage_format format, struct slice path, bool is_websocket)
@@ -263,9 +296,11 @@ struct usage_meter *usage_meter_new(enum usage_format format, struct slice path,
         (struct usage_meter){.format = format,
                              .is_websocket = is_websocket,
                              .is_free = !is_websocket && usage_path_is_free(path),
+                             .binding_limit = is_websocket ? "" : usage_binding_limit(format, path),
                              .embeds = usage_path_embeds(path),
                              .request = {.kind = is_websocket ? FRAMING_WEBSOCKET : FRAMING_OBJECT,
                                          .json = {&of_request, meter},
+                                         .on_done = on_request_message,
                                          .socket.from_client = true},
                              .reply = {.kind = is_websocket ? FRAMING_WEBSOCKET : FRAMING_UNKNOWN,
                                        .json = {&of_reply, meter},
@@ -281,6 +316,11 @@ void usage_meter_free(struct usage_meter *meter)
     framing_free(&meter->request);
     framing_free(&meter->reply);
     free(meter);
+}
+
+void usage_meter_use_bounds(struct usage_meter *meter, bool uses_bounds)
+{
+    meter->uses_bounds = uses_bounds;
 }
 
 void usage_meter_request(struct usage_meter *meter, struct slice bytes, int64_t now)
@@ -313,6 +353,24 @@ void usage_meter_finish(struct usage_meter *meter, enum usage_ending ending, int
     if (meter->is_websocket ? meter->open.count > 0
                             : ending != USAGE_REQUEST_CUT || meter->open.is_asked)
         count_call(meter, !meter->is_websocket && ending == USAGE_REPLY_WHOLE);
+}
+
+bool usage_meter_is_waiting(const struct usage_meter *meter)
+{
+    return !meter->is_finished &&
+           (!meter->is_websocket || (meter->open.count > 0 && !meter->reply.has_closed));
+}
+
+int64_t usage_meter_last_heard(const struct usage_meter *meter)
+{
+    return meter->last_heard;
+}
+
+void usage_meter_write_pong(struct usage_meter *meter, struct buf *out)
+{
+    if (meter->reply.has_ping)
+        ws_write(out, WS_PONG, true, true, buf_slice(&meter->reply.ping));
+    meter->reply.has_ping = false;
 }
 
 const struct usage *usage_meter_sum(const struct usage_meter *meter)

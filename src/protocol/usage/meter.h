@@ -28,11 +28,21 @@ struct usage_meter *usage_meter_new(enum usage_format format, struct slice path,
 /* Takes NULL. */
 void usage_meter_free(struct usage_meter *meter);
 
+/* Sets whether what is not stated from now on counts as the most that it could be. */
+void usage_meter_use_bounds(struct usage_meter *meter, bool uses_bounds);
+
 /* NOW is a steady time in milliseconds. A call is counted as soon as its last event is read. */
 void usage_meter_request(struct usage_meter *meter, struct slice bytes, int64_t now);
 void usage_meter_reply(struct usage_meter *meter, struct slice bytes, int64_t now);
 /* Counts the calls that are still open. The sum does not change afterwards. */
 void usage_meter_finish(struct usage_meter *meter, enum usage_ending ending, int64_t now);
+
+/* Whether a call is open, and more of the reply may yet state its usage. */
+bool usage_meter_is_waiting(const struct usage_meter *meter);
+/* When a WebSocket's origin last ended a message. */
+int64_t usage_meter_last_heard(const struct usage_meter *meter);
+/* Adds to OUT the answer to that origin's latest ping, once. */
+void usage_meter_write_pong(struct usage_meter *meter, struct buf *out);
 
 /* The sum of the calls that have been counted, which only grows. */
 const struct usage *usage_meter_sum(const struct usage_meter *meter);

@@ -214,3 +214,17 @@ void ws_write_close(struct buf *out, enum ws_close_code code, struct slice cause
     ws_write(out, WS_CLOSE, true, false, buf_slice(&payload));
     buf_free(&payload);
 }
+
+size_t ws_find_close(struct slice frames)
+{
+    struct slice rest = frames;
+    while (rest.len >= 2 && (slice_at(rest, 0) & 0x0f) != WS_CLOSE) {
+        bool is_masked = (slice_at(rest, 1) & 0x80) != 0;
+        uint64_t size = slice_at(rest, 1) & 0x7f;
+        rest = slice_skip(rest, 2);
+        if (size >= 126)
+            ENSURE(slice_take_number(&rest, size == 126 ? 2 : 8, &size));
+        rest = slice_skip(rest, size + (is_masked ? 4 : 0));
+    }
+    return frames.len - rest.len;
+}

@@ -52,6 +52,9 @@ void ws_reader_free(struct ws_reader *reader);
 void ws_write(struct buf *out, enum ws_opcode opcode, bool is_final, bool to_server,
               struct slice payload);
 
+/* Where the Close frame starts in FRAMES, which ws_write wrote; or their length. */
+size_t ws_find_close(struct slice frames);
+
 enum ws_close_code {
     WS_REFUSED = 1008,
     WS_TOO_BIG = 1009,

@@ -65,3 +65,48 @@ def test_the_log_agrees_with_the_sdks(proxy, api, conda_forge):
     assert sorted(reported) == sorted(
         [usage["model"], *(usage.get(kind, 0) for kind in kinds)] for usage in logged)
     assert not any("estimated" in usage for usage in logged)
+
+
+# Each line of output has a stream's chunks, or an error's status, class and text.
+BUDGETED_SCRIPT = """
+const [modules, url] = process.argv.slice(1);
+const say = (...values) => console.log(JSON.stringify(values));
+const report = error => say(error.status, error.constructor.name, error.message);
+const asked = {model: 'a', messages: [{role: 'user', content: 'hi'}], max_tokens: 99};
+(async () => {
+    const {chat} = new (require(`${modules}/openai`).OpenAI)(
+        {apiKey: 'stand-in', baseURL: `${url}/v1`});
+    const chunks = [];
+    for await (const chunk of await chat.completions.create({...asked, stream: true}))
+        chunks.push(chunk);
+    say(...chunks);
+    await chat.completions.create(asked).catch(report);
+    const {messages} = new (require(`${modules}/@anthropic-ai/sdk`).Anthropic)(
+        {apiKey: 'stand-in', baseURL: url});
+    await messages.create(asked).catch(report);
+})();
+"""
+
+
+def test_the_sdks_get_their_own_stream_and_report_a_spent_budget_at_once(proxy, api, conda_forge):
+    api.handler = stated_usage.answer
+    proxy.put("model", api)
+    proxy.start(profiles={"default": {"budget": {"tokens": 100}, "rules": [
+        {"use": name, "host": api.dest, "credential": "model"}
+        for name in ("anthropic", "openai")]}})
+
+    done = proxy.session().run(conda_forge / "node", "-e", BUDGETED_SCRIPT, MODULES, api.url(""),
+                               timeout=120)
+
+    chunks, *errors = map(json.loads, done.stdout.splitlines())
+    assert chunks == stated_usage.CHAT_EVENTS[:1]
+    sent, = api.requests
+    assert json.loads(sent.body)["stream_options"] == {"include_usage": True}
+    assert len(errors) == 2
+    for status, kind, text in errors:
+        assert (status, kind) == (429, "RateLimitError")
+        assert "budget_exceeded" in text or "100 tokens, of which 123 are used" in text
+    proxy.stop()
+    counted, *refused = proxy.audit("request")
+    assert counted["usage"]["total_tokens"] == 123 and "estimated" not in counted["usage"]
+    assert [line["reason"] for line in refused] == ["budget_exceeded"] * 2

@@ -121,7 +121,7 @@ def test_coded_calls_use_up_a_budget_in_a_session_with_no_secret(proxy, api):
 
     api.handler = respond("{}")
     session.request("POST", api.url("/"), coded, gzip.compress(b'{"input":"%s"}' % (b"a" * 2988)))
-    assert next(logged)["input_tokens"] == 1000
+    assert next(logged)["input_tokens"] == 3000
     assert session.request("POST", api.url("/"), JSON, "{}").verdict == (429, "budget_exceeded")
     assert len(api.requests) == 4
 

@@ -1,3 +1,4 @@
+#include "protocol/usage/include_usage.h"
 #include "protocol/usage/meter.h"
 #include "protocol/websocket/websocket.h"
 
@@ -31,6 +32,7 @@ struct call {
     const char *expected; /* the model, input, output, cached, written, total, and ~ if estimated */
     int64_t elapsed;
     const char *path;
+    bool uses_bounds;
 };
 
 static void add_json(struct buf *out, const char *text)
@@ -56,6 +58,7 @@ static void check_at_every_split(const struct call *call, struct slice reply)
     add_json(&request, call->request);
     for (size_t at = 0; at <= reply.len; at++) {
         struct usage_meter *meter = usage_meter_new(call->format, slice_of(call->path), false);
+        usage_meter_use_bounds(meter, call->uses_bounds);
         usage_meter_request(meter, slice_head(buf_slice(&request), at), 0);
         usage_meter_request(meter, slice_skip(buf_slice(&request), at), 0);
         usage_meter_reply(meter, slice_head(reply, at), call->elapsed);
@@ -104,12 +107,13 @@ static void stated_usage_is_counted(void **state)
 static void what_the_model_writes_is_not_usage(void **state)
 {
     (void)state;
-    WHOLE_REPLY(USAGE_ANTHROPIC, "{}",
-                "{'usage':{'input_tokens':50,'output_tokens':60},'usage.input_tokens':1,'content':["
-                "{'text':'\\\\\\'}],\\'usage\\':{\\'input_tokens\\':1}\\\\'},{'input':{'model':'x',"
-                "'usage':{'output_tokens':1},'a':[[[[[[[{'usage':{'output_tokens':1}}]]]]]]]}}],"
-                "'model':'c'}",
-                "c 50 60 0 0 110");
+    WHOLE_REPLY(
+        USAGE_ANTHROPIC, "{}",
+        "{'usage':{'input_tokens':50,'output_tokens':60},'usage.input_tokens':1,'content':["
+        "{'text':'\\\\\\'}],\\'usage\\':{\\'input_tokens\\':1}\\\\'},{'input':{'model':'x',"
+        "'usage':{'output_tokens':1},'a':[[[[[[[[[[[{'usage':{'output_tokens':1}}]]]]]]]]]]]}}],"
+        "'model':'c'}",
+        "c 50 60 0 0 110");
     WHOLE_REPLY(USAGE_OPENAI, "{}", "{'model':'a\\u001b[2J','usage':{'total_tokens':1}}",
                 " 0 0 0 0 1");
 }
@@ -147,6 +151,48 @@ static void no_request_makes_reasoning_free(void **state)
     CUT_REPLY(USAGE_GEMINI, "{'generation_config':{'candidate_count':2}}", "",
               " 15 65536 0 0 65551~");
     WHOLE_REPLY(USAGE_OPENAI, "{}", CHUNK, "g 1 3 0 0 4~", 0, "/chat/completions;/count-tokens");
+}
+
+static void check_bound(enum usage_format format, const char *path, const char *request,
+                        uint64_t more_input, uint64_t output)
+{
+    char expected[128];
+    uint64_t input = strlen(request) + more_input;
+    text_format(expected, sizeof expected, " %" PRIu64 " %" PRIu64 " 0 0 %" PRIu64 "~", input,
+                output, input + output);
+    check((struct call){format, USAGE_REPLY_CUT, request, "", expected, 0, path, true});
+    check((struct call){format, USAGE_REPLY_WHOLE, request, "{}", expected, 0, path, true});
+}
+
+static void no_request_lowers_a_bound(void **state)
+{
+    (void)state;
+    const uint64_t longest = 131072;
+    const uint64_t window = 1050000;
+    const char *const unbound[] = {"{'stream':true}",
+                                   "{'max_tokens':9}",
+                                   "{'Max_output_tokens':9}",
+                                   "{'max_output_tokens':9,'max_output_tokens':null}",
+                                   "{'max_output_tokens':9,'max_output_tokens':1e5}",
+                                   "{'tools':[{'type':'function'}]}"};
+    const char *const unsized[] = {"{'previous_response_id':''}", "{'input':[{'id':'a'}]}",
+                                   "{'input':[{'content':[{'image_url':'a'}]}]}",
+                                   "{'tools':[{'type':'web_search'}]}"};
+    for (size_t i = 0; i < COUNT_OF(unbound); i++)
+        check_bound(USAGE_OPENAI, "/responses", unbound[i], 0, longest);
+    for (size_t i = 0; i < COUNT_OF(unsized); i++)
+        check_bound(USAGE_OPENAI, "/responses", unsized[i], window, longest);
+    check_bound(USAGE_OPENAI, "/responses", "{'max_output_tokens':9}", 0, 9);
+    check_bound(USAGE_ANTHROPIC, "/messages", "{'max_tokens':9}", 0, 9);
+    check_bound(USAGE_OPENAI, "/completions", "{'max_output_tokens':9,'N':2}", 0, 2 * longest);
+    check_bound(USAGE_OPENAI, "/completions", "{'prompt':['a','b'],'best_of':3}", 0, 6 * longest);
+    check_bound(USAGE_GEMINI, "/", "{'generationConfig':{'maxOutputTokens':200000}}", 0, 200000);
+    check_bound(USAGE_GEMINI, "/",
+                "{'request':{'contents':[{'parts':[{'functionResponse':{'parts':["
+                "{'fileData':{'fileUri':'a'}}]}}]}]}}",
+                window, longest);
+    CUT_REPLY(USAGE_ANTHROPIC, "{'max_tokens':50}", START, "c 10 50 200 30 290~", 0, "", true);
+    WHOLE_REPLY(USAGE_OPENAI, "{}", EVENT(COMPLETED), "g 20 5 8 0 25", 0, "", true);
 }
 
 static void what_ran_no_model_costs_nothing(void **state)
@@ -223,6 +269,138 @@ static void a_websockets_calls_are_summed(void **state)
     }
 }
 
+static void an_error_ends_a_call_unless_it_may_be_about_another_message(void **state)
+{
+    (void)state;
+    struct usage_meter *meter = usage_meter_new(USAGE_OPENAI, SLICE("/"), true);
+    usage_meter_use_bounds(meter, true);
+    for (int repeats = 0; repeats < 2; repeats++) {
+        say(meter, true, CREATE);
+        say(meter, false, CREATED);
+        say(meter, true, "not JSON");
+        say(meter, false, "{'type':'error'}");
+        assert_true(usage_meter_is_waiting(meter));
+        say(meter, false, "{'type':'error'}");
+        assert_false(usage_meter_is_waiting(meter));
+        if (repeats)
+            say(meter, false, "{'type':'response.failed'}");
+        assert_sum(meter, "g 0 0 0 0 0");
+    }
+    say(meter, true, CREATE);
+    say(meter, false, CREATED);
+    say(meter, false, "{'type':'response.output_text.delta','delta':'a'}");
+    say(meter, false, "{'type':'error'}");
+    assert_sum(meter, "g 46 131072 0 0 131118~");
+    usage_meter_finish(meter, USAGE_REPLY_CUT, 90000);
+    assert_sum(meter, "g 46 131072 0 0 131118~");
+    usage_meter_free(meter);
+}
+
+static void the_response_before_bounds_what_is_stored(void **state)
+{
+    (void)state;
+    for (int is_other = 0; is_other < 2; is_other++) {
+        struct usage_meter *meter = usage_meter_new(USAGE_OPENAI, SLICE("/"), true);
+        usage_meter_use_bounds(meter, true);
+        say(meter, true, CREATE);
+        say(meter, false,
+            "{'type':'response.completed','response':{'id':'a','usage':{'total_tokens':5000}}}");
+        say(meter, true,
+            is_other ? "{'type':'response.create','previous_response_id':'b'}"
+                     : "{'type':'response.create','previous_response_id':'a'}");
+        usage_meter_finish(meter, USAGE_REPLY_CUT, 0);
+        assert_int_equal(usage_meter_sum(meter)->input, 73 + (is_other ? 1050000 : 5000));
+        usage_meter_free(meter);
+    }
+}
+
+static void a_call_that_ends_does_not_hide_the_start_of_the_next(void **state)
+{
+    (void)state;
+    struct buf frame = {0};
+    struct usage_meter *meter = usage_meter_new(USAGE_OPENAI, SLICE("/"), true);
+    usage_meter_use_bounds(meter, true);
+    ws_write(&frame, WS_TEXT, true, true,
+             SLICE("{\"conversation\":\"c\",\"type\":\"response.create\"}"));
+    say(meter, true, CREATE);
+    usage_meter_request(meter, slice_head(buf_slice(&frame), buf_len(&frame) - 1), 0);
+    say(meter, false, COMPLETED);
+    usage_meter_request(meter, slice_skip(buf_slice(&frame), buf_len(&frame) - 1), 0);
+    usage_meter_finish(meter, USAGE_REPLY_CUT, 0);
+    assert_true(usage_meter_sum(meter)->input > 1050000);
+    usage_meter_free(meter);
+    buf_free(&frame);
+}
+
+static void assert_json(struct buf *actual, const char *expected)
+{
+    struct buf text = {0};
+    add_json(&text, expected);
+    assert_string_equal(buf_text(actual), buf_text(&text));
+    buf_free(&text);
+    buf_free(actual);
+}
+
+#define ASK "'include_usage':true"
+#define OPTIONS(value) "{'stream':true,'stream_options':" value "}"
+
+static void usage_is_asked_for_only_where_the_body_is_clear(void **state)
+{
+    (void)state;
+    /* A body, and what is sent in its place: "" if it goes as it is, or NULL if it is refused. */
+    const char *const cases[][2] = {
+        {" {'a':{'stream_options':1},'\\u0073tream' : true}\n",
+         " {'stream_options':{" ASK "},'a':{'stream_options':1},'\\u0073tream' : true}\n"},
+        {OPTIONS("null"), OPTIONS("{" ASK "}")},
+        {OPTIONS("{ }"), OPTIONS("{" ASK " }")},
+        {OPTIONS("{'a':1}"), OPTIONS("{" ASK ",'a':1}")},
+        {OPTIONS("{'include_usage':null}"), OPTIONS("{" ASK "}")},
+        {OPTIONS("{'include\\u005fusage':false}"), OPTIONS("{'include\\u005fusage':true}")},
+        {OPTIONS("{" ASK "}"), ""},
+        {OPTIONS("[]"), ""},
+        {"{'stream':true,'Stream_options':{}}", ""},
+        {"{'stream':false}", ""},
+        {"{'stream':true} x", ""},
+        {"{'stream':", ""},
+        {OPTIONS("{" ASK ",'include_usage':false}"), NULL},
+        {OPTIONS("{" ASK "},'STREAM_OPTIONS':null"), NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buf body = {0};
+        struct buf out = {0};
+        add_json(&body, cases[i][0]);
+        assert_int_equal(include_usage_add(buf_slice(&body), &out), cases[i][1] != NULL);
+        assert_json(&out, cases[i][1] != NULL ? cases[i][1] : "");
+        buf_free(&body);
+    }
+}
+
+#define ONLY_USAGE "data: {'choices':[ ],'usage':{'total_tokens':1}}"
+#define KEPT "data: {'choices':[],'usage':null}\n\ndata: {'choices':[{}],'usage':{}}\n\n: ping\n\n"
+
+static void only_the_chunk_with_nothing_but_usage_is_removed(void **state)
+{
+    (void)state;
+    const char *const cases[][2] = {
+        {KEPT ONLY_USAGE "\n\ndata: [DONE]\n\n", KEPT "data: [DONE]\n\n"},
+        {"data: 1\r\n\r\n" ONLY_USAGE "\r\n\r\ndata: [DONE]", "data: 1\r\n\r\ndata: [DONE]"},
+        {"id: 1\n" ONLY_USAGE "\n\ndata: 2\n\n", "id: 1\n\n\ndata: 2\n\n"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buf reply = {0};
+        add_json(&reply, cases[i][0]);
+        for (size_t at = 0; at <= buf_len(&reply); at++) {
+            struct usage_chunk_remover remover = {0};
+            struct buf out = {0};
+            usage_chunk_remove(&remover, slice_head(buf_slice(&reply), at), false, &out);
+            assert_false(slice_has(buf_slice(&remover.line), '\n'));
+            usage_chunk_remove(&remover, slice_skip(buf_slice(&reply), at), true, &out);
+            assert_json(&out, cases[i][1]);
+        }
+        buf_free(&reply);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -230,9 +408,15 @@ int main(void)
         cmocka_unit_test(what_the_model_writes_is_not_usage),
         cmocka_unit_test(unstated_usage_is_estimated),
         cmocka_unit_test(no_request_makes_reasoning_free),
+        cmocka_unit_test(no_request_lowers_a_bound),
         cmocka_unit_test(what_ran_no_model_costs_nothing),
         cmocka_unit_test(bedrocks_events_are_read),
         cmocka_unit_test(a_websockets_calls_are_summed),
+        cmocka_unit_test(an_error_ends_a_call_unless_it_may_be_about_another_message),
+        cmocka_unit_test(the_response_before_bounds_what_is_stored),
+        cmocka_unit_test(a_call_that_ends_does_not_hide_the_start_of_the_next),
+        cmocka_unit_test(usage_is_asked_for_only_where_the_body_is_clear),
+        cmocka_unit_test(only_the_chunk_with_nothing_but_usage_is_removed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
