@@ -48,10 +48,11 @@ uint64_t estimate_output(const struct open_calls *open, int64_t now, bool has_st
 }
 
 /* No token of text is shorter than a byte. */
-uint64_t bound_input(const struct open_calls *open)
+uint64_t bound_input(const struct open_calls *open, bool embeds)
 {
-    return open->bytes_up +
-           (open->may_fill_context ? CONTEXT_WINDOW * calls_of(open) : open->known_stored_input);
+    uint64_t windows = CONTEXT_WINDOW * calls_of(open);
+    uint64_t most = open->bytes_up + (open->may_fill_context ? windows : open->more_input);
+    return embeds || open->prompts > 1 ? most : smaller(most, windows);
 }
 
 uint64_t bound_output(const struct open_calls *open)

@@ -68,6 +68,7 @@ static const struct row of_requests[] = {
     {".prompt[]", USAGE_PROMPT, OPENAI},
     {".prompt[][]", USAGE_PROMPT, OPENAI},
     {".tools[].type", USAGE_TOOL, ANY},
+    {".tools[].environment.type", USAGE_TOOL, ANY},
     {".input[].id", USAGE_MEDIA, OPENAI}, /* The provider may look the item up. */
     {".generationConfig.candidateCount", USAGE_CHOICES, ANY},
     /* Google takes each name in snake case too. */
@@ -118,9 +119,11 @@ enum usage_member usage_member_of_request(enum usage_format format, struct slice
                                         ".source.url"};
     if (slice_matches_any(path, slice_ends, files, COUNT_OF(files)))
         return USAGE_STORED_INPUT;
+    if (slice_ends(path, ".image_url") || slice_ends(path, ".image_url.url"))
+        return USAGE_IMAGE;
     static const char *const media[] = {
-        ".image_url",        ".image_url.url",    ".video_url",     ".video_url.url",
-        ".file_data",        ".source.data",      ".source.bytes",  ".inlineData.data",
+        ".video_url",        ".video_url.url",    ".file_data",
+        ".source.data",      ".source.bytes",     ".inlineData.data",
         ".inline_data.data", ".input_audio.data", ".s3Location.uri"};
     if (slice_matches_any(path, slice_ends, media, COUNT_OF(media)))
         return USAGE_MEDIA;

@@ -30,8 +30,9 @@ enum usage_member {
     USAGE_BACKGROUND,
     USAGE_PROMPT,       /* one of several, each of which is answered */
     USAGE_STORED_INPUT, /* it names input that the provider keeps */
-    USAGE_MEDIA,        /* input that may have more tokens than bytes */
-    USAGE_TOOL,         /* its type */
+    USAGE_IMAGE,        /* its URL */
+    USAGE_MEDIA,        /* other input that may have more tokens than bytes */
+    USAGE_TOOL,         /* its type, or that of the place where it runs */
     USAGE_OTHER,
 };
 

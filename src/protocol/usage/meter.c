@@ -75,7 +75,8 @@ static void count_call(struct usage_meter *meter, bool is_whole)
     bool is_free = meter->is_free && meter->open.text_tokens == 0;
     if (!is_exact && !is_empty_error && !is_free) {
         if (!stated->has_input)
-            input = meter->uses_bounds ? bound_input(&meter->open) : estimate_input(&meter->open);
+            input = meter->uses_bounds ? bound_input(&meter->open, meter->embeds)
+                                       : estimate_input(&meter->open);
         output = larger(output, unstated_output(meter, is_whole));
         meter->sum.is_estimated = true;
     }
@@ -105,15 +106,23 @@ static void note_stored_input(struct usage_meter *meter, const struct json_value
     open->has_stored_input = true;
     if (slice_is(value->path, ".previous_response_id") && value->size > 0 &&
         slice_is(value->text, meter->last.id))
-        add(&open->known_stored_input, meter->last.total);
+        add(&open->more_input, meter->last.total);
     else
         open->may_fill_context = true;
 }
 
+/* A URL that the provider follows may lead to a document of many pages. */
+static void note_image(struct open_calls *open, struct slice url)
+{
+    add(&open->more_input, MOST_IN_AN_IMAGE);
+    open->may_fill_context |= !slice_starts(url, "data:image/");
+}
+
+/* A search for tools finds only those that the request defines. */
 static bool is_clients_tool(struct slice type)
 {
-    static const char *const types[] = {"function", "custom", "namespace", "local_shell",
-                                        "apply_patch"};
+    static const char *const types[] = {"function",    "custom",      "namespace", "local_shell",
+                                        "apply_patch", "tool_search", "shell",     "local"};
     return slice_matches_any(type, slice_is, types, COUNT_OF(types));
 }
 
@@ -133,6 +142,8 @@ static void on_request_value(void *owner, const struct json_value *value)
         (void)name_model(meter, value->text);
     else if (member == USAGE_STORED_INPUT)
         note_stored_input(meter, value);
+    else if (member == USAGE_IMAGE)
+        note_image(open, value->text);
     else if (member == USAGE_PROMPT)
         open->prompts++;
     else if (member == USAGE_CHOICES)

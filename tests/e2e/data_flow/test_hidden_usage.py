@@ -303,7 +303,7 @@ def test_usage_is_asked_for_and_what_is_not_stated_is_charged_in_full(proxy, api
     api.handler = respond(json.dumps(replies.RESPONSE_EVENTS[0]["response"]), headers=JSON)
     body = '{"background": true, "max_output_tokens": 900, "previous_response_id": "r"}'
     assert call(body, "/v1/responses")[1]["usage"]["total_tokens"] == (
-        spent := len(body) + CONTEXT_WINDOW + 900)
+        spent := CONTEXT_WINDOW + 900)
     for api.handler in (lambda it: (it.start(headers=replies.EVENTS), it.chunk(FIRST), it.close()),
                         lambda it: it.close()):
         assert call(STREAM)[1]["usage"]["total_tokens"] == len(ASKED) + LONGEST_OUTPUT

@@ -153,11 +153,13 @@ static void no_request_makes_reasoning_free(void **state)
     WHOLE_REPLY(USAGE_OPENAI, "{}", CHUNK, "g 1 3 0 0 4~", 0, "/chat/completions;/count-tokens");
 }
 
+#define WINDOW 1050000
+
 static void check_bound(enum usage_format format, const char *path, const char *request,
                         uint64_t more_input, uint64_t output)
 {
     char expected[128];
-    uint64_t input = strlen(request) + more_input;
+    uint64_t input = more_input == WINDOW ? WINDOW : strlen(request) + more_input;
     text_format(expected, sizeof expected, " %" PRIu64 " %" PRIu64 " 0 0 %" PRIu64 "~", input,
                 output, input + output);
     check((struct call){format, USAGE_REPLY_CUT, request, "", expected, 0, path, true});
@@ -168,21 +170,24 @@ static void no_request_lowers_a_bound(void **state)
 {
     (void)state;
     const uint64_t longest = 131072;
-    const uint64_t window = 1050000;
     const char *const unbound[] = {"{'stream':true}",
                                    "{'max_tokens':9}",
                                    "{'Max_output_tokens':9}",
                                    "{'max_output_tokens':9,'max_output_tokens':null}",
                                    "{'max_output_tokens':9,'max_output_tokens':1e5}",
-                                   "{'tools':[{'type':'function'}]}"};
-    const char *const unsized[] = {"{'previous_response_id':''}", "{'input':[{'id':'a'}]}",
-                                   "{'input':[{'content':[{'image_url':'a'}]}]}",
-                                   "{'tools':[{'type':'web_search'}]}"};
+                                   "{'tools':[{'type':'function'},{'type':'tool_search'}]}",
+                                   "{'tools':[{'type':'shell','environment':{'type':'local'}}]}"};
+    const char *const unsized[] = {
+        "{'previous_response_id':''}", "{'input':[{'id':'a'}]}",
+        "{'input':[{'content':[{'image_url':'a'}]}]}", "{'tools':[{'type':'web_search'}]}",
+        "{'tools':[{'type':'shell','environment':{'type':'container_auto'}}]}"};
     for (size_t i = 0; i < COUNT_OF(unbound); i++)
         check_bound(USAGE_OPENAI, "/responses", unbound[i], 0, longest);
     for (size_t i = 0; i < COUNT_OF(unsized); i++)
-        check_bound(USAGE_OPENAI, "/responses", unsized[i], window, longest);
+        check_bound(USAGE_OPENAI, "/responses", unsized[i], WINDOW, longest);
     check_bound(USAGE_OPENAI, "/responses", "{'max_output_tokens':9}", 0, 9);
+    check_bound(USAGE_OPENAI, "/responses", "{'input':[{'image_url':'data:image/png'}]}", 50000,
+                longest);
     check_bound(USAGE_ANTHROPIC, "/messages", "{'max_tokens':9}", 0, 9);
     check_bound(USAGE_OPENAI, "/completions", "{'max_output_tokens':9,'N':2}", 0, 2 * longest);
     check_bound(USAGE_OPENAI, "/completions", "{'prompt':['a','b'],'best_of':3}", 0, 6 * longest);
@@ -190,9 +195,31 @@ static void no_request_lowers_a_bound(void **state)
     check_bound(USAGE_GEMINI, "/",
                 "{'request':{'contents':[{'parts':[{'functionResponse':{'parts':["
                 "{'fileData':{'fileUri':'a'}}]}}]}]}}",
-                window, longest);
+                WINDOW, longest);
     CUT_REPLY(USAGE_ANTHROPIC, "{'max_tokens':50}", START, "c 10 50 200 30 290~", 0, "", true);
     WHOLE_REPLY(USAGE_OPENAI, "{}", EVENT(COMPLETED), "g 20 5 8 0 25", 0, "", true);
+}
+
+static uint64_t bound_of_long_request(const char *path, const char *start)
+{
+    static char padding[WINDOW];
+    memset(padding, 'a', sizeof padding);
+    struct usage_meter *meter = usage_meter_new(USAGE_OPENAI, slice_of(path), false);
+    usage_meter_use_bounds(meter, true);
+    usage_meter_request(meter, slice_of(start), 0);
+    usage_meter_request(meter, slice_make(padding, sizeof padding), 0);
+    usage_meter_finish(meter, USAGE_REPLY_CUT, 0);
+    uint64_t input = usage_meter_sum(meter)->input;
+    usage_meter_free(meter);
+    return input;
+}
+
+static void one_prompt_costs_at_most_a_context_window(void **state)
+{
+    (void)state;
+    assert_int_equal(bound_of_long_request("/responses", "{\"input\":\""), WINDOW);
+    assert_int_equal(bound_of_long_request("/embeddings", "{\"input\":\""), WINDOW + 10);
+    assert_int_equal(bound_of_long_request("/completions", "{\"prompt\":[1,2,\""), WINDOW + 16);
 }
 
 static void what_ran_no_model_costs_nothing(void **state)
@@ -309,7 +336,7 @@ static void the_response_before_bounds_what_is_stored(void **state)
             is_other ? "{'type':'response.create','previous_response_id':'b'}"
                      : "{'type':'response.create','previous_response_id':'a'}");
         usage_meter_finish(meter, USAGE_REPLY_CUT, 0);
-        assert_int_equal(usage_meter_sum(meter)->input, 73 + (is_other ? 1050000 : 5000));
+        assert_int_equal(usage_meter_sum(meter)->input, is_other ? WINDOW : 73 + 5000);
         usage_meter_free(meter);
     }
 }
@@ -327,7 +354,7 @@ static void a_call_that_ends_does_not_hide_the_start_of_the_next(void **state)
     say(meter, false, COMPLETED);
     usage_meter_request(meter, slice_skip(buf_slice(&frame), buf_len(&frame) - 1), 0);
     usage_meter_finish(meter, USAGE_REPLY_CUT, 0);
-    assert_true(usage_meter_sum(meter)->input > 1050000);
+    assert_true(usage_meter_sum(meter)->input >= WINDOW);
     usage_meter_free(meter);
     buf_free(&frame);
 }
@@ -409,6 +436,7 @@ int main(void)
         cmocka_unit_test(unstated_usage_is_estimated),
         cmocka_unit_test(no_request_makes_reasoning_free),
         cmocka_unit_test(no_request_lowers_a_bound),
+        cmocka_unit_test(one_prompt_costs_at_most_a_context_window),
         cmocka_unit_test(what_ran_no_model_costs_nothing),
         cmocka_unit_test(bedrocks_events_are_read),
         cmocka_unit_test(a_websockets_calls_are_summed),
