@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+#define QUICK_FAILURE_MS 10000
+
 struct metered_reply {
     struct filter filter;
     struct exchange *exchange;
@@ -22,9 +24,19 @@ static void charge(struct exchange *exchange)
 }
 
 /*
- * An error costs nothing, and nor does an origin that fails before it answers. Under a budget it
- * must vouch that it did nothing, since a sandbox's other requests can break a connection that they
- * share.
+ * A sandbox can make a call outlast the origin's patience, or break a connection with other
+ * requests on it. Any other close is an outage or a stale connection, which clients retry.
+ */
+static bool origin_broke_by_itself(const struct exchange *exchange)
+{
+    const struct leg *origin_leg = exchange->origin_leg;
+    return origin_leg->fault == REASON_UPSTREAM_CLOSED && !origin_leg->shared &&
+           clock_steady() - exchange->started < QUICK_FAILURE_MS;
+}
+
+/*
+ * An error costs nothing, and nor does an origin that fails before it answers. Under a budget, the
+ * failure must be one that the sandbox cannot have caused after the model began.
  */
 static bool origin_has_declined(const struct exchange *exchange)
 {
@@ -34,7 +46,8 @@ static bool origin_has_declined(const struct exchange *exchange)
     if (origin_leg->has_head)
         return origin_leg->in.head.status >= 300;
     return origin_leg->fault != REASON_NONE &&
-           (origin_leg->unseen || origin_leg->wants_h1 || !exchange_limits_tokens(exchange));
+           (origin_leg->unseen || origin_leg->wants_h1 || origin_broke_by_itself(exchange) ||
+            !exchange_limits_tokens(exchange));
 }
 
 /* An HTTP/2 client can hold back a request's end after the origin has had all of its length. */

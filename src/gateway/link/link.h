@@ -31,6 +31,7 @@ struct leg {
     bool stale;     /* it failed before any reply, on a connection that had been used before */
     bool unseen;    /* it failed, and the peer vouches that it did not act on the request */
     bool wants_h1;  /* before any reply, the origin said HTTP_1_1_REQUIRED */
+    bool shared;    /* its connection has carried another leg at the same time */
 
     bool lacks_client_cert; /* the origin asked for one in the handshake, and got none */
     bool only_logs_in;      /* a SOCKS login, which is a CONNECT that names no place */

@@ -26,6 +26,9 @@ struct h2_leg *h2_leg_new(struct h2_link *link)
     leg->tag = H2_LEG_TAG;
     leg->link = link;
     leg->reused = link->link.served++ > 0;
+    /* If there are more legs than the first, they have been marked already. */
+    if (!LIST_EMPTY(&link->legs))
+        leg->leg.shared = LIST_FIRST(&link->legs)->leg.shared = true;
     LIST_INSERT_HEAD(&link->legs, leg, in_link);
     link->leg_count++;
     return leg;

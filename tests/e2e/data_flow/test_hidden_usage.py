@@ -239,7 +239,7 @@ def test_timeouts_end_a_call_only_when_the_origin_is_silent(proxy, api, far):
     stalled.stream.close()
 
 
-def test_usage_is_asked_for_and_what_is_not_stated_is_charged_in_full(proxy, api, approver):
+def test_usage_is_asked_for_and_what_is_not_stated_is_charged_in_full(proxy, api, far, approver):
     keys = aws.store_keys(proxy, api)
     preset = {"use": "openai", "host": api.dest, "credential": "none"}
     asking = api.rule(usage="openai", include_usage=True)
@@ -249,7 +249,8 @@ def test_usage_is_asked_for_and_what_is_not_stated_is_charged_in_full(proxy, api
         "unasked": {"budget": BUDGET, "rules": [preset | {"include_usage": False}]},
         "own": {"budget": BUDGET, "rules": [
             asking | {"paths": ["/signed/*"], "credential": "aws"},
-            asking | {"paths": ["/held/*"], "action": "ask"}, asking]}})
+            asking | {"paths": ["/held/*"], "action": "ask"}, asking,
+            far.rule(usage="openai")]}})
     session, own = proxy.session(), proxy.session("own")
     count = iter(range(1, 100))
 
@@ -305,13 +306,28 @@ def test_usage_is_asked_for_and_what_is_not_stated_is_charged_in_full(proxy, api
     assert call(body, "/v1/responses")[1]["usage"]["total_tokens"] == (
         spent := CONTEXT_WINDOW + 900)
     for api.handler in (lambda it: (it.start(headers=replies.EVENTS), it.chunk(FIRST), it.close()),
-                        lambda it: it.close()):
+                        lambda it: it.send(b"not HTTP\r\n\r\n")):
         assert call(STREAM)[1]["usage"]["total_tokens"] == len(ASKED) + LONGEST_OUTPUT
         spent += len(ASKED) + LONGEST_OUTPUT
-    api.handler = respond("{}", status=400)
-    _, line = call(STREAM)
-    assert line["added_include_usage"] and "usage" not in line
+    for api.handler in respond("{}", status=400), respond(status=503), lambda it: it.close():
+        _, line = call(STREAM)
+        assert line["added_include_usage"] and "usage" not in line
     assert charged(session) == 3 * 123 + spent
+
+    # One request can make an origin drop the others on its connection.
+    def drop(exchange):
+        if exchange.target == "/first":
+            exchange.peer.until(lambda: sum(it.ended for it in exchange.peer.messages.values()) > 1)
+        exchange.close()
+
+    far.handler = drop
+    assert own.request("POST", far.url("/alone"), JSON, STREAM).error == "upstream_closed"
+    assert "usage" not in proxy.wait_audit(path="/alone")[0]
+    with begin(own, far, "/first"):
+        wait_for(lambda: len(far.requests) == 2)
+        own.request("POST", far.url("/second"), JSON, STREAM)
+    for path in "/first", "/second":
+        assert proxy.wait_audit(path=path)[0]["usage"]["output_tokens"] == LONGEST_OUTPUT
 
     # An event is passed on while the origin says no more.
     api.handler = lambda it: (it.start(headers=replies.EVENTS), it.chunk(FIRST), it.hold())
