@@ -171,12 +171,15 @@ bool usage_watch_reply(struct exchange *exchange, struct filter *decoder)
 
 /*
  * A sandbox can bring about any other end. It can exit, which revokes its session; wait for a
- * limit; or read so slowly that the origin gives up.
+ * limit; or read so slowly that the origin gives up. During a shutdown, which often stops the agent
+ * too, a hang-up leaves the usage unstated only because the proxy no longer reads on.
  */
-static bool is_beyond_sandbox(enum reason reason)
+static bool is_beyond_sandbox(const struct exchange *exchange)
 {
+    enum reason reason = exchange->reason;
     return reason == REASON_HALTED || reason == REASON_SHUTTING_DOWN ||
-           reason == REASON_STORE_UNAVAILABLE;
+           reason == REASON_STORE_UNAVAILABLE ||
+           (reason == REASON_CLIENT_CLOSED && exchange->worker->draining);
 }
 
 void usage_settle(struct exchange *exchange)
@@ -188,8 +191,8 @@ void usage_settle(struct exchange *exchange)
         ending = USAGE_REPLY_WHOLE;
     else if (origin_has_request(exchange))
         ending = USAGE_REPLY_CUT;
-    usage_meter_use_bounds(exchange->usage.meter, exchange_limits_tokens(exchange) &&
-                                                      !is_beyond_sandbox(exchange->reason));
+    usage_meter_use_bounds(exchange->usage.meter,
+                           exchange_limits_tokens(exchange) && !is_beyond_sandbox(exchange));
     usage_meter_finish(exchange->usage.meter, ending, clock_steady());
     charge(exchange);
 }

@@ -192,8 +192,13 @@ def test_a_call_is_read_to_its_end_however_its_client_leaves(proxy, api, docs):
     client.h2.reset_stream(reply.number)
     assert client.get("/%").status == 400
     client.stream.close()
-    proxy.stop()
-    for reason in ["halted"] * 3 + ["shutting_down"]:
+    drained = begin(session, api)
+    model.wait()
+    proxy.process.terminate()
+    proxy.wait_audit(reason="shutting_down")
+    reset(drained)
+    proxy.wait()
+    for reason in ["halted"] * 3 + ["shutting_down", "client_closed"]:
         line = logged()
         assert line["reason"] == reason and len(ASKED) / 3 < line["usage"]["total_tokens"] < 9000
     api.wait_closed()
