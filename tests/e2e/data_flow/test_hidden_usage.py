@@ -13,6 +13,7 @@ import pytest
 from harness import JSON, aws, http2
 from harness.agents import stated_usage as replies
 from harness.origin import respond
+from harness.session import Session
 from harness.verdicts import OK
 from harness.wait import PATIENCE, wait_for
 from harness.websocket import CLOSE, FINAL, PING, agree, client_frame, frame, read_frame, shake
@@ -83,8 +84,14 @@ def far(authority, dns):
         yield origin
 
 
+def create(proxy, profile="default"):
+    """The control API is far quicker than vaultctl, which has to be started."""
+    return Session(proxy, proxy.control("POST", "/v1/sessions", {"profile": profile}).json())
+
+
 def charged(session):
-    return session.show()["budgets"][0]["used"]["tokens"]
+    shown = session.proxy.control("GET", f"/v1/sessions/{session.id}").json()
+    return shown["budgets"][0]["used"]["tokens"]
 
 
 def begin(session, api, target=CHAT, body=STREAM):
@@ -113,7 +120,7 @@ def test_a_call_is_read_to_its_end_however_its_client_leaves(proxy, api, docs):
     proxy.start(workers=1, limits={"session_connections": 3}, profiles={
         "default": {"budget": BUDGET, "rules": rules + [docs.rule()]},
         "redacting": {"budget": BUDGET, "rules": redacting}})
-    session = proxy.session()
+    session = create(proxy)
     lines = []
 
     def logged():
@@ -147,7 +154,7 @@ def test_a_call_is_read_to_its_end_however_its_client_leaves(proxy, api, docs):
     wait_for(lambda: charged(session) == 8 * 123)
 
     # The Close frame comes in one write with the call, and reaches the origin only after its end.
-    for caller in session, proxy.session("redacting"):
+    for caller in session, create(proxy, "redacting"):
         for closes in True, False:
             with shake(caller, api) as client:
                 client.send(CREATE + client_frame(b"", FINAL | CLOSE) * closes)
@@ -162,7 +169,7 @@ def test_a_call_is_read_to_its_end_however_its_client_leaves(proxy, api, docs):
 
     # Such calls use up the session's limit, and a revocation cuts them at the most they can cost.
     api.handler = lambda exchange: (model.stopped.put(threading.Event()), exchange.hold())
-    piling = proxy.session()
+    piling = create(proxy)
     client = http2.H2Client(piling, api)
     for _ in range(3):
         reply = begin_h2(client)
@@ -170,13 +177,13 @@ def test_a_call_is_read_to_its_end_however_its_client_leaves(proxy, api, docs):
         client.h2.reset_stream(reply.number)
     refusal = client.wait(begin_h2(client))
     assert b"too_many_connections" in refusal.body
-    proxy.vaultctl("session", "revoke", piling.id)
+    proxy.control("DELETE", f"/v1/sessions/{piling.id}")
     for _ in range(3):
         line = logged()
         assert (line["reason"], line["usage"]["estimated"]) == ("session_revoked", True)
         assert line["usage"]["total_tokens"] == len(ASKED) + LONGEST_OUTPUT
 
-    piling = proxy.session()
+    piling = create(proxy)
     for _ in range(3):
         client = begin(piling, api)
         model.wait()
@@ -222,8 +229,9 @@ def test_timeouts_end_a_call_only_when_the_origin_is_silent(proxy, api, far):
         exchange.finish()
 
     api.handler = far.handler = handler
-    session = proxy.serve([each.rule(usage="openai", websocket=True, budget=BUDGET)
-                           for each in (api, far)], limits={"silence_timeout": "700ms"})
+    proxy.start([each.rule(usage="openai", websocket=True, budget=BUDGET) for each in (api, far)],
+                limits={"silence_timeout": "700ms"})
+    session = create(proxy)
     with begin(session, api, "/mute"):
         wait_for(lambda: api.requests and api.requests[0].complete)
     stalled = http2.H2Client(session, far)
@@ -256,7 +264,7 @@ def test_usage_is_asked_for_and_what_is_not_stated_is_charged_in_full(proxy, api
             asking | {"paths": ["/signed/*"], "credential": "aws"},
             asking | {"paths": ["/held/*"], "action": "ask"}, asking,
             far.rule(usage="openai")]}})
-    session, own = proxy.session(), proxy.session("own")
+    session, own = create(proxy), create(proxy, "own")
     count = iter(range(1, 100))
 
     def call(body, path=CHAT, caller=session, **headers):
@@ -302,7 +310,7 @@ def test_usage_is_asked_for_and_what_is_not_stated_is_charged_in_full(proxy, api
         assert line["usage"] == STATED and aws.verify(api.requests[-1], api, keys)
 
     for profile, least, most in [("unlimited", 1, 9000), ("unasked", LONGEST_OUTPUT, 132000)]:
-        reply, line = call(STREAM, caller=proxy.session(profile))
+        reply, line = call(STREAM, caller=create(proxy, profile))
         assert (reply.verdict, api.requests[-1].body.decode()) == (OK, STREAM)
         assert line["usage"]["estimated"] and least < line["usage"]["total_tokens"] < most
 
@@ -338,4 +346,4 @@ def test_usage_is_asked_for_and_what_is_not_stated_is_charged_in_full(proxy, api
     api.handler = lambda it: (it.start(headers=replies.EVENTS), it.chunk(FIRST), it.hold())
     with begin(own, api) as client:
         assert next(client.pieces(client.read_head())).decode() == FIRST
-        proxy.vaultctl("session", "revoke", own.id)
+        proxy.control("DELETE", f"/v1/sessions/{own.id}")
