@@ -86,6 +86,14 @@ enum step stage_ask_for_usage(struct exchange *exchange)
     return step == STEP_NEXT && exchange->usage.was_added ? exchange_confirm_edit(exchange) : step;
 }
 
+/* Google's APIs take a request's members in the query too. */
+static bool may_hold_prompt(const struct exchange *exchange)
+{
+    const struct head *request = exchange_request(exchange);
+    return exchange->kind == EXCHANGE_WEBSOCKET || head_may_carry_bytes(request) ||
+           slice_has(request->target, '?');
+}
+
 enum step stage_start_meter(struct exchange *exchange)
 {
     if (!exchange->is_model_call)
@@ -95,6 +103,8 @@ enum step stage_start_meter(struct exchange *exchange)
                         exchange->kind == EXCHANGE_WEBSOCKET);
     if (exchange->usage.meter == NULL)
         return exchange_refuse(exchange, REASON_OVERLOADED, NULL);
+    if (!may_hold_prompt(exchange))
+        usage_meter_expect_no_model(exchange->usage.meter);
     usage_meter_use_bounds(exchange->usage.meter, exchange_limits_tokens(exchange));
     return STEP_NEXT;
 }

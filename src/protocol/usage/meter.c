@@ -329,6 +329,11 @@ void usage_meter_free(struct usage_meter *meter)
     free(meter);
 }
 
+void usage_meter_expect_no_model(struct usage_meter *meter)
+{
+    meter->is_free = true;
+}
+
 void usage_meter_use_bounds(struct usage_meter *meter, bool uses_bounds)
 {
     meter->uses_bounds = uses_bounds;

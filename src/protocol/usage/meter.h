@@ -28,6 +28,8 @@ struct usage_meter *usage_meter_new(enum usage_format format, struct slice path,
 /* Takes NULL. */
 void usage_meter_free(struct usage_meter *meter);
 
+/* Says that the request holds no prompt, so that only a reply with usage or text costs tokens. */
+void usage_meter_expect_no_model(struct usage_meter *meter);
 /* Sets whether what is not stated from now on counts as the most that it could be. */
 void usage_meter_use_bounds(struct usage_meter *meter, bool uses_bounds);
 

@@ -327,6 +327,11 @@ def test_usage_is_asked_for_and_what_is_not_stated_is_charged_in_full(proxy, api
         assert line["added_include_usage"] and "usage" not in line
     assert charged(session) == 3 * 123 + spent
 
+    # Cancelling a response runs no model, but a query might hold a prompt.
+    api.handler = respond("{}")
+    assert "usage" not in call("", "/v1/responses/r/cancel", own)[1]
+    assert call("", "/v1/responses?input=a", own)[1]["usage"]["total_tokens"] == LONGEST_OUTPUT
+
     # One request can make an origin drop the others on its connection.
     def drop(exchange):
         if exchange.target == "/first":
