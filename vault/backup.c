@@ -187,14 +187,18 @@ bool backup_apply(const struct backup *backup, struct vault *vault, struct error
 {
     struct write_batch batch = {0};
     for (struct walk walk = {0}; walk_next(&walk, vault);) {
-        if (json_object_get(backup->records[walk.kind], walk.name) == NULL)
+        if (walk.kind != RECORD_HALT &&
+            json_object_get(backup->records[walk.kind], walk.name) == NULL)
             write_batch_add(&batch, walk.kind, walk.name, NULL);
     }
     for (enum record_kind kind = 0; kind < RECORD_KIND_COUNT; kind++) {
         json_t *records = backup->records[kind];
         for (void *at = json_object_iter(records); at != NULL;
-             at = json_object_iter_next(records, at))
-            write_batch_add(&batch, kind, json_object_iter_key(at), json_object_iter_value(at));
+             at = json_object_iter_next(records, at)) {
+            const char *name = json_object_iter_key(at);
+            if (kind != RECORD_HALT || !vault_has(vault, kind, slice_of(name)))
+                write_batch_add(&batch, kind, name, json_object_iter_value(at));
+        }
     }
     bool ok = vault_commit_now(vault, batch.changes, batch.count, error);
     write_batch_free(&batch);

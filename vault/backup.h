@@ -8,7 +8,7 @@
  * The checksum only serves to tell a damaged file from a wrong key. Sessions, their labels, what
  * budgets have used, control tokens and the audit log's checkpoint are left out, and a restore
  * leaves them alone: going back in time would revive what was revoked, take labels off, and hide a
- * cut in the log.
+ * cut in the log. Halts are in a backup, but a restore only adds to those in force.
  */
 #pragma once
 
@@ -39,6 +39,7 @@ MUST_USE bool backup_parse(struct backup *backup, struct slice file, struct erro
 /* Warns of each record that was damaged when the backup was made, and leaves it out. */
 MUST_USE bool backup_unseal(struct backup *backup, const struct master_source *source,
                             struct error *error);
-/* Replaces VAULT's records in one commit, under VAULT's keys. Not from inside the loop. */
+/* Replaces VAULT's records, but for its halts, in one commit, under VAULT's keys. Not from inside
+ * the loop. */
 MUST_USE bool backup_apply(const struct backup *backup, struct vault *vault, struct error *error);
 void backup_free(struct backup *backup);

@@ -1,16 +1,21 @@
 #include "base/file.h"
 #include "keeper/ca/authority.h"
 #include "keeper/core/keeper.h"
+#include "keeper/halts/halts.h"
 #include "keeper/open.h"
 #include "state/state_lock.h"
 #include "vault/backup.h"
 #include "vault/vaultctl/vaultctl.h"
 
 #include <errno.h>
+#include <event2/event.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#define RESTORE_TAG 0x72737472
+
 struct restore {
+    uint32_t tag;
     const struct args *args;
     const struct paths *paths;
     struct buf file;
@@ -18,7 +23,10 @@ struct restore {
     char made_at[CLOCK_TEXT_SIZE];
     int lock;
     struct keeper *keeper;
-    char *kept; /* where what was replaced is, or NULL */
+    char *kept;        /* where what was replaced is, or NULL */
+    size_t kept_halts; /* those of the replaced vault that the backup lacks */
+    bool knows_halts;  /* there was a vault, and all its halts were read */
+    bool is_loading;
 };
 
 static bool open_backup(struct restore *restore, struct error *error)
@@ -80,6 +88,47 @@ static int unlink_first(const char *from, const char *to)
     return unlink(from);
 }
 
+/* A halt's name says what is halted, and is not sealed, so this needs no key. */
+static void on_row(void *context, const struct store_row *row)
+{
+    struct restore *restore = tag_check(context, RESTORE_TAG);
+    json_t *halts = restore->backup.records[RECORD_HALT];
+    /* A restore that was killed leaves a vault with no CA, which says nothing of the one before. */
+    restore->knows_halts |= strcmp(row->kind, record_kind_name(RECORD_META)) == 0 &&
+                            strcmp(row->name, AUTHORITY_RECORD) == 0;
+    if (strcmp(row->kind, record_kind_name(RECORD_HALT)) != 0 ||
+        json_object_get(halts, row->name) != NULL)
+        return;
+    ENSURE(json_object_set_new_nocheck(halts, row->name, halt_record(row->name)) == 0);
+    restore->kept_halts++;
+}
+
+static void on_loaded(void *context, const struct error *error)
+{
+    struct restore *restore = tag_check(context, RESTORE_TAG);
+    restore->knows_halts &= error == NULL;
+    restore->is_loading = false;
+}
+
+/* Adds to the backup's halts those that can still be read in the vault's file. */
+static void salvage_halts(struct restore *restore)
+{
+    struct error ignored;
+    struct event_base *base = event_base_new();
+    ENSURE(base != NULL);
+    char *path = paths_in_home(restore->paths, HOME_STORE);
+    struct store *store = store_open_sqlite(base, path, STORE_READ, &ignored);
+    if (store != NULL) {
+        restore->is_loading = true;
+        store->backend->load(store, on_row, on_loaded, restore);
+        while (restore->is_loading)
+            ENSURE(event_base_loop(base, EVLOOP_ONCE) == 0);
+        store->backend->close(store);
+    }
+    free(path);
+    event_base_free(base);
+}
+
 /* All are linked before any is unlinked, so that a store is never parted from its journal. */
 static bool set_aside(struct restore *restore, struct error *error)
 {
@@ -91,8 +140,10 @@ static bool set_aside(struct restore *restore, struct error *error)
         return FAIL(error, "--set-aside moves a file, and the policy names a store: to replace a "
                            "vault there that cannot be opened, name an empty database");
     name_what_is_kept(restore, ".db");
-    bool ok =
-        for_store_files(restore, link, error) && for_store_files(restore, unlink_first, error);
+    bool ok = for_store_files(restore, link, error);
+    if (ok)
+        salvage_halts(restore);
+    ok = ok && for_store_files(restore, unlink_first, error);
     if (access(restore->kept, F_OK) != 0) {
         free(restore->kept);
         restore->kept = NULL;
@@ -119,6 +170,15 @@ static bool open_vault(struct restore *restore, struct error *error)
                error->text);
 }
 
+static void count_present_halts(struct restore *restore)
+{
+    struct table_cursor cursor = {0};
+    for (const char *name;
+         (name = vault_next(restore->keeper->vault, RECORD_HALT, &cursor)) != NULL;)
+        restore->kept_halts += json_object_get(restore->backup.records[RECORD_HALT], name) == NULL;
+    restore->knows_halts = true;
+}
+
 static bool keep_present(struct restore *restore, struct error *error)
 {
     if (!backup_would_replace(restore->keeper->vault))
@@ -128,6 +188,7 @@ static bool keep_present(struct restore *restore, struct error *error)
                     "%s holds a vault already: to replace its credentials and CA with those of %s, "
                     "give --force, which keeps a backup of them",
                     restore->paths->home, restore->made_at);
+    count_present_halts(restore);
     name_what_is_kept(restore, ".backup");
     return backup_save(restore->keeper->vault, restore->kept, false, error);
 }
@@ -163,12 +224,21 @@ static void report(const struct restore *restore)
                  keyset_master_id(keyset));
     if (restore->kept != NULL)
         (void)printf("what was replaced is in %s\n", restore->kept);
+    if (restore->kept_halts > 0)
+        (void)printf("kept %zu %s that the backup lacks: see `vaultctl halts`\n",
+                     restore->kept_halts, restore->kept_halts == 1 ? "halt" : "halts");
+    if (!restore->knows_halts)
+        (void)puts("no earlier vault could be read in full, so a halt made after the backup may "
+                   "be lifted: see `vaultctl halts`, and repeat it before you start the proxy");
 }
 
 static int run_restore(const struct args *args)
 {
-    struct restore restore = {
-        .args = args, .paths = args_paths(args), .file.limit = BACKUP_LARGEST, .lock = -1};
+    struct restore restore = {.tag = RESTORE_TAG,
+                              .args = args,
+                              .paths = args_paths(args),
+                              .file.limit = BACKUP_LARGEST,
+                              .lock = -1};
     struct error error;
     bool ok = open_backup(&restore, &error);
     if (ok && args_has(args, "check")) {

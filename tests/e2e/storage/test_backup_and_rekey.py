@@ -116,7 +116,8 @@ def test_a_backup_of_a_running_proxy_serves_on_another_machine(proxy, make_proxy
     other = make_proxy()
     refusal = other.vaultctl("restore", saved, status=1).stderr
     assert proxy.audit("backup")[0]["master_key"] in refusal and not other.home.exists()
-    other.vaultctl("restore", saved, "--backup-key-file", proxy.key_file)
+    done = other.vaultctl("restore", saved, "--backup-key-file", proxy.key_file)
+    assert "a halt made after the backup may be lifted" in done.stdout
     assert (other.home / "ca.pem").read_text() == (proxy.home / "ca.pem").read_text()
     assert sent(other.serve([api.rule(credential="api")]), api) == secret
     other.vaultctl("audit", "verify")
@@ -148,6 +149,29 @@ def test_restore_keeps_what_it_replaces_and_turns_back_neither_key_nor_sessions(
     proxy.vaultctl("audit", "verify")
 
 
+def test_a_restore_lifts_no_halt(proxy):
+    def halts():
+        return json.loads(proxy.vaultctl("halts", "--json").stdout)
+
+    proxy.vaultctl("halt", "--owner", "ann")
+    saved = backup(proxy)
+    proxy.vaultctl("resume", "--owner", "ann")
+    proxy.vaultctl("halt")
+    later, = halts()
+
+    said = proxy.vaultctl("restore", saved, "--force").stdout
+    assert "kept 1 halt that" in said and "may be lifted" not in said
+    assert halts()[0] == later and halts()[1]["owner"] == "ann"
+
+    # The vault's key is lost, and only the backup's is left.
+    proxy.vaultctl("rekey")
+    old, = proxy.key_file.parent.glob("master.key.old-*")
+    old.replace(proxy.key_file)
+    said = proxy.vaultctl("restore", saved, "--set-aside").stdout
+    assert "kept 1 halt that" in said and "may be lifted" not in said
+    assert [halt["owner"] for halt in halts()] == [None, "ann"]
+
+
 def test_a_restore_does_not_hide_a_cut_log(proxy):
     saved, log = backup(proxy), proxy.home / "audit.jsonl"
     early = log.read_bytes()
@@ -162,7 +186,7 @@ def test_a_vault_that_cannot_be_opened_is_set_aside_only_on_request(proxy):
     saved = backup(proxy)
     (proxy.home / "vault.db").write_bytes(wreck := b"not a database" * 500)
     assert "--set-aside" in proxy.vaultctl("restore", saved, "--force", status=1).stderr
-    proxy.vaultctl("restore", saved, "--set-aside")
+    assert "may be lifted" in proxy.vaultctl("restore", saved, "--set-aside").stdout
     assert [path.read_bytes() for path in proxy.home.glob("replaced-*.db")] == [wreck]
     assert names(proxy) == ["api"]
     proxy.vaultctl("audit", "verify")
