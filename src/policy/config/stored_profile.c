@@ -14,7 +14,7 @@
 /* The index of the rules has an entry for each segment of a path, at each of its hosts. */
 #define MOST_SEGMENTS 65536
 
-/* A key that the policy file gains is refused here until it is listed. */
+/* A key that the policy file gains is refused until it is listed here, and a test says so. */
 static const char *const profile_keys[] = {"ttl",    "params",   "labels", "accepts", "flows",
                                            "budget", "patterns", "rules",  "mode",    "unlisted"};
 static const char *const rule_keys[] = {
@@ -22,7 +22,7 @@ static const char *const rule_keys[] = {
     "remember", "quiet",     "credential",      "client_auth", "pass",     "tls",     "websocket",
     "lfs",      "redirects", "trust_redirects", "aliases",     "labels",   "accepts", "content",
     "send",     "forbid",    "budget",          "secrets",     "patterns", "git",     "graphql",
-    "mcp",      "mask",      "set_by",          "usage"};
+    "mcp",      "mask",      "set_by",          "usage",       "databases"};
 
 /* NOLINTNEXTLINE(misc-no-recursion): node_parse bounds the depth. */
 static size_t weight_of(const struct node *node)

@@ -118,6 +118,8 @@ def test_the_commands_work_with_no_proxy_and_a_bad_one_harms_only_itself(proxy, 
     assert "ceiling" in proxy.vaultproxy(*explain, "https://b.test/", status=1).stdout
     proxy.start()
     assert put(proxy, "blind", {"rules": [{"host": "a.test", "tls": "passthrough"}]}).status == 201
+    narrowed = {"host": "postgres://a.test:5432", "credential": "db", "databases": ["app"]}
+    assert put(proxy, "database", {"rules": [narrowed]}).status == 201
     assert put(proxy, "broken", {"rules": []}).status == 201
     proxy.stop()
     damage_row(proxy, "stored_profile", "broken/acme")

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "base/file.h"
+#include "policy/config/stored_profile.h"
 #include "policy/presets/starter.h"
 #include "policy/yaml/schemas.h"
 #include "tests/unit/policies.h"
@@ -324,6 +325,37 @@ static void the_manual_has_every_setting_and_reason(void **state)
     buf_free(&manual);
 }
 
+/* The value that follows the key may be wrong, since keys are checked first. */
+static void assert_refused_keys(const struct schema *schema, const char *before,
+                                const char *const *refused, size_t count)
+{
+    struct config *config = policy_of(RULE("host: a.test"));
+    for (size_t i = 0; i < schema->count; i++) {
+        const char *key = schema->settings[i].key;
+        char *source = must_format("%s%s: []", before, key);
+        struct error error = {""};
+        profile_free(stored_profile_compile(&(struct stored_profile){"p", "", slice_of(source)},
+                                            config, &error));
+        if ((strstr(error.text, "a stored profile") != NULL) !=
+            slice_matches_any(slice_of(key), slice_is, refused, count))
+            fail_msg("list '%s' either in stored_profile.c, or here as refused (%s)", key,
+                     error.text);
+        free(source);
+    }
+    config_free(config);
+}
+
+static void a_stored_profile_refuses_only_the_keys_that_were_chosen(void **state)
+{
+    (void)state;
+    /* These reach into the operator's policy, or the machine where `run` starts a sandbox. */
+    static const char *const of_profile[] = {"extends", "env", "files", "sandbox", "forward"};
+    /* The first fills the operator's disk, and the second could falsify a count of tokens. */
+    static const char *const of_rule[] = {"forensics", "usage"};
+    assert_refused_keys(&profile_schema, "", of_profile, COUNT_OF(of_profile));
+    assert_refused_keys(&rule_schema, "rules:\n  - ", of_rule, COUNT_OF(of_rule));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -336,6 +368,7 @@ int main(void)
         cmocka_unit_test(parameters_cannot_widen_a_path),
         cmocka_unit_test(the_starter_policy_denies_by_default),
         cmocka_unit_test(the_manual_has_every_setting_and_reason),
+        cmocka_unit_test(a_stored_profile_refuses_only_the_keys_that_were_chosen),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
