@@ -312,6 +312,14 @@ static bool serve(struct server *server, struct error *error)
     return server->phase == PHASE_STOPPED && server->failure.text[0] == '\0';
 }
 
+static void close_helpers_log(struct server *server)
+{
+    if (server->helpers_log != NULL)
+        child_log_flush(server->helpers_log);
+    child_set_stderr(STDERR_FILENO);
+    child_log_free(server->helpers_log);
+}
+
 static void release(struct server *server)
 {
     struct keeper *keeper = server->keeper;
@@ -334,10 +342,7 @@ static void release(struct server *server)
     buf_free(&keeper->upstream_roots);
     buf_free(&keeper->ca_roots);
     ca_free(keeper->ca);
-    if (server->helpers_log != NULL)
-        child_log_flush(server->helpers_log);
-    child_set_stderr(STDERR_FILENO);
-    child_log_free(server->helpers_log);
+    close_helpers_log(server);
     keeper_close(keeper);
 }
 
@@ -375,15 +380,20 @@ bool server_run(const struct paths *paths, bool initialises, bool is_for_run, st
                     paths->home);
     }
     struct server server = {.tag = SERVER_TAG, .initialises = initialises};
-    server.keeper = is_for_run ? keeper_open(paths, entry.lock, options, error)
-                               : keeper_open_waiting(paths, entry.lock, options, error);
-    if (server.keeper == NULL)
-        return error->text[0] == '\0';
-    server.keeper->is_for_run = is_for_run;
+    /* Opening the vault may start a helper, to ask a KMS, before the keeper has its loop. */
     if (logs_json) {
-        server.helpers_log = child_log_new(server.keeper->base, stderr);
+        server.helpers_log = child_log_new(NULL, stderr);
         child_set_stderr(child_log_fd(server.helpers_log));
     }
+    server.keeper = is_for_run ? keeper_open(paths, entry.lock, options, error)
+                               : keeper_open_waiting(paths, entry.lock, options, error);
+    if (server.keeper == NULL) {
+        close_helpers_log(&server);
+        return error->text[0] == '\0';
+    }
+    server.keeper->is_for_run = is_for_run;
+    if (logs_json)
+        child_log_watch(server.helpers_log, server.keeper->base);
     bool ok = prepare(&server, error) && serve(&server, error);
     release(&server);
     return ok;

@@ -78,16 +78,23 @@ struct child_log *child_log_new(struct event_base *base, FILE *out)
     log->tag = LOG_TAG;
     log->out = out;
     ENSURE(pipe2(log->ends, O_CLOEXEC) == 0 && evutil_make_socket_nonblocking(log->ends[0]) == 0);
+    if (base != NULL)
+        child_log_watch(log, base);
+    return log;
+}
+
+void child_log_watch(struct child_log *log, struct event_base *base)
+{
     log->readable = event_new(base, log->ends[0], EV_READ | EV_PERSIST, on_readable, log);
     ENSURE(log->readable != NULL && event_add(log->readable, NULL) == 0);
-    return log;
 }
 
 void child_log_free(struct child_log *log)
 {
     if (log == NULL)
         return;
-    event_free(log->readable);
+    if (log->readable != NULL)
+        event_free(log->readable);
     close(log->ends[0]);
     close(log->ends[1]);
     log->tag = 0;

@@ -12,7 +12,9 @@
 struct event_base;
 struct child_log;
 
+/* BASE may be NULL. What is written then waits in the pipe for child_log_watch, or a flush. */
 struct child_log *child_log_new(struct event_base *base, FILE *out);
+void child_log_watch(struct child_log *log, struct event_base *base);
 void child_log_free(struct child_log *log);
 
 /* Lends the pipe's writing end, which serves one process after another. */

@@ -3,6 +3,7 @@
 import base64
 import json
 import secrets
+import shutil
 import urllib.parse
 
 from botocore.credentials import Credentials
@@ -104,6 +105,30 @@ def test_each_source_serves_through_a_rekey_and_a_restore(make_proxy, origin, au
         write_entries(proxy, entry)
         complaint = proxy.vaultctl("list", status=1).stderr
         assert words in complaint and services.identity not in complaint
+
+
+def test_what_is_said_while_the_key_is_fetched_is_json_too(proxy, origin, authority):
+    services = Services(origin, authority, proxy.root)
+    services.keys["transit"] = proxy.key_file.read_bytes()
+    built, proxy.build = proxy.build, proxy.root / "bin"
+    proxy.build.mkdir()
+    shutil.copy(built / "vaultproxy", proxy.build)
+    shutil.copy(built / "vaultproxy-keeper", proxy.build)
+    (proxy.build / "vaultproxy-gateway").symlink_to(built.resolve() / "vaultproxy-gateway")
+    helper = proxy.build / "vaultproxy-helper"
+    helper.write_text(f"#!/bin/sh\necho a warning >&2\nexec {built.resolve() / helper.name}\n")
+    helper.chmod(0o700)
+    proxy.write_policy([], audit={"output": "stdout"})
+    command = {"command": ["sh", "-c", "echo a secret >&2"]}
+
+    write_entries(proxy, command, services.entry("transit", ciphertext="other"))
+    failed = proxy.vaultproxy("serve", status=1).stderr
+    write_entries(proxy, command, services.entry("transit"))
+    proxy.launch().stop()
+
+    for log in failed, proxy.log:
+        assert "a warning" in [json.loads(line)["message"] for line in log.splitlines()]
+        assert "a secret" not in log
 
 
 def test_an_operator_s_slip_at_a_rekey_loses_no_key(make_proxy):
