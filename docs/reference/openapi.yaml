@@ -507,6 +507,10 @@ paths:
       summary: List the halts in force
       security: [{token: [sessions]}]
       parameters:
+        - name: session
+          in: query
+          description: Only those that stop all of this session's requests.
+          schema: {type: string}
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/After"
       responses:

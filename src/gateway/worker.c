@@ -59,13 +59,10 @@ static enum reason halted(struct exchange *exchange)
 
 static void set_halts(struct worker *worker, struct slice halts)
 {
-    buf_free(&worker->halts);
-    buf_add(&worker->halts, halts);
-    ENSURE(!worker->halts.failed);
+    struct slice tenant = halt_set_read(&worker->halts, halts);
     exchanges_cut_where(worker, halted);
     /* The keeper decides which of the secrets this worker gets back. */
-    sessions_drop_secrets(worker);
-    sessions_retire_pools(worker);
+    sessions_drop_secrets(worker, tenant);
 }
 
 static enum reason withdrawn(struct exchange *exchange)
@@ -261,7 +258,7 @@ void worker_free(struct worker *worker)
     token_endpoints_free(&worker->token_endpoints);
     scan_scratch_free(worker->scratch);
     table_free(&worker->guard_sets, NULL);
-    buf_free(&worker->halts);
+    halt_set_free(&worker->halts);
     deadline_free(&worker->replica_lease.deadline);
     resolver_free(worker->resolver);
     channel_free(worker->channel);

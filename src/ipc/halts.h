@@ -1,7 +1,16 @@
-/* What a halt covers. The keeper and the gateway judge by the same list. */
+/* What a halt covers. The keeper and the gateway judge by the same set. */
 #pragma once
 
 #include "base/buf.h"
+#include "base/table.h"
+
+/*
+ * An empty part stands for any. With a tenant, only its own sessions are covered, whoever holds the
+ * credential.
+ */
+struct halt_scope {
+    struct slice tenant, owner, credential;
+};
 
 struct halt_subject {
     struct slice owner;      /* of the session */
@@ -9,10 +18,20 @@ struct halt_subject {
     struct slice holder;     /* whose credential that is */
 };
 
+/* The zero value is empty. A tenant can add to it, so only freeing it walks it. */
+struct halt_set {
+    struct table counts;
+};
+
+/* A scope can be halted twice: by a tenant, and by the operator. */
+void halt_set_add(struct halt_set *set, struct halt_scope scope);
+void halt_set_remove(struct halt_set *set, struct halt_scope scope);
+bool halt_set_covers(const struct halt_set *set, struct halt_subject subject);
+/* Adds to an IPC list whether SCOPE is halted in SET. */
+void halt_set_write(const struct halt_set *set, struct halt_scope scope, struct buf *list);
 /*
- * An empty part stands for any. With a TENANT, only its own sessions are covered, whoever holds the
- * credential.
+ * Makes SET agree with such a LIST, and leaves its other scopes alone. Returns the tenant to which
+ * all of LIST is confined, or the empty slice.
  */
-void halt_list_add(struct buf *halts, struct slice tenant, struct slice owner,
-                   struct slice credential);
-bool halt_list_covers(struct slice halts, struct halt_subject subject);
+struct slice halt_set_read(struct halt_set *set, struct slice list);
+void halt_set_free(struct halt_set *set);

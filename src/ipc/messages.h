@@ -77,7 +77,7 @@ enum ipc_type {
     IPC_SET_LABELS,          /* set_labels */
     IPC_SET_GATE,            /* refusal: give it to every request, or to none if REASON_NONE */
     IPC_SET_REPLICA_LEASE,   /* replica_lease: the replica serves until then, and no longer */
-    IPC_SET_HALTS,           /* halts: cut what they cover, and ask for every credential anew */
+    IPC_SET_HALTS,           /* halts that changed: cut what they cover, and ask for secrets anew */
     IPC_WITHDRAW_APPROVAL,   /* approval, with only an id: cut what it has let through */
     IPC_DRAIN,               /* accept nothing new, and exit when done or at limits.drain_timeout */
 

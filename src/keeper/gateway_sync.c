@@ -65,7 +65,7 @@ void gateway_sync_all(struct keeper *keeper, notice_done *done, void *context)
 {
     tell_config(keeper);
     token_endpoints_announce(keeper);
-    halts_announce(keeper, NULL, NULL);
+    halts_announce_all(keeper);
     replica_announce(keeper);
     /* A shut gate must be in force before the workers accept a connection. */
     gateway_sync_audit_health(keeper);

@@ -66,7 +66,7 @@ static void follow_halt(struct keeper *keeper, const struct change *change)
     if (halt == NULL && vault_has(keeper->vault, RECORD_HALT, slice_of(change->name)))
         halt = halt_record(change->name);
     halts_set(keeper->halts, change->name, halt);
-    halts_announce(keeper, NULL, NULL);
+    halts_announce(keeper, change->name, NULL, NULL);
 }
 
 static void follow_family(struct keeper *keeper, const struct change *change)

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "client/client.h"
 #include "os/socket.h"
+#include "policy/config/tenant.h"
 #include "sandbox/autostart.h"
 #include "sandbox/directory_labels.h"
 #include "sandbox/host/host.h"
@@ -42,15 +43,24 @@ static json_t *call(const struct duty *duty, const char *method, const char *tar
 }
 
 /* A halt of one credential leaves the command running. */
-static bool check_halts(const struct duty *duty, const char *owner, struct error *error)
+static bool check_halts(const struct duty *duty, const json_t *session, struct error *error)
 {
-    json_t *halts = call(duty, "GET", "/v1/halts", NULL, error);
+    char target[64];
+    text_format(target, sizeof target, "/v1/halts?session=%.*s",
+                SLICE_ARG(slice_of(json_text(session, "id"))));
+    json_t *halts = call(duty, "GET", target, NULL, error);
+    /* A proxy that has run since before an upgrade may not know the parameter. */
+    if (halts == NULL)
+        halts = call(duty, "GET", "/v1/halts", NULL, error);
+    struct slice owner = slice_of(json_text(session, "owner"));
     bool is_halted = false;
     for (size_t i = 0; i < json_array_size(halts); i++) {
         const json_t *halt = json_array_get(halts, i);
         const char *whose = json_text(halt, "owner");
+        const char *tenant = json_text(halt, "tenant");
         is_halted |= json_text(halt, "credential") == NULL &&
-                     (whose == NULL || slice_is(slice_of(owner), whose));
+                     (whose == NULL || slice_is(owner, whose)) &&
+                     (tenant == NULL || slice_is(tenant_of(owner), tenant));
     }
     json_decref(halts);
     return !is_halted || FAIL(error, "the proxy is halted; `vaultctl resume` lifts that");
@@ -72,10 +82,9 @@ static bool may_go_on(struct duty *duty, struct error *reason)
 {
     json_t *session = call(duty, "GET", duty->target, NULL, reason);
     const char *state = json_text(session, "state");
-    bool ok =
-        session == NULL ||
-        (mark(duty, session, reason) && check_halts(duty, json_text(session, "owner"), reason) &&
-         (slice_is(slice_of(state), "active") || FAIL(reason, "its session is %s", state)));
+    bool ok = session == NULL ||
+              (mark(duty, session, reason) && check_halts(duty, session, reason) &&
+               (slice_is(slice_of(state), "active") || FAIL(reason, "its session is %s", state)));
     json_decref(session);
     return ok;
 }
@@ -225,8 +234,7 @@ static _Noreturn void serve(struct duty *duty)
     /* The signals are ignored only now, or a proxy that was started above would ignore them too. */
     ignore_requests_to_end();
     (void)signal(SIGUSR1, on_left_behind);
-    bool ok = session != NULL && check_halts(duty, json_text(session, "owner"), &error) &&
-              mark(duty, session, &error);
+    bool ok = session != NULL && check_halts(duty, session, &error) && mark(duty, session, &error);
     announce(duty, ok ? session : NULL, &error);
     if (ok)
         watch(duty);

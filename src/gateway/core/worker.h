@@ -8,6 +8,7 @@
 #include "base/deadline.h"
 #include "base/table.h"
 #include "gateway/core/settings.h"
+#include "ipc/halts.h"
 #include "policy/judge/token_endpoints.h"
 #include "policy/rules/reason.h"
 
@@ -39,7 +40,7 @@ struct worker {
     struct settings *settings;
     struct token_endpoints token_endpoints;
     enum reason gate; /* given to every request, unless it is REASON_NONE */
-    struct buf halts; /* as in ipc/halts.h */
+    struct halt_set halts;
     struct {
         bool applies; /* false unless this proxy is a replica */
         int64_t end;  /* steady time */

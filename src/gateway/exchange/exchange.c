@@ -323,15 +323,14 @@ enum reason exchange_locate(struct exchange *exchange, const char **detail)
 
 bool exchange_is_halted(const struct exchange *exchange)
 {
-    struct slice halts = buf_slice(&exchange->worker->halts);
-    if (halts.len == 0 || exchange->session == NULL)
+    if (exchange->session == NULL)
         return false;
     struct halt_subject subject = {.owner = slice_of(exchange->session->owner)};
     if (exchange->token.holder.ptr != NULL) {
         subject.credential = slice_of(exchange->verdict.credential);
         subject.holder = exchange->token.holder;
     }
-    return halt_list_covers(halts, subject);
+    return halt_set_covers(&exchange->worker->halts, subject);
 }
 
 void *exchange_inspector_state(const struct exchange *exchange, const struct inspector *inspector)

@@ -343,14 +343,17 @@ void sessions_forget_guards(struct worker *worker, struct slice owner)
     }
 }
 
-void sessions_drop_secrets(struct worker *worker)
+void sessions_drop_secrets(struct worker *worker, struct slice tenant)
 {
     struct table_cursor cursor = {0};
     for (struct session *session; (session = table_next(&worker->sessions, &cursor)) != NULL;) {
+        if (tenant.len > 0 && !slice_equal(tenant, tenant_of(slice_of(session->owner))))
+            continue;
         if (session->keyring != NULL)
             keyring_forget_all(session->keyring);
         if (session->watchlist != NULL)
             watchlist_forget(session->watchlist);
+        pool_retire(&session->pool);
     }
 }
 

@@ -87,8 +87,11 @@ void sessions_take_labels(struct worker *worker, const struct ipc_set_labels *no
 void sessions_forget_credential(struct worker *worker, const struct ipc_forget *notice);
 /* An empty OWNER stands for every session. */
 void sessions_forget_guards(struct worker *worker, struct slice owner);
-/* Wipes every session's credentials and guarded values. They are asked for again when needed. */
-void sessions_drop_secrets(struct worker *worker);
+/*
+ * Wipes the credentials and guarded values of TENANT's sessions, or of all if that is empty, and
+ * retires their origin connections. The secrets are asked for again when needed.
+ */
+void sessions_drop_secrets(struct worker *worker, struct slice tenant);
 /* Call this when the settings under which origin connections were made have changed. */
 void sessions_retire_pools(struct worker *worker);
 

@@ -29,6 +29,7 @@ enum route_flag {
     TAKES_PAGE = 1 << 10,      /* the parameters `limit` and `after` in the query */
     TAKES_LOCAL = 1 << 11,     /* the parameter `local` in the query */
     TENANTS_ONLY = 1 << 12,    /* the scope opens it only to a tenant's token */
+    TAKES_SESSION = 1 << 13,   /* the parameter `session` in the query */
     TAKES_TENANT = 1 << 14,    /* the parameter `tenant` in the query, which is put in `owner` */
     TAKES_DOCUMENT = 1 << 15,  /* YAML or JSON, whose text is put in the body's DOCUMENT_MEMBER */
 

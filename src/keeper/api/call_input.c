@@ -34,7 +34,7 @@ static bool read_query(struct call *call, struct slice query, struct error *erro
     if (call->route->read_query != NULL)
         return call->route->read_query(call, query, error);
     unsigned allowed = call->route->flags;
-    bool takes_session = (allowed & TAKES_WATCH) != 0;
+    bool takes_session = (allowed & (TAKES_WATCH | TAKES_SESSION)) != 0;
     while (query.len > 0) {
         struct slice value = slice_cut(&query, '&');
         struct slice key = slice_cut(&value, '=');

@@ -353,12 +353,14 @@ bool approvals_are_halted(const struct keeper *keeper, const json_t *record)
     return halts_stop(keeper, json_text(record, "owner"), json_text(record, "credential"));
 }
 
-void approvals_void_halted(struct keeper *keeper)
+void approvals_void_halted(struct keeper *keeper, const char *tenant)
 {
     struct approvals *approvals = approvals_of(keeper);
     for (struct approval *approval = TAILQ_FIRST(&approvals->all), *next; approval != NULL;
          approval = next) {
         next = TAILQ_NEXT(approval, link);
+        if (tenant != NULL && !slice_is(owner_tenant(json_text(approval->record, "owner")), tenant))
+            continue;
         if (!is_spent(approvals_state(approval)) && !approval_is_for_project(approval->record) &&
             approvals_are_halted(keeper, approval->record))
             end(approvals, approval, "halt");

@@ -67,9 +67,10 @@ void approvals_forbid_remembering(struct keeper *keeper, struct approval *approv
 
 /*
  * Voids all that a halt covers and that could still let a request through, but for the answers for
- * projects. The removal is committed before any later change. The recorder must be started.
+ * projects. Unless TENANT is NULL, only its approvals are judged. The removal is committed before
+ * any later change. The recorder must be started.
  */
-void approvals_void_halted(struct keeper *keeper);
+void approvals_void_halted(struct keeper *keeper, const char *tenant);
 /* Whether a halt covers the approval with this RECORD. */
 bool approvals_are_halted(const struct keeper *keeper, const json_t *record);
 

@@ -1,6 +1,5 @@
 #include "keeper/halts/halts.h"
 
-#include "ipc/halts.h"
 #include "vault/credential/lending.h"
 
 #include <stdlib.h>
@@ -76,26 +75,19 @@ json_t *halt_describe(const char *name, const json_t *record)
     return view;
 }
 
-static void write_list(struct halts *halts)
+static struct halt_scope scope_of(struct halt_parts parts)
 {
-    buf_free(&halts->list);
-    for (void *at = json_object_iter(halts->records); at != NULL;
-         at = json_object_iter_next(halts->records, at)) {
-        struct halt_parts parts = halt_parts(json_object_iter_key(at));
-        halt_list_add(&halts->list, parts.tenant, parts.owner, parts.credential);
-    }
-    ENSURE(!halts->list.failed);
+    return (struct halt_scope){parts.tenant, parts.owner, parts.credential};
 }
 
 struct halts *halts_load(const struct vault *vault)
 {
     struct halts *halts = must_alloc(sizeof *halts);
     halts->records = json_object();
-    for (struct vault_walk walk = {0}; vault_walk_next(vault, RECORD_HALT, &walk);) {
-        json_t *record = walk.record != NULL ? json_incref(walk.record) : halt_record(walk.name);
-        ENSURE(json_object_set_new_nocheck(halts->records, walk.name, record) == 0);
-    }
-    write_list(halts);
+    halts->groups = json_object();
+    for (struct vault_walk walk = {0}; vault_walk_next(vault, RECORD_HALT, &walk);)
+        halts_set(halts, walk.name,
+                  walk.record != NULL ? json_incref(walk.record) : halt_record(walk.name));
     return halts;
 }
 
@@ -104,24 +96,78 @@ void halts_free(struct halts *halts)
     if (halts == NULL)
         return;
     json_decref(halts->records);
-    buf_free(&halts->list);
+    json_decref(halts->groups);
+    halt_set_free(&halts->set);
     free(halts);
+}
+
+/* A damaged name need not be UTF-8. */
+static void put_or_remove(json_t *object, const char *name, json_t *value)
+{
+    if (value != NULL)
+        ENSURE(json_object_set_nocheck(object, name, value) == 0);
+    else
+        (void)json_object_del(object, name);
+}
+
+static void set_in_group(struct halts *halts, const char *name, json_t *record)
+{
+    struct halt_parts parts = halt_parts(name);
+    struct slice whose = parts.tenant.len > 0 ? parts.tenant : slice_cut(&parts.owner, '/');
+    char tenant[OWNER_SIZE];
+    text_format(tenant, sizeof tenant, "%.*s", SLICE_ARG(whose));
+    json_t *group = json_incref(halts_of_tenant(halts, tenant));
+    if (group == NULL)
+        group = json_object();
+    put_or_remove(group, name, record);
+    put_or_remove(halts->groups, tenant, json_object_size(group) > 0 ? group : NULL);
+    json_decref(group);
 }
 
 void halts_set(struct halts *halts, const char *name, json_t *record)
 {
-    if (record != NULL)
-        json_put(halts->records, name, record);
-    else
-        (void)json_object_del(halts->records, name);
-    write_list(halts);
+    struct halt_parts parts = halt_parts(name);
+    bool was_halted = json_object_get(halts->records, name) != NULL;
+    if (record != NULL && !was_halted) {
+        halt_set_add(&halts->set, scope_of(parts));
+        halts->operator_count += !parts.is_by_tenant;
+    } else if (record == NULL && was_halted) {
+        halt_set_remove(&halts->set, scope_of(parts));
+        halts->operator_count -= !parts.is_by_tenant;
+    }
+    set_in_group(halts, name, record);
+    put_or_remove(halts->records, name, record);
+    json_decref(record);
 }
 
-void halts_announce(struct keeper *keeper, notice_done *done, void *context)
+json_t *halts_of_tenant(const struct halts *halts, const char *tenant)
 {
-    struct ipc_message notice = {.type = IPC_SET_HALTS,
-                                 .halts.list = buf_slice(&keeper->halts->list)};
+    return json_object_get(halts->groups, tenant);
+}
+
+/* Frees LIST. */
+static void send_list(struct keeper *keeper, struct buf *list, notice_done *done, void *context)
+{
+    ENSURE(!list->failed);
+    struct ipc_message notice = {.type = IPC_SET_HALTS, .halts.list = buf_slice(list)};
     workers_notify(keeper->workers, notice, -1, done, context);
+    buf_free(list);
+}
+
+void halts_announce(struct keeper *keeper, const char *name, notice_done *done, void *context)
+{
+    struct buf list = {0};
+    halt_set_write(&keeper->halts->set, scope_of(halt_parts(name)), &list);
+    send_list(keeper, &list, done, context);
+}
+
+void halts_announce_all(struct keeper *keeper)
+{
+    json_t *records = keeper->halts->records;
+    struct buf list = {0};
+    for (void *at = json_object_iter(records); at != NULL; at = json_object_iter_next(records, at))
+        halt_set_write(&keeper->halts->set, scope_of(halt_parts(json_object_iter_key(at))), &list);
+    send_list(keeper, &list, NULL, NULL);
 }
 
 bool halts_stop(const struct keeper *keeper, const char *owner, const char *credential)
@@ -130,11 +176,11 @@ bool halts_stop(const struct keeper *keeper, const char *owner, const char *cred
     if (credential != NULL)
         credential_holder(keeper->vault, credential, owner != NULL ? owner : "", holder);
     struct halt_subject subject = {slice_of(owner), slice_of(credential), slice_of(holder)};
-    return halt_list_covers(buf_slice(&keeper->halts->list), subject);
+    return halt_set_covers(&keeper->halts->set, subject);
 }
 
 bool halts_stop_credential(const struct keeper *keeper, const char *name, const char *owner)
 {
     struct halt_subject subject = {slice_of(owner), slice_of(name), slice_of(owner)};
-    return halt_list_covers(buf_slice(&keeper->halts->list), subject);
+    return halt_set_covers(&keeper->halts->set, subject);
 }

@@ -12,13 +12,16 @@
  */
 #pragma once
 
+#include "ipc/halts.h"
 #include "keeper/core/keeper.h"
 #include "keeper/core/workers.h"
 #include "vault/credential/credential.h"
 
 struct halts {
     json_t *records; /* by name */
-    struct buf list; /* as in ipc/halts.h */
+    json_t *groups;  /* for halts_of_tenant */
+    struct halt_set set;
+    size_t operator_count; /* of those that no tenant made */
 };
 
 struct halt_name {
@@ -43,9 +46,16 @@ struct halts *halts_load(const struct vault *vault);
 void halts_free(struct halts *halts);
 /* Takes RECORD. NULL removes the halt. */
 void halts_set(struct halts *halts, const char *name, json_t *record);
+/* Lends the records, by name, of the halts of TENANT or of one of its owners. It may be NULL. */
+json_t *halts_of_tenant(const struct halts *halts, const char *tenant);
 
-/* Tells the workers, if there are any. DONE is as for workers_notify. */
-void halts_announce(struct keeper *keeper, notice_done *done, void *context);
+/*
+ * Tells the workers, if there are any, whether the halt NAME is in force. DONE is as for
+ * workers_notify.
+ */
+void halts_announce(struct keeper *keeper, const char *name, notice_done *done, void *context);
+/* Tells a new gateway of every halt. */
+void halts_announce_all(struct keeper *keeper);
 
 /* Whether OWNER's sessions are halted, or their use of CREDENTIAL. Either may be NULL. */
 bool halts_stop(const struct keeper *keeper, const char *owner, const char *credential);

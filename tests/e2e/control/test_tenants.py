@@ -59,7 +59,7 @@ CASES = {
     "DELETE /v1/profiles/{name}": lambda it: [f"/v1/profiles/{it.client}"],
     "GET /v1/audit": lambda it: [f"/v1/audit?owner={it.owner}", f"/v1/audit?q={it.approval}",
                                  f"/v1/audit?session={it.session.id}&limit=1"],
-    "GET /v1/halts": lambda it: ["/v1/halts"],
+    "GET /v1/halts": lambda it: ["/v1/halts", f"/v1/halts?session={it.session.id}"],
     "POST /v1/halt": lambda it: [("/v1/halt", {"owner": it.owner})],
     "POST /v1/resume": lambda it: [("/v1/resume", {"owner": it.owner}),
                                    ("/v1/resume", {"credential": it.client})],
@@ -241,7 +241,11 @@ def test_a_tenant_halts_and_resumes_only_itself_on_every_replica(start_replicas,
         assert (halt["tenant"], halt["owner"], halt["warnings"]) == ("acme", scope.get("owner"), [])
         assert must(other.call("POST", "/v1/resume", {})) == {"resumed": None, "remaining": []}
         assert verdicts() == [HALTED, HALTED, OK]
+        assert [len(must(near.control("GET", f"/v1/halts?session={session.id}")))
+                for session in sessions] == ["credential" not in scope, not scope, 0]
         assert must(acme.call("POST", "/v1/resume", scope))["remaining"] == []
+    # The other tenant's session has kept its one connection from each replica.
+    assert len(api.connections) == 2
     assert verdicts() == [OK] * 3
 
     for scope in {}, {"owner": "acme"}:

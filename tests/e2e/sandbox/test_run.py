@@ -78,6 +78,9 @@ def test_revocation_and_halt_stop_the_command(user):
 
     user.vaultctl("session", "revoke", session)
     assert "its session is revoked" in revoked.communicate(timeout=PATIENCE)[1]
+    user.vaultctl("halt", "--tenant", "acme")
+    assert "is halted" in user.run("true", flags=["--owner", "acme/ci"], status=1).stderr
+    user.run("true")
     assert halted.poll() is None
     halted.send_signal(signal.SIGSTOP)
     user.vaultctl("halt")

@@ -124,7 +124,7 @@ static void a_failing_store_grants_nothing_and_still_denies(void **state)
     assert_int_equal(decide(id, "deny", ""), 500);
     assert_int_equal(heard.approval.reason, REASON_APPROVAL_DENIED);
     store_set_broken(false);
-    approvals_void_halted(keeper); /* any later write takes the denial along */
+    approvals_void_halted(keeper, NULL); /* any later write takes the denial along */
     keeper_restart();
     assert_int_equal(use(session.id, id), REASON_APPROVAL_DENIED);
 }
@@ -141,11 +141,11 @@ static void voiding_spares_other_owners_and_what_was_used(void **state)
     (void)ask(alice.id, 'c');
 
     halts_set(keeper->halts, "/gitlab", json_object());
-    approvals_void_halted(keeper);
+    approvals_void_halted(keeper, NULL);
     assert_int_equal(heard.type, IPC_DONE);
     halts_set(keeper->halts, "alice/", json_object());
     assert_int_equal(use(alice.id, ids[1]), REASON_HALTED);
-    approvals_void_halted(keeper);
+    approvals_void_halted(keeper, NULL);
     assert_int_equal(heard.approval.reason, REASON_APPROVAL_VOID);
     keeper_restart();
     assert_int_equal(use(alice.id, ids[0]), REASON_APPROVAL_USED);

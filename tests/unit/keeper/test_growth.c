@@ -6,6 +6,7 @@
 #include "keeper/credentials/manifest_plan.h"
 #include "keeper/credentials/provision.h"
 #include "keeper/credentials/token_endpoints.h"
+#include "keeper/halts/halts.h"
 #include "keeper/sweep.h"
 #include "tests/unit/keepers.h"
 #include "vault/credential/credential.h"
@@ -420,6 +421,58 @@ static void a_walk_gives_what_a_plain_list_does(void **state)
     }
 }
 
+static bool is_any_or(struct slice part, struct slice value)
+{
+    return part.len == 0 || slice_equal(part, value);
+}
+
+static bool some_record_covers(struct halt_subject subject)
+{
+    json_t *records = keeper->halts->records;
+    struct slice rest = subject.owner;
+    struct slice tenant = slice_cut(&rest, '/');
+    bool covers = false;
+    for (void *at = json_object_iter(records); at != NULL;
+         at = json_object_iter_next(records, at)) {
+        struct halt_parts halt = halt_parts(json_object_iter_key(at));
+        covers |= is_any_or(halt.tenant, tenant) &&
+                  is_any_or(halt.credential, subject.credential) &&
+                  (is_any_or(halt.owner, subject.owner) || slice_equal(halt.owner, subject.holder));
+    }
+    return covers;
+}
+
+static void a_worker_that_hears_one_halt_at_a_time_judges_as_a_plain_list_does(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"/",    "/k",    "a/",     "a/x/k", "a*/", "a#/",    "a*/k",
+                                        "a#/k", "a/x!/", "a/x!/k", "b/x/",  "b*/", "damaged"};
+    static const char *const owners[] = {"", "a", "a/x", "ab", "b/x", "/x"};
+    struct halt_set heard_halts = {0};
+    uint32_t seed = 1;
+    for (int round = 0; round < 1000; round++) {
+        const char *name = names[draw(&seed, COUNT_OF(names))];
+        halts_set(keeper->halts, name, draw(&seed, 6) == 0 ? json_object() : NULL);
+        halts_announce(keeper, name, NULL, NULL);
+        assert_int_equal(ipc_list_count(noticed.halts.list), 4);
+        assert_true(
+            slice_equal(halt_set_read(&heard_halts, noticed.halts.list), halt_parts(name).tenant));
+        if (round % 50 == 0) {
+            halt_set_free(&heard_halts);
+            heard_halts = (struct halt_set){0};
+            halts_announce_all(keeper);
+            (void)halt_set_read(&heard_halts, noticed.halts.list);
+        }
+        for (int i = 0; i < 10; i++) {
+            struct halt_subject subject = {slice_of(owners[draw(&seed, COUNT_OF(owners))]),
+                                           slice_of(i % 2 == 0 ? "k" : ""),
+                                           slice_of(owners[draw(&seed, COUNT_OF(owners))])};
+            assert_int_equal(halt_set_covers(&heard_halts, subject), some_record_covers(subject));
+        }
+    }
+    halt_set_free(&heard_halts);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -432,6 +485,7 @@ int main(void)
         KEEPER_TEST(the_sweep_of_approvals_goes_in_steps_and_misses_nothing),
         KEEPER_TEST(a_revocation_that_is_not_stored_shows_in_the_index),
         KEEPER_TEST(a_walk_gives_what_a_plain_list_does),
+        KEEPER_TEST(a_worker_that_hears_one_halt_at_a_time_judges_as_a_plain_list_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

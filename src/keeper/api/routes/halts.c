@@ -179,7 +179,7 @@ static void on_halt_obeyed(void *context, bool confirmed)
     struct keeper *keeper = call->keeper;
     struct error ignored;
     if (keeper->recorder != NULL || keeper_start_recording(keeper, false, &ignored))
-        approvals_void_halted(keeper);
+        approvals_void_halted(keeper, halting_tenant(call));
     call->status = 200;
     call_retry(call, 0);
 }
@@ -213,21 +213,18 @@ static void put_in_force(struct call *call)
         halts_set(keeper->halts, name.text, halt);
     }
     state->unknown_before = keeper->recorder != NULL ? writes_of(call)->unknown_count : 0;
-    halts_announce(keeper, on_halt_obeyed, call);
+    halts_announce(keeper, name_of(call).text, on_halt_obeyed, call);
 }
 
 /* The operator and each tenant have room of their own, so none can use up another's. */
 static bool has_room(const struct call *call)
 {
-    json_t *records = call->keeper->halts->records;
-    size_t count = 0;
-    for (void *at = json_object_iter(records); at != NULL;
-         at = json_object_iter_next(records, at)) {
-        struct halt_parts parts = halt_parts(json_object_iter_key(at));
-        count += slice_is(parts.is_by_tenant ? parts.tenant : SLICE(""), call_tenant(call));
-    }
     if (!call_has_tenant(call))
-        return count < MOST_HALTS;
+        return call->keeper->halts->operator_count < MOST_HALTS;
+    json_t *records = halts_of_tenant(call->keeper->halts, call_tenant(call));
+    size_t count = 0;
+    for (void *at = json_object_iter(records); at != NULL; at = json_object_iter_next(records, at))
+        count += halt_parts(json_object_iter_key(at)).is_by_tenant;
     return count <
            config_tenant(call->keeper->config, slice_of(call_tenant(call)))->quota[QUOTA_HALTS];
 }
@@ -293,16 +290,45 @@ static struct halt_position position_of(const json_t *view)
     return position;
 }
 
+static void add_listed(const struct call *call, json_t *listing, const char *name)
+{
+    const json_t *halt = json_object_get(call->keeper->halts->records, name);
+    json_t *view = halt != NULL ? describe_listed(call, name, halt) : NULL;
+    if (view != NULL)
+        json_push(listing, view);
+}
+
 static json_t *list_halts(const struct call *call)
 {
     json_t *records = call->keeper->halts->records;
     json_t *listing = json_array();
-    for (void *at = json_object_iter(records); at != NULL;
-         at = json_object_iter_next(records, at)) {
-        json_t *view = describe_listed(call, json_object_iter_key(at), json_object_iter_value(at));
-        if (view != NULL)
-            json_push(listing, view);
+    if (call_has_tenant(call)) {
+        records = halts_of_tenant(call->keeper->halts, call_tenant(call));
+        add_listed(call, listing, halt_name((struct halt_parts){0}).text);
     }
+    for (void *at = json_object_iter(records); at != NULL; at = json_object_iter_next(records, at))
+        add_listed(call, listing, json_object_iter_key(at));
+    sort_listing(listing, "owner", "credential");
+    return listing;
+}
+
+/* Lists the halts that stop the whole of a session. Each `run` keeps asking for these. */
+static json_t *list_for_session(const struct call *call)
+{
+    json_t *session = NULL;
+    (void)vault_get(call->keeper->vault, RECORD_SESSION, slice_of(call->session), &session);
+    struct slice owner = slice_of(json_text(session, "owner"));
+    struct slice tenant = owner_tenant(json_text(session, "owner"));
+    json_t *listing = json_array();
+    add_listed(call, listing, halt_name((struct halt_parts){0}).text);
+    if (owner.len > 0)
+        add_listed(call, listing, halt_name((struct halt_parts){.owner = owner}).text);
+    const struct halt_parts in_tenant[] = {{.tenant = tenant},
+                                           {.tenant = tenant, .is_by_tenant = true},
+                                           {tenant, owner, .is_by_tenant = true}};
+    for (size_t i = 0; tenant.len > 0 && i < COUNT_OF(in_tenant); i++)
+        add_listed(call, listing, halt_name(in_tenant[i]).text);
+    json_decref(session);
     sort_listing(listing, "owner", "credential");
     return listing;
 }
@@ -311,7 +337,7 @@ static json_t *list_halts(const struct call *call)
 static void route_halt_list(struct call *call)
 {
     struct listing listing = listing_begin(call);
-    json_t *halts = list_halts(call);
+    json_t *halts = call->session[0] != '\0' ? list_for_session(call) : list_halts(call);
     for (size_t i = 0; i < json_array_size(halts); i++) {
         json_t *halt = json_array_get(halts, i);
         listing_add(&listing, position_of(halt).text, json_incref(halt));
@@ -329,7 +355,7 @@ static void record_resume(struct call *call)
 static void announce_resume(struct call *call)
 {
     halts_set(call->keeper->halts, name_of(call).text, NULL);
-    halts_announce(call->keeper, NULL, NULL);
+    halts_announce(call->keeper, name_of(call).text, NULL, NULL);
     json_put(call->reply, "remaining", list_halts(call));
 }
 
@@ -347,7 +373,7 @@ static void route_resume(struct call *call)
         call_finish(call);
     } else if (call_begin_change(call, record_resume, announce_resume)) {
         /* A halt that could not open the audit log has not voided its approvals yet. */
-        approvals_void_halted(call->keeper);
+        approvals_void_halted(call->keeper, halting_tenant(call));
         vault_commit(call->keeper->vault, &(struct vault_change){RECORD_HALT, name.text, NULL}, 1,
                      call_on_committed, call);
     }
@@ -358,7 +384,7 @@ const struct route halt_routes[] = {
      .tenancy = TENANCY_BY_HANDLER, .state_size = sizeof(struct halt_state)},
     {"POST", "/v1/resume", TAKES_BODY | RECORDS | NEEDS_WRITE_LOCK | FOR_SESSIONS | TENANTS_ONLY,
      .handle = route_resume, .tenancy = TENANCY_BY_HANDLER},
-    {"GET", "/v1/halts", TAKES_PAGE | FOR_SESSIONS, .handle = route_halt_list,
+    {"GET", "/v1/halts", TAKES_PAGE | TAKES_SESSION | FOR_SESSIONS, .handle = route_halt_list,
      .tenancy = TENANCY_BY_HANDLER},
     {0},
 };
