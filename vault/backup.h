@@ -39,7 +39,6 @@ MUST_USE bool backup_parse(struct backup *backup, struct slice file, struct erro
 /* Warns of each record that was damaged when the backup was made, and leaves it out. */
 MUST_USE bool backup_unseal(struct backup *backup, const struct master_source *source,
                             struct error *error);
-/* Replaces VAULT's records, but for its halts, in one commit, under VAULT's keys. Not from inside
- * the loop. */
+/* Replaces all but VAULT's halts in one commit, under VAULT's keys. Not from inside the loop. */
 MUST_USE bool backup_apply(const struct backup *backup, struct vault *vault, struct error *error);
 void backup_free(struct backup *backup);
