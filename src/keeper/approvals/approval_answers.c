@@ -13,6 +13,7 @@
 
 struct question {
     uint32_t tag;
+    LIST_ENTRY(question) link;
     struct keeper *keeper;
     struct asker asker;
     json_t *draft; /* the approval that it would make; NULL for a use */
@@ -20,6 +21,12 @@ struct question {
     enum classification classification; /* CLASSIFIED_ASK until the classifier has answered */
     char session[SESSION_ID_SIZE], id[IPC_APPROVAL_ID_SIZE]; /* of a use */
 };
+
+/*
+ * The questions that the classifier, the write lock or another request still holds up. A process
+ * has one keeper, whose loop alone touches them.
+ */
+static LIST_HEAD(, question) questions;
 
 /* The session's existing approvals that bear on a new question. */
 struct precedent {
@@ -38,12 +45,14 @@ static struct question *question_new(struct keeper *keeper, struct asker asker, 
                                   .asker = asker,
                                   .draft = draft,
                                   .classification = CLASSIFIED_ASK};
+    LIST_INSERT_HEAD(&questions, question, link);
     return question;
 }
 
 static void question_free(void *context)
 {
     struct question *question = tag_check(context, QUESTION_TAG);
+    LIST_REMOVE(question, link);
     json_decref(question->draft);
     question->tag = 0;
     free(question);
@@ -182,7 +191,7 @@ static void note_client_left(struct keeper *keeper, const char *owner, struct as
         approval_note_client_left(at, asker);
 }
 
-/* The gateway will not repeat what it said while QUESTION waited behind another request. */
+/* The gateway will not repeat what it said while QUESTION was held up. */
 static void recall_client_left(const struct question *question)
 {
     if (question->client_has_left)
@@ -190,7 +199,7 @@ static void recall_client_left(const struct question *question)
 }
 
 static void on_classified(void *context, enum classification classification);
-static void consider_again(void *context, bool client_has_left);
+static void consider_again(void *context);
 
 /* While the question waited, its session may have ended, or the same request been asked about. */
 static void consider(void *context, struct write_batch *unused)
@@ -213,7 +222,6 @@ static void consider(void *context, struct write_batch *unused)
         if (precedent.ahead != NULL) {
             approvals_wait_behind(keeper, precedent.ahead, question->asker, consider_again,
                                   question_free, question);
-            recall_client_left(question);
             return;
         }
         if (question->may_classify &&
@@ -228,12 +236,11 @@ static void consider(void *context, struct write_batch *unused)
 static const struct write_ops consider_ops = {.prepare = consider, .drop = question_free};
 
 /* Its approval, if it gets one, starts now, however long it has waited behind others. */
-static void consider_again(void *context, bool client_has_left)
+static void consider_again(void *context)
 {
     struct question *question = tag_check(context, QUESTION_TAG);
     int64_t until = clock_wall() + json_get_integer(question->draft, "ttl");
     json_put(question->draft, "expires_at", json_integer(until));
-    question->client_has_left = client_has_left;
     submit(question, &consider_ops);
 }
 
@@ -343,6 +350,8 @@ void approvals_note_client_left(struct keeper *keeper, struct asker asker,
     json_t *session = NULL;
     (void)approvals_session(keeper, left->session, &session);
     asker.id = left->question;
+    for (struct question *at = LIST_FIRST(&questions); at != NULL; at = LIST_NEXT(at, link))
+        at->client_has_left |= approval_askers_equal(at->asker, asker);
     note_client_left(keeper, json_text(session, "owner"), asker);
     json_decref(session);
 }

@@ -18,7 +18,7 @@ struct approval_waiter {
     bool client_has_left;
     struct deadline timeout;
     /* These are set if it waits behind another request. */
-    void (*again)(void *context, bool client_has_left);
+    void (*again)(void *context);
     void (*drop)(void *context);
     void *context;
 };
@@ -75,7 +75,7 @@ static void on_waiter_time(void *context)
     } else if (waiter->keeper->is_closing) {
         waiter_end(waiter, NULL, REASON_SHUTTING_DOWN, false);
     } else {
-        waiter->again(waiter->context, waiter->client_has_left);
+        waiter->again(waiter->context);
         waiter_free(waiter);
     }
 }
@@ -100,8 +100,7 @@ static void waiter_start_clock(struct approval_waiter *waiter)
 }
 
 void approvals_wait_behind(struct keeper *keeper, struct approval *approval, struct asker asker,
-                           void (*again)(void *context, bool client_has_left),
-                           void (*drop)(void *context), void *context)
+                           void (*again)(void *context), void (*drop)(void *context), void *context)
 {
     struct approval_waiter *waiter = must_alloc(sizeof *waiter);
     *waiter = (struct approval_waiter){.tag = WAITER_TAG,
@@ -125,12 +124,16 @@ void approvals_wait(struct keeper *keeper, struct approval *approval, struct ask
     approvals_wait_behind(keeper, approval, asker, NULL, NULL, NULL);
 }
 
+bool approval_askers_equal(struct asker a, struct asker b)
+{
+    return a.id == b.id && a.worker == b.worker && a.incarnation == b.incarnation;
+}
+
 void approval_note_client_left(struct approval *approval, struct asker asker)
 {
     for (struct approval_waiter *at = TAILQ_FIRST(&approval->waiters); at != NULL;
          at = TAILQ_NEXT(at, link))
-        at->client_has_left |= at->asker.id == asker.id && at->asker.worker == asker.worker &&
-                               at->asker.incarnation == asker.incarnation;
+        at->client_has_left |= approval_askers_equal(at->asker, asker);
 }
 
 bool approval_has_client(const struct approval *approval)

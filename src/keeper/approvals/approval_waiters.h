@@ -13,12 +13,13 @@ void approvals_wait(struct keeper *keeper, struct approval *approval, struct ask
  * then called from the loop, to consider it anew. If it is answered before that, DROP is called.
  */
 void approvals_wait_behind(struct keeper *keeper, struct approval *approval, struct asker asker,
-                           void (*again)(void *context, bool client_has_left),
-                           void (*drop)(void *context), void *context);
+                           void (*again)(void *context), void (*drop)(void *context),
+                           void *context);
 /* Sends an IPC_APPROVAL to ASKER. ID may be NULL. */
 void approvals_answer(struct keeper *keeper, struct asker asker, const char *id, enum reason reason,
                       bool remembered);
 
+bool approval_askers_equal(struct asker a, struct asker b);
 /* Does nothing unless ASKER waits for APPROVAL. */
 void approval_note_client_left(struct approval *approval, struct asker asker);
 /* Whether a client of this keeper's gateway still waits with APPROVAL's own request. */

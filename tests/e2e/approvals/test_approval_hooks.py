@@ -97,6 +97,22 @@ def test_the_classifier_allows_denies_or_asks(proxy, api, hook):
     assert len(hook.requests) == 3 and api.targets == ["/allowed"]
 
 
+def test_a_client_that_left_while_the_classifier_thought_is_not_waiting(proxy, api, hook, approver):
+    has_left = threading.Event()
+    hook.handler = lambda exchange: has_left.wait(PATIENCE) and decides("ask")(exchange)
+    session = proxy.serve([api.rule(action="auto")],
+                          approvals={"classifier": hook.url(), "secret": "hooks"})
+    client = session.tunnel(api)
+    client.send_request("POST", "/", (), "text")
+    wait_for(lambda: hook.requests, "the classifier's call")
+    client.close()
+    proxy.wait_audit(reason="client_closed")
+
+    has_left.set()
+
+    assert approver.show(approver.wait())["waiting"] is False
+
+
 def test_a_classifier_that_fails_means_ask(proxy, api, hook):
     session = classified(proxy, hook, [api.rule(action="auto")])
     failures = [respond('{"decision": "allow"}', status=500), respond("allow"), decides("Allow"),
