@@ -188,13 +188,18 @@ static void forget(struct approvals *approvals, struct approval *approval, enum 
 }
 
 /* Voids APPROVAL in memory. Call flush afterwards to remove its record. */
-static void end(struct approvals *approvals, struct approval *approval, const char *cause)
+static void end_with(struct approvals *approvals, struct approval *approval,
+                     const struct audit_field *fields, size_t count)
 {
     if (!is_spent(approvals_state(approval)))
-        approval_audit(approvals->keeper, "approval_void", approval->record,
-                       &AUDIT_TEXT("cause", cause), 1);
+        approval_audit(approvals->keeper, "approval_void", approval->record, fields, count);
     json_put(approvals->unstored, approval->id, json_true());
     forget(approvals, approval, REASON_APPROVAL_VOID);
+}
+
+static void end(struct approvals *approvals, struct approval *approval, const char *cause)
+{
+    end_with(approvals, approval, &AUDIT_TEXT("cause", cause), 1);
 }
 
 static struct change *change_new(struct approvals *approvals)
@@ -252,12 +257,15 @@ static bool settles(const json_t *answer, const json_t *other)
 static void spread(struct approvals *approvals, const struct approval *answer)
 {
     enum reason reason = approval_answer(approval_state_of(answer->record));
+    const struct audit_field fields[] = {
+        AUDIT_TEXT("cause", "remembered"), AUDIT_TEXT("settled_by", answer->id),
+        AUDIT_TEXT("settled_as", reason == REASON_NONE ? "approved" : "denied")};
     for (struct approval *other = TAILQ_FIRST(&approvals->all), *next; other != NULL;
          other = next) {
         next = TAILQ_NEXT(other, link);
         if (approvals_state(other) == APPROVAL_PENDING && settles(answer->record, other->record)) {
             approval_waiters_answer(other, answer->id, reason, true);
-            end(approvals, other, "remembered");
+            end_with(approvals, other, fields, COUNT_OF(fields));
         }
     }
     flush(approvals);

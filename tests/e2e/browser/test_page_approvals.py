@@ -157,13 +157,62 @@ def test_approving_a_rule_warns_first_and_can_be_seen_and_taken_back(office, pag
     page.click("#dialog-yes")
 
     assert (first.read_response().status, second.read_response().status) == (200, 200)
+    page.wait_text(f"{other} .outcome", f"Approved along with {card[1:]}.")
+    assert page.texts(f"{other} .badge") == ["approved"]
     assert session.request("PUT", office.code.url("/unasked"), body=b"{}").status == 200
     page.wait_text("#standing", "All requests of the rule merge")
     page.click("#standing button")
     page.wait_text("#notice", "Taken back")
-    page.wait_count("#standing li", 0)
+    page.wait_text(f"{card} .outcome", "Approved, and then taken back.")
+    page.wait_count("#standing li:not(.ended)", 0)
     page.wait_text(office.ask(session, path="/asked")[1], "client is waiting")
     assert "/asked" not in office.merged
+
+
+def test_a_row_that_is_taken_back_stays_so_a_second_click_takes_no_other(office, page):
+    sessions = [office.session() for _ in range(3)]
+    cards = [office.ask(session)[1] for session in sessions]
+
+    def remember(card):
+        office.proxy.control("POST", f"/v1/approvals/{card[1:]}/approve", {"remember": True})
+        page.wait_ready(selector := f"[data-approval={card[1:]}]")
+        return selector
+
+    first, second = remember(cards[1]), remember(cards[2])
+    place = page.box(second)
+
+    spot = page.click(first)
+    page.wait_text(first, "Taken back")
+    # Nor does an answer to an older request come between the rows.
+    oldest = remember(cards[0])
+    page.click_at(*spot)
+
+    assert page.box(second) == place
+    assert sessions[2].request("PUT", office.code.url("/unasked"), body=b"{}").status == 200
+    office.proxy.control("DELETE", f"/v1/sessions/{sessions[0].id}")
+    page.wait_text(oldest, "Ended")
+    picture(page, "taken-back")
+    page.click("#clear-standing")
+    assert page.texts("#standing button") == ["Take back"]
+
+
+def test_a_card_that_is_gone_says_what_became_of_it(office, page):
+    session = office.session("asking")
+    page.wait_text("#no-approvals", "Nothing needs you now")
+    clients = [session.tunnel(office.unlisted)]
+    clients[0].send_request("GET", "/")
+    clients.append(session.tunnel(office.unlisted))
+    clients[1].send_request("PUT", "/", body=b"{}")
+    read, write = (office.proxy.wait_audit("approval_request", session=session.id, method=method)
+                   [0]["approval"] for method in ("GET", "PUT"))
+    _, halted = office.ask(office.session())
+    page.wait_count(".approval", 3)
+
+    page.click(f"#{read} .deny")
+
+    page.wait_text(f"#{write} .outcome", f"Denied along with {read}.")
+    office.proxy.vaultctl("halt")
+    page.wait_text(f"{halted} .outcome", "A halt has voided it.")
 
 
 def test_an_open_page_is_asked_about_an_unlisted_host(office, page):
@@ -178,7 +227,7 @@ def test_an_open_page_is_asked_about_an_unlisted_host(office, page):
     assert held.read_response().status == 200
     assert office.session("asking", project="app").get(site.url("/more")).status == 200
     page.click("#standing button")
-    page.wait_count("#standing li", 0)
+    page.wait_count("#standing li:not(.ended)", 0)
 
 
 def test_a_phone_shows_the_whole_url_and_the_body_above_the_buttons(office, page):

@@ -5,6 +5,7 @@ import {
   badge, button, el, facts, pathText, searchLink, sessionLink, setText, show,
 } from './dom.js';
 import { clock, joined, size } from './format.js';
+import { endOfApproval } from './log.js';
 import { act } from './notice.js';
 import { describeReach, pendingWithin } from './standing.js';
 import { decode, hexDump } from './text.js';
@@ -13,6 +14,13 @@ import { decode, hexDump } from './text.js';
 const SETTLE_MS = 700;
 const SENDING_MS = 5000;
 const WIDE_PX = 560;
+/** @type {Record<string, string>} */
+const ENDINGS = {
+  expired: 'It has expired.',
+  halt: 'A halt has voided it.',
+  session_ended: 'Its session has ended.',
+  owner_removed: 'Its owner was removed.',
+};
 
 /** @param {boolean | null} waiting @returns {[Tone, string, string]} */
 function describeClient(waiting) {
@@ -56,6 +64,8 @@ export class Card {
   #movedAt = 0;
   #isBusy = false;
   #isGone = false;
+  #wasApproved = false;
+  /** @type {Line | undefined} */ #end;
   /** When it was decided, if a client was waiting then. */
   #releasedAt = 0;
 
@@ -96,8 +106,10 @@ export class Card {
     if (approval?.state !== 'pending' && this.isPending && this.approval.waiting) {
       this.#releasedAt = Date.now();
     }
+    if (!approval) this.#end ??= endOfApproval(this.approval.id);
     this.#isGone = !approval;
     this.approval = approval ?? this.approval;
+    this.#wasApproved ||= ['approved', 'remembered'].includes(this.approval.state);
     if (this.isPending) this.#showClient();
     else this.#showOutcome();
   }
@@ -177,9 +189,19 @@ export class Card {
     const who = by && !by.startsWith('console ') ? ` by ${by}` : '';
     const retry = describeClient(waiting === null ? null : false)[2];
     if (state === 'used') return ['good', 'approved', `Approved${who}, and sent.`];
+    if (state === 'denied' && this.#wasApproved) {
+      return ['plain', 'taken back', `Approved, and then taken back${who}.`];
+    }
     if (state === 'denied') return ['bad', 'denied', `Denied${who}.`];
+    const { settled_as: settledAs, settled_by: settledBy, cause = '' } = this.#end ?? {};
+    if (settledAs === 'denied') return ['bad', 'denied', `Denied along with ${settledBy}.`];
+    if (settledAs === 'approved') {
+      return ['good', 'approved', joined(' ', `Approved along with ${settledBy}.`,
+        this.#releasedAt === 0 && retry)];
+    }
     if (this.#isGone) {
-      return ['plain', 'ended', 'This has expired, was voided, or was settled by a wider answer.'];
+      return ['plain', 'ended', joined(' ', this.#wasApproved && 'This was approved.',
+        ENDINGS[cause] ?? 'It is over: follow its id to see why.')];
     }
     if (state === 'remembered') {
       return ['good', 'approved', joined(' ', `Approved${who}, as a standing answer.`,

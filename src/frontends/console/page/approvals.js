@@ -57,10 +57,13 @@ export function checkCards() {
   for (const card of cards.values()) if (card.isPending) card.checkSettled();
 }
 
-export async function pollApprovals() {
+/** @param {() => Promise<void>} pollLines */
+export async function pollApprovals(pollLines) {
   /** @type {Approval[]} */
   const all = await call('approvals?all=true&watch=1');
   const byId = new Map(all.map((approval) => [approval.id, approval]));
+  // Only the log says what became of an approval that is gone.
+  if ([...cards].some(([id, card]) => card.isPending && !byId.has(id))) await pollLines();
   pending = all.filter((approval) => approval.state === 'pending');
   cards.forEach((card, id) => card.update(byId.get(id)));
   decided().slice(0, -MOST_DECIDED).forEach((card) => cards.delete(card.approval.id));

@@ -73,5 +73,6 @@ addEventListener('hashchange', () => {
 await logIn();
 $('main').hidden = $('views').hidden = $('halt').hidden = false;
 showView();
-for (const poll of [pollApprovals, pollHalts, pollLines]) keepPolling(poll, POLL_MS);
+keepPolling(() => pollApprovals(pollLines), POLL_MS);
+for (const poll of [pollHalts, pollLines]) keepPolling(poll, POLL_MS);
 for (const poll of [pollSessions, pollSession]) keepPolling(poll, SESSIONS_POLL_MS);

@@ -73,7 +73,9 @@ const EVENTS = {
   approval_request: (line) => `${line.approval} asks for ${subjectOf(line)}`,
   approval_grant: (line) => `${line.by ?? line.user} approved ${subjectOf(line)}`,
   approval_deny: (line) => `${line.by ?? line.user} denied ${subjectOf(line)}`,
-  approval_void: (line) => `${line.approval} ended unused (${line.cause})`,
+  approval_void: (line) => line.settled_by
+    ? `${line.approval} was ${line.settled_as} along with ${line.settled_by}`
+    : `${line.approval} ended unused (${line.cause})`,
 };
 
 /** @param {Line} line */

@@ -31,12 +31,16 @@ export function keep(lines, line) {
   if (line.event !== 'start' || !lines.has(keyOf(line))) lines.set(keyOf(line), line);
 }
 
+/** The line that says why an approval is gone, if it is among the latest. @param {string} id */
+export const endOfApproval = (id) =>
+  [...latest.values()].find((line) => line.event === 'approval_void' && line.approval === id);
+
 /** Returns the new lines, and whether some before them went by unseen. */
 export async function pollLog() {
   /** @type {Line[]} */
   const all = await call(`audit/${lastSeq}`);
   const skipped = lastSeq > 0 && all.length > 0 && all[0].seq > lastSeq + 1;
-  lastSeq = all.at(-1)?.seq ?? lastSeq;
+  lastSeq = Math.max(all.at(-1)?.seq ?? 0, lastSeq);
   const lines = shown(all);
   lines.forEach((line) => keep(latest, line));
   [...latest.keys()].slice(0, -MOST_KEPT).forEach((key) => latest.delete(key));

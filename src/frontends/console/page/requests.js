@@ -1,6 +1,6 @@
 // The view of all requests, with its search, and the short list of the latest refusals.
 import { $, field, setText } from './dom.js';
-import { counted, joined, tagWords, wordsOf } from './format.js';
+import { counted, hasWords, joined, tagWords, wordsOf } from './format.js';
 import { isRequest, resultOf } from './lines.js';
 import { LogQuery } from './log_query.js';
 import { Rows } from './request_row.js';
@@ -39,9 +39,8 @@ function search() {
   const hours = Number(field('period').value);
   const since = hours > 0 ? new Date(Date.now() - hours * 3_600_000).toISOString() : '';
   const decision = { denied: 'deny', held: 'deny', allowed: 'allow' }[kinds[0]] ?? '';
-  // Letter case counts in the proxy's search, so it does here too.
   query = new LogQuery({ q: words.join(' '), decision, since, order: 'newest' },
-    (line) => line.ts >= since && words.every((word) => textOf(line).includes(word)) &&
+    (line) => line.ts >= since && hasWords(textOf(line), words) &&
       kinds.every((kind) => isRequest(line) && resultOf(line).kind === kind), showRequests);
   mostRows = PAGE_ROWS;
   rows.show([]);

@@ -1,8 +1,11 @@
-// The answers that still let requests through, or refuse them, without a new question.
+// The answers that still let requests through, or refuse them, without a new question. One that
+// ends keeps its row until the operator clears it, so nothing slides under the pointer.
 import { confirmStep } from './dialog.js';
-import { $, badge, button, el, sessionLink, show } from './dom.js';
+import { $, arrange, badge, button, el, sessionLink, setText, show } from './dom.js';
 import { clock, joined } from './format.js';
 import { act, notify } from './notice.js';
+
+const MOST_ENDED = 100;
 
 /** @type {Approval[]} */
 let approvals = [];
@@ -47,24 +50,79 @@ async function allowInstead(answer) {
 }
 
 /** @param {Approval} answer */
-function item(answer) {
-  const isNo = answer.state === 'denied';
-  const change = isNo ? button('', 'Allow instead…', () => allowInstead(answer))
-    : button('', 'Take back', () => takeBack(answer));
-  change.dataset.approval = answer.id;
-  return el('li', 'standing',
-    el('p', '', isNo ? badge('bad', 'no')
-      : badge('good', answer.state === 'approved' ? 'once' : 'yes'), ' ', describe(answer)),
-    el('div', 'line', el('span', 'faint', answer.for !== 'project' && sessionLink(answer.session),
-      answer.expires_at ? ` until ${clock(answer.expires_at)}` : 'Until it is taken back'),
-    change));
+const stands = ({ state, for: reach }) =>
+  state === 'remembered' || state === 'approved' || (state === 'denied' && Boolean(reach));
+
+/** @param {Approval | undefined} now is an answer that no longer stands, if it still exists */
+function endingOf(now) {
+  if (!now) return 'Ended';
+  return now.state === 'used' ? 'Used' : 'Taken back';
+}
+
+class Row {
+  node = el('li', 'standing');
+  #text = el('p', '');
+  #until = el('span', 'faint');
+  #change = button('', '', () => this.#act());
+  hasEnded = false;
+
+  /** @param {Approval} answer */
+  constructor(answer) {
+    this.answer = answer;
+    this.#change.dataset.approval = answer.id;
+    this.node.append(this.#text, el('div', 'line', this.#until, this.#change));
+  }
+
+  #act() {
+    if (!this.hasEnded) (this.answer.state === 'denied' ? allowInstead : takeBack)(this.answer);
+  }
+
+  /** @param {Approval | undefined} now */
+  update(now) {
+    if (this.hasEnded) return;
+    if (now && stands(now)) {
+      this.#show(now);
+      return;
+    }
+    this.hasEnded = true;
+    this.node.classList.add('ended');
+    this.#change.ariaDisabled = 'true';
+    setText(this.#change, endingOf(now));
+  }
+
+  /** @param {Approval} answer */
+  #show(answer) {
+    this.answer = answer;
+    const isNo = answer.state === 'denied';
+    show(this.#text, el('span', '', isNo ? badge('bad', 'no')
+      : badge('good', answer.state === 'approved' ? 'once' : 'yes'), ' ', describe(answer)));
+    show(this.#until, el('span', '', answer.for !== 'project' && sessionLink(answer.session),
+      answer.expires_at ? ` until ${clock(answer.expires_at)}` : 'Until it is taken back'));
+    setText(this.#change, isNo ? 'Allow instead…' : 'Take back');
+  }
+}
+
+/** In the order of their coming. @type {Map<string, Row>} */
+const rows = new Map();
+
+/** Drops all but the last KEPT of the rows that have ended. @param {number} kept */
+function showRows(kept) {
+  const ended = [...rows.values()].filter((row) => row.hasEnded);
+  ended.splice(0, ended.length - kept).forEach((row) => rows.delete(row.answer.id));
+  arrange($('standing'), [...rows.values()].map((row) => row.node));
+  $('standing-note').hidden = rows.size > 0;
+  $('clear-standing').ariaDisabled = String(ended.length === 0);
 }
 
 /** @param {Approval[]} all */
 export function updateStanding(all) {
   approvals = all;
-  const items = all.filter(({ state, for: reach }) =>
-    state === 'remembered' || state === 'approved' || (state === 'denied' && reach)).map(item);
-  show($('standing'), ...items);
-  $('standing-note').hidden = items.length > 0;
+  const byId = new Map(all.map((approval) => [approval.id, approval]));
+  for (const answer of all.filter(stands)) {
+    if (rows.get(answer.id)?.hasEnded ?? true) rows.set(answer.id, new Row(answer));
+  }
+  rows.forEach((row, id) => row.update(byId.get(id)));
+  showRows(MOST_ENDED);
 }
+
+$('clear-standing').addEventListener('click', () => showRows(0));
