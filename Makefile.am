@@ -49,6 +49,7 @@ include docs/local.am
 include man/local.am
 include scripts/local.am
 include src/audit/local.am
+include src/audit/search/local.am
 include src/base/local.am
 include src/cli/args/local.am
 include src/cli/doctor/local.am

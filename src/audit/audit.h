@@ -138,14 +138,3 @@ struct audit_summary {
 MUST_USE bool audit_verify(const struct audit_key *key, struct slice checkpoint,
                            const char *const *paths, size_t count, bool takes_diagnostics,
                            struct audit_summary *summary, struct error *error);
-
-struct audit_tail_options {
-    const char *path;
-    uint64_t lines; /* how many of the last to start with */
-    bool follow;    /* then wait for more, across rotation, until OUT fails or closes */
-    bool json;
-    const struct audit_filter *filter; /* NULL: all lines */
-};
-
-/* Needs no key. Prints only printable ASCII and newlines, whatever the file holds. */
-MUST_USE bool audit_tail(const struct audit_tail_options *options, FILE *out, struct error *error);

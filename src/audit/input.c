@@ -1,36 +1,19 @@
 #include "audit/input.h"
 
-#include "base/json.h"
+#include "audit/gzip.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define WRITER_GRACE_MS 100
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
-#define BLOCK_SIZE 16384
 
 bool audit_blame(struct audit_place place, struct error *error)
 {
     error_prefix(error, "%s:%" PRIu64, place.path, place.line);
     return false;
-}
-
-/* No other member is allowed, or a forged record could pass as a diagnostic. */
-bool audit_is_diagnostic(struct slice text)
-{
-    static const char *const members[] = {"ts", "level", "event", "process", "message"};
-    json_t *object = json_loadb(text.ptr, text.len, JSON_REJECT_DUPLICATES, NULL);
-    size_t known = 0;
-    for (size_t i = 0; i < COUNT_OF(members); i++)
-        known += json_is_string(json_object_get(object, members[i]));
-    bool is = known == json_object_size(object) &&
-              slice_is(slice_of(json_text(object, "event")), "diagnostic");
-    json_decref(object);
-    return is;
 }
 
 /* Only braces and strings count, since jq accepts numbers and escapes that jansson refuses. */
@@ -87,27 +70,6 @@ bool audit_input_advance(struct audit_input *input, const struct audit_key *key,
     return true;
 }
 
-static bool holds_only_gzip(FILE *file)
-{
-    unsigned char packed[BLOCK_SIZE];
-    unsigned char unpacked[BLOCK_SIZE];
-    z_stream stream = {0};
-    int code = inflateInit2(&stream, GZIP_WINDOW_BITS);
-    while (code == Z_OK || code == Z_STREAM_END) {
-        if (stream.avail_in == 0) {
-            stream.next_in = packed;
-            stream.avail_in = (unsigned)fread(packed, 1, sizeof packed, file);
-        }
-        if (code == Z_STREAM_END && (stream.avail_in == 0 || inflateReset(&stream) != Z_OK))
-            break;
-        stream.next_out = unpacked;
-        stream.avail_out = sizeof unpacked;
-        code = inflate(&stream, Z_NO_FLUSH);
-    }
-    (void)inflateEnd(&stream);
-    return code == Z_STREAM_END;
-}
-
 /* gzgets skips whatever follows the compressed data, and zgrep shows it as lines of the log. */
 static bool check_gzip(struct audit_input *input, bool is_stdin, struct error *error)
 {
@@ -123,7 +85,7 @@ static bool check_gzip(struct audit_input *input, bool is_stdin, struct error *e
     FILE *file = fopen(path, "re");
     if (file == NULL)
         return FAIL(error, "cannot open %s: %s", path, strerror(errno));
-    bool ok = holds_only_gzip(file);
+    bool ok = audit_gzip_is_whole(file);
     (void)fclose(file);
     return ok ||
            FAIL(error,
@@ -137,7 +99,7 @@ bool audit_input_open(struct audit_input *input, const char *path, const struct 
     bool is_stdin = strcmp(path, "-") == 0;
     input->place.path = is_stdin ? "standard input" : path;
     input->text = must_alloc(AUDIT_LONGEST_LINE);
-    input->file = is_stdin ? gzdopen(dup(STDIN_FILENO), "r") : gzopen(path, "re");
+    input->file = audit_gzip_open(path);
     if (input->file == NULL)
         return FAIL(error, "cannot open %s: %s", path, strerror(errno));
     return (gzdirect(input->file) || check_gzip(input, is_stdin, error)) &&

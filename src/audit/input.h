@@ -30,8 +30,5 @@ void audit_input_close(struct audit_input *input);
 /* The input whose line has the lowest seq, or NULL if all have ended. */
 struct audit_input *audit_input_earliest(struct audit_input *inputs, size_t count);
 
-/* Whether TEXT is a JSON diagnostic, which a container's log has among the audit lines. */
-bool audit_is_diagnostic(struct slice text);
-
 /* Puts PLACE before ERROR, and returns false. */
 bool audit_blame(struct audit_place place, struct error *error);

@@ -1,5 +1,6 @@
 #include "audit/proof.h"
 
+#include "audit/diagnostic.h"
 #include "audit/input.h"
 #include "base/clock.h"
 

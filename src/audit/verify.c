@@ -1,6 +1,7 @@
 /* audit_verify, of audit.h. */
 #include "audit/audit.h"
 
+#include "audit/diagnostic.h"
 #include "audit/input.h"
 #include "base/clock.h"
 

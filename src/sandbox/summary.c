@@ -1,6 +1,6 @@
 #include "sandbox/summary.h"
 
-#include "audit/usage_sum.h"
+#include "audit/search/usage_sum.h"
 #include "base/encode.h"
 #include "base/json.h"
 #include "cli/draft/rule_text.h"

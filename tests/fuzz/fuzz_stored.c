@@ -4,7 +4,7 @@
  * line; 5, an audit line or a checkpoint. Damage is three bytes: a place, and bits to flip there.
  */
 #include "audit/line.h"
-#include "audit/show.h"
+#include "audit/search/show.h"
 #include "src/base/json.h"
 #include "tests/fuzz/fuzz.h"
 #include "vault/backup.h"

@@ -1,3 +1,4 @@
+#include "audit/search/tail.h"
 #include "keeper/core/keeper.h"
 #include "keeper/open.h"
 #include "vault/vaultctl/audit_search.h"

@@ -1,6 +1,6 @@
 #include "vault/vaultctl/audit_search.h"
 
-#include "audit/show.h"
+#include "audit/search/show.h"
 #include "base/encode.h"
 #include "policy/config/audit_output.h"
 #include "vault/vaultctl/vaultctl.h"

@@ -1,7 +1,7 @@
 /* The options by which commands choose lines of the audit log. */
 #pragma once
 
-#include "audit/reader.h"
+#include "audit/search/reader.h"
 #include "cli/args/command.h"
 
 // clang-format off

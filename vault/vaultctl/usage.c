@@ -1,5 +1,5 @@
 /* `vaultctl usage`: sums the tokens in the audit log. Only the groups are kept in memory. */
-#include "audit/usage_sum.h"
+#include "audit/search/usage_sum.h"
 #include "base/encode.h"
 #include "policy/config/config.h"
 #include "vault/vaultctl/audit_search.h"

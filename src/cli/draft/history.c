@@ -1,5 +1,6 @@
 #include "cli/draft/history.h"
 
+#include "audit/gzip.h"
 #include "audit/line.h"
 #include "base/json.h"
 
@@ -7,8 +8,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
-#include <zlib.h>
 
 struct reading {
     struct history *history;
@@ -79,7 +78,7 @@ static bool read_lines(struct reading *reading, gzFile file, const char *path, s
 
 static bool read_file(struct reading *reading, const char *path, struct error *error)
 {
-    gzFile file = strcmp(path, "-") == 0 ? gzdopen(STDIN_FILENO, "r") : gzopen(path, "re");
+    gzFile file = audit_gzip_open(path);
     if (file == NULL)
         return FAIL(error, "cannot open %s: %s", path, strerror(errno));
     bool ok = read_lines(reading, file, path, error);

@@ -1,6 +1,7 @@
 #include "audit/audit.h"
 #include "audit/line.h"
-#include "audit/show.h"
+#include "audit/search/show.h"
+#include "audit/search/tail.h"
 #include "audit/tenant.h"
 #include "base/clock.h"
 #include "base/file.h"

@@ -1,5 +1,5 @@
 /* Searches this replica's audit log, on a thread, so that no request waits for the disk. */
-#include "audit/page.h"
+#include "audit/search/page.h"
 #include "base/background.h"
 #include "base/encode.h"
 #include "keeper/api/routes/routes.h"

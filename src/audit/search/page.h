@@ -1,7 +1,7 @@
 /* One page of a search of a state directory's log. It reads files, so it belongs on a thread. */
 #pragma once
 
-#include "audit/filter.h"
+#include "audit/search/filter.h"
 
 #include <jansson.h>
 

@@ -1,31 +1,19 @@
-#include "audit/lines.h"
+#include "audit/search/lines.h"
 
+#include "audit/diagnostic.h"
+#include "audit/gzip.h"
 #include "audit/line.h"
 #include "base/json_reader.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define BLOCK_SIZE 65536
 #define TIME_LENGTH (sizeof "2030-01-02T03:04:05.678Z" - 1)
 /* In a line as we wrote it, the time starts within this many bytes. */
 #define FRONT_SIZE 80
-
-static bool is_plain_diagnostic(struct slice before)
-{
-    static const char *const programs[] = {
-        "vaultproxy: ",         "vaultproxy gateway: ", "vaultproxy console: ",
-        "vaultproxy control: ", "vaultproxy monitor: ", "vaultproxy-helper: "};
-    for (size_t i = 0; i < COUNT_OF(programs); i++) {
-        if (slice_search(before, slice_of(programs[i])) < before.len)
-            return true;
-    }
-    return false;
-}
 
 /* A collector may have put the members in another order, or spaces between them. */
 static struct slice find_time(struct slice object)
@@ -44,29 +32,22 @@ enum audit_sort audit_entry_read(struct slice text, struct audit_entry *entry)
     if (text.len == 0)
         return AUDIT_SORT_BLANK;
     size_t start = slice_find(text, '{');
-    if (start > 0 && is_plain_diagnostic(slice_head(text, start)))
+    if (start > 0 && audit_is_plain_diagnostic(slice_head(text, start)))
         return AUDIT_SORT_DIAGNOSTIC;
     text = slice_skip(text, start);
     if (!slice_ends(text, "}"))
         return AUDIT_SORT_DAMAGED;
     struct slice time = find_time(text);
     if (time.len != TIME_LENGTH + 2 || !slice_ends(time, "Z\""))
-        return slice_is(json_member_text(text, "event"), "\"diagnostic\"") ? AUDIT_SORT_DIAGNOSTIC
-                                                                           : AUDIT_SORT_DAMAGED;
+        return audit_claims_diagnostic(text) ? AUDIT_SORT_DIAGNOSTIC : AUDIT_SORT_DAMAGED;
     *entry = (struct audit_entry){text, slice_head(slice_skip(time, 1), TIME_LENGTH)};
     return AUDIT_SORT_LINE;
 }
 
 bool audit_lines_open(struct audit_lines *input, const char *path, struct error *error)
 {
-    *input = (struct audit_lines){0};
-    int fd = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                    : open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return FAIL(error, "cannot read %s: %s", path, strerror(errno));
-    input->file = gzdopen(fd, "r");
-    ENSURE(input->file != NULL);
-    return true;
+    *input = (struct audit_lines){.file = audit_gzip_open(path)};
+    return input->file != NULL || FAIL(error, "cannot read %s: %s", path, strerror(errno));
 }
 
 void audit_lines_close(struct audit_lines *input)

@@ -1,7 +1,7 @@
 /* Which lines of the log a search wants. */
 #pragma once
 
-#include "audit/lines.h"
+#include "audit/search/lines.h"
 
 #define AUDIT_MOST_TERMS 32
 

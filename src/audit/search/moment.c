@@ -1,4 +1,4 @@
-#include "audit/moment.h"
+#include "audit/search/moment.h"
 
 #include <time.h>
 

@@ -1,4 +1,4 @@
-#include "audit/page.h"
+#include "audit/search/page.h"
 
 #include "audit/tenant.h"
 #include "src/base/json.h"

@@ -1,4 +1,4 @@
-#include "audit/usage_sum.h"
+#include "audit/search/usage_sum.h"
 
 /* Sums stop where JSON's integers do. */
 static uint64_t plus(uint64_t a, uint64_t b)

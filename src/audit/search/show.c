@@ -1,4 +1,4 @@
-#include "audit/show.h"
+#include "audit/search/show.h"
 
 #include "http/endpoint.h"
 #include "src/base/json.h"

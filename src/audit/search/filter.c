@@ -1,6 +1,6 @@
-#include "audit/filter.h"
+#include "audit/search/filter.h"
 
-#include "audit/moment.h"
+#include "audit/search/moment.h"
 #include "audit/signature.h"
 #include "base/encode.h"
 #include "base/json_reader.h"

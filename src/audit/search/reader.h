@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "audit/filter.h"
+#include "audit/search/filter.h"
 
 struct audit_read_counts {
     uint64_t lines, matched, copies, diagnostics, damaged;

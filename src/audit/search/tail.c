@@ -1,9 +1,7 @@
-/* audit_tail, of audit.h. */
-#include "audit/audit.h"
+#include "audit/search/tail.h"
 
-#include "audit/filter.h"
 #include "audit/line.h"
-#include "audit/show.h"
+#include "audit/search/show.h"
 #include "audit/signature.h"
 
 #include <errno.h>

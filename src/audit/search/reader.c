@@ -1,4 +1,4 @@
-#include "audit/reader.h"
+#include "audit/search/reader.h"
 
 #include "base/json_reader.h"
 
