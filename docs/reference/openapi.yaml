@@ -828,7 +828,9 @@ paths:
         - {name: until, in: query, description: The same. A line of that moment is left out., schema: {type: string}}
         - name: q
           in: query
-          description: Words that must all be in the line. A URL stands for its host and its path.
+          description: >-
+            Words that must all be in the line, in either case of their ASCII letters. A URL stands
+            for its host and its path.
           schema: {type: string}
         - {name: order, in: query, schema: {enum: [newest, oldest], default: newest}}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}

@@ -50,9 +50,13 @@ static bool add_text(struct audit_filter *filter, enum audit_member member, stru
                      struct error *error)
 {
     struct audit_term *term = add_term(filter, member, error);
-    if (term != NULL)
-        term->text = as_written(value);
-    return term != NULL;
+    if (term == NULL)
+        return false;
+    term->text = as_written(value);
+    bool ignores_case = member == AUDIT_HOST || member == AUDIT_ANYWHERE;
+    for (char *c = term->text; ignores_case && *c != '\0'; c++)
+        *c = ascii_lower(*c);
+    return true;
 }
 
 static bool add_host(struct audit_filter *filter, struct slice host, struct error *error)
@@ -68,10 +72,7 @@ static bool add_host(struct audit_filter *filter, struct slice host, struct erro
                            "*.example.com");
     if (!add_text(filter, AUDIT_HOST, host, error))
         return false;
-    struct audit_term *term = &filter->terms[filter->count - 1];
-    term->is_suffix = is_suffix;
-    for (char *c = term->text; *c != '\0'; c++)
-        *c = ascii_lower(*c);
+    filter->terms[filter->count - 1].is_suffix = is_suffix;
     return true;
 }
 
@@ -100,7 +101,8 @@ static bool add_tag(struct audit_filter *filter, struct slice value, struct erro
 /* A line has a URL's host and path apart, and no query. */
 static bool add_word(struct audit_filter *filter, struct slice word, struct error *error)
 {
-    (void)(slice_take_prefix(&word, "https://") || slice_take_prefix(&word, "http://"));
+    if (slice_starts_nocase(word, "https://") || slice_starts_nocase(word, "http://"))
+        word = slice_skip(word, slice_find(word, ':') + strlen("://"));
     word = slice_head(word, slice_find(word, '?'));
     struct slice path = slice_skip(word, slice_find(word, '/'));
     struct slice host = slice_head(word, word.len - path.len);
@@ -184,7 +186,22 @@ bool audit_filter_hides_in_text(const struct audit_filter *filter, struct slice 
         if (filter->terms[i].member == AUDIT_EVENT)
             return false;
     }
-    return audit_text_is_signature(line);
+    return audit_text_is_proof(line);
+}
+
+/* Words are not looked for in the members that chain the lines, which a tenant must not probe. */
+static bool has_word(const struct audit_entry *entry, const char *word)
+{
+    struct slice text = slice_skip(entry->text, slice_search(entry->text, entry->time));
+    text = slice_head(text, slice_search(text, SLICE(",\"key\":")));
+    /* With a copy the search is linear, which slice_contains_nocase is not. */
+    struct buf lower = {0};
+    char *room = buf_reserve(&lower, text.len + 1);
+    for (size_t i = 0; room != NULL && i < text.len; i++)
+        room[i] = ascii_lower(text.ptr[i]);
+    bool has = room != NULL && slice_search(slice_make(room, text.len), slice_of(word)) < text.len;
+    buf_free(&lower);
+    return has;
 }
 
 static bool might_match(const struct audit_filter *filter, const struct audit_entry *entry)
@@ -195,7 +212,9 @@ static bool might_match(const struct audit_filter *filter, const struct audit_en
     for (size_t i = 0; i < filter->count; i++) {
         const struct audit_term *term = &filter->terms[i];
         struct slice needle = slice_of(term->text != NULL ? term->text : term->tag);
-        if (needle.len > 0 && slice_search(entry->text, needle) == entry->text.len)
+        if (term->member == AUDIT_ANYWHERE
+                ? !has_word(entry, term->text)
+                : needle.len > 0 && slice_search(entry->text, needle) == entry->text.len)
             return false;
     }
     return true;
@@ -229,14 +248,6 @@ static bool term_holds(const struct audit_term *term, struct slice value)
     return (term->is_suffix ? slice_ends : slice_is)(unquoted(value), term->text);
 }
 
-/* Words are not looked for in the members that chain the lines, which a tenant must not probe. */
-static bool has_word(const struct audit_entry *entry, const char *word)
-{
-    struct slice text = slice_skip(entry->text, slice_search(entry->text, entry->time));
-    text = slice_head(text, slice_search(text, SLICE(",\"key\":")));
-    return slice_search(text, slice_of(word)) < text.len;
-}
-
 enum audit_match audit_filter_match(const struct audit_filter *filter,
                                     const struct audit_entry *entry)
 {
@@ -247,8 +258,7 @@ enum audit_match audit_filter_match(const struct audit_filter *filter,
         return AUDIT_MATCH_DAMAGED;
     for (size_t i = 0; i < filter->count; i++) {
         const struct audit_term *term = &filter->terms[i];
-        if (term->member == AUDIT_ANYWHERE ? !has_word(entry, term->text)
-                                           : !term_holds(term, values[term->member]))
+        if (term->member != AUDIT_ANYWHERE && !term_holds(term, values[term->member]))
             return AUDIT_MATCH_NO;
     }
     return AUDIT_MATCH_YES;

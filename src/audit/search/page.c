@@ -107,11 +107,25 @@ static json_t *parse_line(struct slice line)
     return item;
 }
 
+/* The filter must also match what is left to see, or words could be guessed in the rest. */
+static json_t *item_for_tenant(const struct audit_page *page, struct audit_entry entry)
+{
+    struct buf shown = {0};
+    audit_line_show_tenant(&shown, entry.text, page->tenant);
+    entry.text = buf_slice(&shown);
+    json_t *item = audit_filter_match(&page->filter, &entry) == AUDIT_MATCH_YES
+                       ? parse_line(entry.text)
+                       : NULL;
+    buf_free(&shown);
+    if (audit_line_is_of_tenant(item, page->tenant))
+        return item;
+    json_decref(item);
+    return NULL;
+}
+
 /* Returns NULL unless the search wants the line. */
 static json_t *item_of(struct audit_page *page, struct slice text)
 {
-    /* The gaps in a tenant's `seq` would count the others' lines. */
-    static const char *const links[] = {"chain", "seq", "key", "prev", "mac"};
     struct slice tenant = slice_of(page->tenant);
     struct audit_entry entry;
     if (tenant.len > 0 && slice_search(text, tenant) == text.len)
@@ -120,15 +134,9 @@ static json_t *item_of(struct audit_page *page, struct slice text)
     enum audit_match match =
         sort == AUDIT_SORT_LINE ? audit_filter_match(&page->filter, &entry) : AUDIT_MATCH_NO;
     page->met_damage |= sort == AUDIT_SORT_DAMAGED || match == AUDIT_MATCH_DAMAGED;
-    json_t *item = match == AUDIT_MATCH_YES ? parse_line(entry.text) : NULL;
-    if (item == NULL || tenant.len == 0)
-        return item;
-    for (size_t i = 0; i < COUNT_OF(links); i++)
-        (void)json_object_del(item, links[i]);
-    if (audit_line_is_of_tenant(item, page->tenant))
-        return item;
-    json_decref(item);
-    return NULL;
+    if (match != AUDIT_MATCH_YES)
+        return NULL;
+    return tenant.len > 0 ? item_for_tenant(page, entry) : parse_line(entry.text);
 }
 
 static bool is_full(const struct scan *scan)

@@ -127,7 +127,7 @@ def test_requests_are_found_by_result_approval_and_url_and_held_is_not_denied(of
     search(page, office.code.url("/repos/found?page=2"), "/repos/found")
     search(page, card[1:], "/held")
     assert page.texts(f"{ROW} .badge") == ["held"]
-    search(page, "job=find", "/held", "/refused", "/repos/found")
+    search(page, "Job=FIND", "/held", "/refused", "/repos/found")
     search(page, "no-such-word")
     page.wait_text("#request-note", "No request in the audit log matches")
 
@@ -162,7 +162,7 @@ def test_older_requests_are_found_after_a_reload_and_a_restart_is_told(office, p
     page.wait_text(ROW, "/later/899")
     page.click("#older")
     page.wait_text(ROW, "/later/700")
-    search(page, "the-oldest", "/the-oldest")
+    search(page, "get The-OLDEST", "/the-oldest")
 
     address = page.evaluate("location.host")
     office.proxy.stop()
@@ -177,7 +177,7 @@ def test_older_requests_are_found_after_a_reload_and_a_restart_is_told(office, p
     page.open(link)
     page.click("#to-requests")
     page.wait_text("#request-rows .event", "The proxy started")
-    search(page, "the-oldest", "/the-oldest")
+    search(page, "get The-OLDEST", "/the-oldest")
     page.open(link)
     page.wait_text("#login", "This link has been used")
     assert page.texts("main") == page.texts("#halt") == []

@@ -6,7 +6,7 @@ import random
 import secrets
 
 from harness import wait_for
-from harness.approver import AT_ONCE
+from harness.approver import AT_ONCE, pending_id
 from harness.orchestrator import Orchestrator, control_settings, make_token, refusal
 
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
@@ -135,6 +135,7 @@ def test_lines_name_the_job_and_a_tenant_finds_only_its_own(proxy, authority, ap
         items = pages(proxy.control, f"until=2021-01-01&limit=333&order={order}")
         assert [item["seq"] for item in items] == list(range(1, 2001))[::step]
     assert pages(proxy.control, f"q={api.url('/ok')}+{TRACE}") == lines[:1]
+    assert pages(proxy.control, f"q=get+{api.url('/ok').upper()}+{TRACE.upper()}") == lines[:1]
 
     token = proxy.control("POST", "/v1/tokens/acme", {"scopes": ["audit"], "tenant": "acme"})
     acme = Orchestrator(proxy, authority, token.json()["token"])
@@ -160,6 +161,33 @@ def test_lines_name_the_job_and_a_tenant_finds_only_its_own(proxy, authority, ap
     page = proxy.control("GET", f"/v1/audit?order=oldest&limit=1&after={page['next']}").json()
     assert page["items"][0]["seq"] == 701
     proxy.vaultctl("audit", "verify")
+
+
+def test_a_tenant_learns_nothing_of_other_callers(proxy, authority, api):
+    proxy.start([api.rule(action="ask")], control=control_settings(authority), approvals=AT_ONCE)
+
+    def caller(name, **grant):
+        token = proxy.control("POST", f"/v1/tokens/{name}",
+                              {"scopes": ["audit", "sessions", "approvals"], **grant}).json()
+        return Orchestrator(proxy, authority, token["token"])
+
+    operator, acme = caller("night-shift"), caller("own", tenant="acme")
+    session = proxy.session(owner="acme/ann")
+    for who in operator, acme, None:
+        approval = pending_id(session.get(api.url(f"/{secrets.token_hex(4)}")))
+        call = who.call if who else proxy.control
+        assert call("POST", f"/v1/approvals/{approval}/deny", {}).status == 200
+    operator.call("DELETE", f"/v1/sessions/{session.id}")
+    assert acme.call("GET", "/v1/audit?owner=other/bob").status == 403
+
+    callers = [{name: item[name] for name in ("actor", "actor_address", "user", "uid")
+                if name in item} for item in found(acme, "--event", "approval_deny")]
+    assert callers[0] == callers[2] == {} and callers[1]["user"] == "token:own"
+    [refused] = found(acme, "--event", "control_denied")
+    assert refused["actor"] == "own" and "omitted" not in refused
+    assert "night-shift" not in json.dumps(found(acme))
+    for guess in "night-shift", "omitted":
+        assert pages(operator.call, f"q={guess}") != [] == pages(acme.call, f"q={guess}")
 
 
 def test_a_container_s_whole_log_is_json(proxy, api):
