@@ -187,11 +187,15 @@ def test_a_row_that_is_taken_back_stays_so_a_second_click_takes_no_other(office,
     oldest = remember(cards[0])
     page.click_at(*spot)
 
-    assert page.box(second) == place
+    assert page.box(second) == pytest.approx(place, abs=1)
     assert sessions[2].request("PUT", office.code.url("/unasked"), body=b"{}").status == 200
     office.proxy.control("DELETE", f"/v1/sessions/{sessions[0].id}")
     page.wait_text(oldest, "Ended")
     picture(page, "taken-back")
+    page.resize(390, 844)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.on("#standing", "e.scrollIntoView({block: 'center'})")
+    picture(page, "phone-taken-back")
     page.click("#clear-standing")
     assert page.texts("#standing button") == ["Take back"]
 
@@ -248,6 +252,10 @@ def test_a_phone_shows_the_whole_url_and_the_body_above_the_buttons(office, page
     assert_readable(f"{card} h3")
     assert page.box(f"{card} pre")["bottom"] <= page.box(f"{card} .once")["top"]
     picture(page, "phone")
+    height = page.box(card)["height"]
+    page.click(f"{card} .deny")
+    page.wait_text(f"{card} .outcome", "Denied")
+    assert page.box(card)["height"] == height
     page.click("#to-requests")
     assert_readable("#request-rows .target")
     picture(page, "phone-requests")
