@@ -1,7 +1,8 @@
 #include "audit/proof.h"
 
 #include "audit/diagnostic.h"
-#include "audit/input.h"
+#include "audit/diagnostic_check.h"
+#include "audit/diagnostic_list.h"
 #include "base/clock.h"
 
 #include <inttypes.h>
@@ -13,15 +14,18 @@ struct walk {
     struct audit_span span;
     uint64_t span_seq; /* of the span's first line */
     struct audit_link last;
+    struct buf last_text;
+    struct diagnostic_check diagnostics;
     char last_time[CLOCK_TEXT_SIZE];
     bool is_running, has_stopped;
     bool claims_start;
 };
 
-static bool take_other_line(struct walk *walk, struct slice text, struct error *error)
+static bool take_other_line(struct walk *walk, const struct audit_input *input, struct slice text,
+                            struct error *error)
 {
     if (audit_is_diagnostic(text))
-        walk->proof.diagnostics++;
+        diagnostic_check_add(&walk->diagnostics, input);
     else if (slice_starts(text, "vaultproxy") && !slice_has(text, '{'))
         walk->proof.unchecked++;
     else if (slice_ends(text, "\r") || slice_starts(text, "\xef\xbb\xbf") ||
@@ -42,6 +46,7 @@ static void close_span(struct walk *walk, uint64_t signed_lines)
 {
     if (signed_lines < walk->span.count && walk->proof.first_unsigned_seq == 0)
         walk->proof.first_unsigned_seq = walk->span_seq;
+    diagnostic_check_settle(&walk->diagnostics, signed_lines == walk->span.count);
     walk->proof.signed_lines += signed_lines;
     walk->span.count = 0;
 }
@@ -92,31 +97,39 @@ static bool take_signature(struct walk *walk, const struct audit_line *line, str
     return true;
 }
 
+static bool has_member(const struct audit_line *line, const char *member)
+{
+    return slice_search(line->members, slice_of(member)) < line->members.len;
+}
+
 static void note_event(struct walk *walk, const struct audit_line *line)
 {
     if (slice_is(line->event, "startup")) {
         walk->proof.crashes += walk->is_running;
         walk->is_running = true;
         walk->has_stopped = false;
+        walk->proof.has_older_run |= !has_member(line, ",\"" AUDIT_LISTS_DIAGNOSTICS "\":true");
+    } else if (slice_is(line->event, AUDIT_DIAGNOSTICS_EVENT)) {
+        diagnostic_check_list(&walk->diagnostics, line);
     } else if (slice_is(line->event, "shutdown")) {
         walk->is_running = false;
         walk->has_stopped = true;
     } else if (line->first_seq > 0 && line->first_seq == walk->proof.first_seq) {
-        walk->claims_start |=
-            slice_search(line->members, SLICE(AUDIT_FIRST_RUN)) < line->members.len;
+        walk->claims_start |= has_member(line, AUDIT_FIRST_RUN);
     }
 }
 
-static bool visit(struct walk *walk, struct slice text, struct error *error)
+static bool visit(struct walk *walk, const struct audit_input *input, struct error *error)
 {
+    struct slice text = slice_of(input->text);
     struct audit_line line;
     if (!slice_ends(text, "\n"))
         return slice_starts(text, "\xff\xfe")
-                   ? take_other_line(walk, text, error)
+                   ? take_other_line(walk, input, text, error)
                    : FAIL(error, "this line is unfinished: it was cut, edited or inserted");
     text.len--;
     if (!audit_line_read(text, &line))
-        return take_other_line(walk, text, error);
+        return take_other_line(walk, input, text, error);
     if (walk->proof.lines == 0)
         walk->proof.first_seq = line.link.seq;
     else if (!check_order(walk, &line, error))
@@ -131,6 +144,8 @@ static bool visit(struct walk *walk, struct slice text, struct error *error)
     }
     walk->proof.lines++;
     walk->last = line.link;
+    buf_truncate(&walk->last_text, 0);
+    buf_add(&walk->last_text, slice_of(input->text));
     text_format(walk->last_time, sizeof walk->last_time, "%.*s", SLICE_ARG(line.time));
     return true;
 }
@@ -140,7 +155,7 @@ static bool walk_inputs(struct walk *walk, struct audit_input *inputs, size_t co
                         struct error *error)
 {
     for (struct audit_input *input = audit_input_earliest(inputs, count); input != NULL;) {
-        if (!visit(walk, slice_of(input->text), error))
+        if (!visit(walk, input, error))
             return audit_blame(input->place, error);
         bool was_audit_line = input->seq > 0;
         if (!audit_input_advance(input, NULL, error))
@@ -152,12 +167,21 @@ static bool walk_inputs(struct walk *walk, struct audit_input *inputs, size_t co
     return true;
 }
 
+static void hash_last_line(struct walk *walk)
+{
+    unsigned char hash[crypto_hash_sha256_BYTES];
+    struct slice text = buf_slice(&walk->last_text);
+    ENSURE(crypto_hash_sha256(hash, (const unsigned char *)text.ptr, text.len) == 0);
+    (void)sodium_bin2hex(walk->proof.last_hash, sizeof walk->proof.last_hash, hash, sizeof hash);
+}
+
 static bool conclude(struct walk *walk, struct error *error)
 {
     struct audit_proof *proof = &walk->proof;
     proof->unsigned_tail = walk->span.count;
     close_span(walk, 0);
     proof->last_seq = walk->last.seq;
+    hash_last_line(walk);
     proof->has_start = proof->first_seq == 1 || walk->claims_start;
     proof->ends_with_shutdown = walk->has_stopped && proof->unsigned_tail == 0;
     if (proof->lines == 0)
@@ -177,12 +201,15 @@ bool audit_prove(const struct audit_public_key *key, const char *const *paths, s
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++)
         ok = audit_input_open(&inputs[i], paths[i], NULL, error);
-    ok = ok && walk_inputs(walk, inputs, count, error) && conclude(walk, error);
+    ok = ok && walk_inputs(walk, inputs, count, error) && conclude(walk, error) &&
+         diagnostic_check_finish(&walk->diagnostics, &walk->proof, error);
     for (size_t i = 0; i < count; i++) {
         walk->proof.unchecked += inputs[i].is_torn || inputs[i].may_go_on;
         audit_input_close(&inputs[i]);
     }
     *proof = walk->proof;
+    diagnostic_check_free(&walk->diagnostics);
+    buf_free(&walk->last_text);
     free(inputs);
     free(walk);
     return ok;
@@ -191,5 +218,6 @@ bool audit_prove(const struct audit_public_key *key, const char *const *paths, s
 bool audit_proof_is_complete(const struct audit_proof *proof)
 {
     return proof->signed_lines == proof->lines && proof->has_start && proof->ends_with_shutdown &&
-           proof->crashes == 0 && proof->unchecked == 0;
+           proof->crashes == 0 && proof->unchecked == 0 &&
+           (proof->signed_diagnostics == proof->diagnostics || proof->has_older_run);
 }

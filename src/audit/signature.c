@@ -1,5 +1,7 @@
 #include "audit/signature.h"
 
+#include "audit/diagnostic_list.h"
+
 /* The base64 of the twelve bytes of DER that come before an Ed25519 key. */
 #define KEY_PREFIX "MCowBQYDK2VwAyEA"
 #define SIGNED_PREFIX "vaultproxy audit signature 1\n"
@@ -183,10 +185,11 @@ bool audit_line_is_signature(const struct audit_line *line)
            (slice_starts(last, CHECK_MEMBER) && slice_ends(last, "\""));
 }
 
-bool audit_text_is_signature(struct slice text)
+bool audit_text_is_proof(struct slice text)
 {
     text = slice_head(text, size_min(slice_find(text, '\n'), AUDIT_FRONT_SIZE));
-    return slice_search(text, SLICE(",\"event\":\"" AUDIT_SIGNATURE_EVENT "\",")) < text.len;
+    return slice_search(text, SLICE(",\"event\":\"" AUDIT_SIGNATURE_EVENT "\",")) < text.len ||
+           slice_search(text, SLICE(",\"event\":\"" AUDIT_DIAGNOSTICS_EVENT "\",")) < text.len;
 }
 
 static bool take_hex(struct slice *rest, const char *before, size_t count, struct slice *digits)

@@ -42,9 +42,10 @@ MUST_USE bool audit_signature_write(struct buf *out, const struct audit_key *key
 /* Whether LINE has a signature's name or shape, so that one edit can't make it an ordinary line. */
 bool audit_line_is_signature(const struct audit_line *line);
 
-/* Whether TEXT, a line or its first AUDIT_FRONT_SIZE bytes, is named as a signature. */
+/* Whether TEXT, a line or its first AUDIT_FRONT_SIZE bytes, is named as a signature or as a list of
+ * hashes for one. */
 #define AUDIT_FRONT_SIZE 128
-bool audit_text_is_signature(struct slice text);
+bool audit_text_is_proof(struct slice text);
 
 struct audit_signature {
     uint64_t lines;

@@ -16,6 +16,7 @@
 static const char *program = "vaultproxy";
 static bool uses_json, shares_stdout, is_holding;
 static char held[16384];
+static void (*json_watcher)(const char *line);
 
 void error_format(struct error *error, const char *format, ...)
 {
@@ -51,6 +52,11 @@ void diag_use_json(void)
                     out.st_dev == err.st_dev && out.st_ino == err.st_ino;
 }
 
+void diag_watch_json(void (*watcher)(const char *line))
+{
+    json_watcher = watcher;
+}
+
 void diag_hold(bool is_inside_line)
 {
     is_holding = is_inside_line && shares_stdout;
@@ -58,6 +64,17 @@ void diag_hold(bool is_inside_line)
         (void)fputs(held, stderr);
         held[0] = '\0';
     }
+}
+
+/* Returns false if LINE is lost. */
+static bool put_or_hold(const char *line)
+{
+    if (!is_holding)
+        return fputs(line, stderr) >= 0;
+    if (strlen(held) + strlen(line) >= sizeof held)
+        return false;
+    memcpy(&held[strlen(held)], line, strlen(line) + 1);
+    return true;
 }
 
 /* This allocates nothing, since it also reports that memory has run out. */
@@ -84,10 +101,10 @@ static void write_json(const char *level, const char *process, const char *messa
                 "{\"ts\":\"%s\",\"level\":\"%s\",\"event\":\"diagnostic\",\"process\":\"%s\","
                 "\"message\":\"%s\"}\n",
                 time, level, process, quoted);
-    if (!is_holding)
-        (void)fputs(line, stderr);
-    else if (strlen(held) + strlen(line) < sizeof held)
-        memcpy(&held[strlen(held)], line, strlen(line) + 1);
+    flockfile(stderr);
+    if (put_or_hold(line) && json_watcher != NULL)
+        json_watcher(line);
+    funlockfile(stderr);
 }
 
 /* A child may have been taken over, so it can choose among these names and no other. */

@@ -29,6 +29,8 @@ void diag_set_program(const char *name);
 void diag_fail(const char *text);
 /* From now on each line is a JSON object, so that it can share a stream with the audit log. */
 void diag_use_json(void);
+/* WATCHER gets each JSON line in order, with its newline, while stderr is locked. */
+void diag_watch_json(void (*watcher)(const char *line));
 /* Passes on a line of plain text that a child wrote, if lines are JSON. */
 MUST_USE bool diag_relay_as_json(const char *line);
 /* While standard output ends inside a line, JSON lines that would land there are kept back. */

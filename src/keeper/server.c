@@ -1,5 +1,6 @@
 #include "keeper/server.h"
 
+#include "audit/diagnostic_list.h"
 #include "config.h"
 
 #include "keeper/api/console.h"
@@ -293,7 +294,9 @@ static bool serve(struct server *server, struct error *error)
     struct keeper *keeper = server->keeper;
     if (server->failure.text[0] != '\0')
         return FAIL(error, "%s", server->failure.text);
-    record(server, "startup", AUDIT_TEXT("version", PACKAGE_VERSION));
+    const struct audit_field fields[] = {AUDIT_TEXT("version", PACKAGE_VERSION),
+                                         {AUDIT_LISTS_DIAGNOSTICS, SLICE("true"), .is_json = true}};
+    recorder_event(keeper->recorder, "startup", fields, COUNT_OF(fields));
     keeper->workers = workers_new(keeper->base, &handler, server);
     hold_signals(SIG_UNBLOCK);
     approvals_start(keeper);
@@ -307,6 +310,7 @@ static bool serve(struct server *server, struct error *error)
     remote_close(keeper->remote);
     keeper_settle(keeper);
     recorder_watch_health(keeper->recorder, NULL, NULL);
+    audit_list_diagnostics(recorder_audit(keeper->recorder));
     record(server, "shutdown", AUDIT_TEXT("detail", server->failure.text));
     *error = server->failure;
     return server->phase == PHASE_STOPPED && server->failure.text[0] == '\0';
@@ -357,8 +361,10 @@ bool server_run(const struct paths *paths, bool initialises, bool is_for_run, st
     notify_open();
     raise_file_limit();
     bool logs_json = !is_for_run && config_file_audits_to_stdout(paths->config);
-    if (logs_json)
+    if (logs_json) {
         diag_use_json();
+        audit_watch_diagnostics();
+    }
     struct state_entry entry;
     struct vault_options options = {.mode = STORE_WRITE};
     if (!service_open_program(error) || (initialises && !setup_home(paths, &options, error)) ||

@@ -159,6 +159,8 @@ static int verify(const struct args *args)
 {
     if (args_has(args, "public-key"))
         return audit_verify_signatures(args);
+    if (args_has(args, "last") || args_has(args, "with-diagnostics"))
+        return args_misuse(args, "--last and --with-diagnostics need --public-key");
     struct verification job = {.args = args};
     struct vault_options options = {.mode = STORE_READ, .replica = args_value(args, "replica")};
     struct keeper *keeper = keeper_open(args_paths(args), -1, options, &job.error);
@@ -179,6 +181,10 @@ const struct command audit_verify_command = {
     .options =
         (const struct command_option[]){
             {.name = "public-key", .value = "FILE", .help = "check signatures, with no vault"},
+            {.name = "last",
+             .value = "SEQ|HASH",
+             .help = "with --public-key: the log must end at this line"},
+            {.name = "with-diagnostics", .help = "with --public-key: they must all be there"},
             {.name = "partial", .help = "the newest file is not among these"},
             {.name = "replica", .value = "NAME", .help = "the files are those of another replica"},
             JSON_OPTION,

@@ -35,7 +35,7 @@ static bool is_hidden_at(const struct tail *tail, off_t offset)
 {
     char front[AUDIT_FRONT_SIZE];
     ssize_t count = tail->options->json ? 0 : pread(tail->fd, front, sizeof front, offset);
-    return count > 0 && audit_text_is_signature(slice_make(front, (size_t)count));
+    return count > 0 && audit_text_is_proof(slice_make(front, (size_t)count));
 }
 
 /* Finds where the last `lines` whole lines start. */

@@ -1,5 +1,6 @@
 #include "keeper/core/recorder.h"
 
+#include "audit/diagnostic_list.h"
 #include "audit/writes.h"
 #include "base/background.h"
 #include "base/deadline.h"
@@ -228,8 +229,10 @@ static void on_tick(void *context)
 {
     struct recorder *recorder = tag_check(context, RECORDER_TAG);
     deadline_set(&recorder->tick, SECOND_MS);
-    if (recorder->healthy)
+    if (recorder->healthy) {
+        audit_list_diagnostics(recorder->audit);
         audit_sign(recorder->audit);
+    }
     flush(recorder);
     if (sync_begin(recorder))
         background_run(recorder->syncer, run_sync, on_synced, recorder);
@@ -284,6 +287,7 @@ void recorder_close(struct recorder *recorder)
     ENSURE(recorder->waiters.first == NULL);
     recorder->is_closing = true;
     background_free(recorder->syncer);
+    audit_list_diagnostics(recorder->audit);
     (void)audit_finish(recorder->audit);
     vault_cancel_lock(recorder->vault, recorder);
     if (checkpoint_advance(recorder) || checkpoint_is_due(recorder))

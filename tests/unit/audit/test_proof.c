@@ -142,6 +142,15 @@ static void a_start_signs_only_the_earlier_lines_whose_macs_are_good(void **stat
     assert_int_equal(proof.lines - proof.signed_lines, 3);
 }
 
+static void diagnostics_beside_a_run_that_listed_none_are_only_counted(void **state)
+{
+    (void)state;
+    run(0, true);
+    struct slice diagnostic = SLICE("{\"event\":\"diagnostic\"}\n");
+    assert_int_equal(verdict_on(diagnostic, buf_slice(&text), diagnostic), COMPLETE);
+    assert_true(proof.has_older_run && proof.diagnostics == 2 && proof.signed_diagnostics == 0);
+}
+
 static void an_inner_object_may_have_the_names_of_a_lines_members(void **state)
 {
     (void)state;
@@ -163,6 +172,7 @@ int main(void)
         TEST(no_line_can_be_removed_repeated_or_moved),
         TEST(a_burst_is_signed_in_spans_and_an_idle_log_is_not),
         TEST(a_start_signs_only_the_earlier_lines_whose_macs_are_good),
+        TEST(diagnostics_beside_a_run_that_listed_none_are_only_counted),
         TEST(an_inner_object_may_have_the_names_of_a_lines_members),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
