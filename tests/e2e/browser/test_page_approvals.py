@@ -172,6 +172,7 @@ def test_approving_a_rule_warns_first_and_can_be_seen_and_taken_back(office, pag
 def test_a_row_that_is_taken_back_stays_so_a_second_click_takes_no_other(office, page):
     sessions = [office.session() for _ in range(3)]
     cards = [office.ask(session)[1] for session in sessions]
+    page.wait_count(".approval", 3)
 
     def remember(card):
         office.proxy.control("POST", f"/v1/approvals/{card[1:]}/approve", {"remember": True})
@@ -191,6 +192,7 @@ def test_a_row_that_is_taken_back_stays_so_a_second_click_takes_no_other(office,
     assert sessions[2].request("PUT", office.code.url("/unasked"), body=b"{}").status == 200
     office.proxy.control("DELETE", f"/v1/sessions/{sessions[0].id}")
     page.wait_text(oldest, "Ended")
+    page.wait_text(f"{cards[0]} .outcome", "as a standing answer that has since ended")
     picture(page, "taken-back")
     page.resize(390, 844)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390

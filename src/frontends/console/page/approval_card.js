@@ -199,6 +199,9 @@ export class Card {
       return ['good', 'approved', joined(' ', `Approved along with ${settledBy}.`,
         this.#releasedAt === 0 && retry)];
     }
+    if (this.#isGone && state === 'remembered') {
+      return ['good', 'approved', `Approved${who}, as a standing answer that has since ended.`];
+    }
     if (this.#isGone) {
       return ['plain', 'ended', joined(' ', this.#wasApproved && 'This was approved.',
         ENDINGS[cause] ?? 'It is over: follow its id to see why.')];
