@@ -2,6 +2,7 @@
 
 #include "base/deadline.h"
 
+#include <event2/event.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -17,7 +18,9 @@ struct share {
     size_t references;
     int64_t used, task_started; /* in microseconds */
     TAILQ_HEAD(, task) waiting;
+    struct event *this_turn;
     struct deadline next_turn;
+    bool is_due; /* one of those two will serve the waiting tasks, or is doing so */
 };
 
 static _Thread_local const struct share *last_served;
@@ -57,12 +60,21 @@ static int64_t run_timed(struct share *share, struct task *task, int64_t now)
     return now;
 }
 
+static void schedule(struct share *share)
+{
+    share->is_due = true;
+    if (time_left(share) > 0)
+        event_active(share->this_turn, EV_TIMEOUT, 0);
+    else
+        deadline_set(&share->next_turn, 0);
+}
+
 static void start_waiting(struct task *task)
 {
     task->is_waiting = true;
-    if (TAILQ_EMPTY(&task->share->waiting))
-        deadline_set(&task->share->next_turn, 0);
     TAILQ_INSERT_TAIL(&task->share->waiting, task, in_share);
+    if (!task->share->is_due)
+        schedule(task->share);
 }
 
 static void stop_waiting(struct share *share, struct task *task)
@@ -71,21 +83,33 @@ static void stop_waiting(struct share *share, struct task *task)
     TAILQ_REMOVE(&share->waiting, task, in_share);
 }
 
-/* A timer fires after the loop has polled, so the others' sockets are served first. */
-static void on_next_turn(void *owner)
+static void serve_waiting(struct share *share)
 {
-    struct share *share = tag_check(owner, SHARE_TAG);
     share->references++;
-    share->used = 0;
     int64_t now = now_us();
     while (!TAILQ_EMPTY(&share->waiting) && time_left(share) > 0) {
         struct task *task = TAILQ_FIRST(&share->waiting);
         stop_waiting(share, task);
         now = run_timed(share, task, now);
     }
+    share->is_due = false;
     if (!TAILQ_EMPTY(&share->waiting))
-        deadline_set(&share->next_turn, 0);
+        schedule(share);
     share_release(share);
+}
+
+static void on_this_turn(evutil_socket_t fd, short what, void *argument)
+{
+    (void)fd, (void)what;
+    serve_waiting(tag_check(argument, SHARE_TAG));
+}
+
+/* A timer fires after the loop has polled, so the others' sockets are served first. */
+static void on_next_turn(void *owner)
+{
+    struct share *share = tag_check(owner, SHARE_TAG);
+    share->used = 0;
+    serve_waiting(share);
 }
 
 struct share *share_new(struct event_base *base)
@@ -93,7 +117,8 @@ struct share *share_new(struct event_base *base)
     struct share *share = must_alloc(sizeof *share);
     *share = (struct share){.tag = SHARE_TAG, .references = 1};
     TAILQ_INIT(&share->waiting);
-    ENSURE(deadline_init(&share->next_turn, base, on_next_turn, share));
+    share->this_turn = evtimer_new(base, on_this_turn, share);
+    ENSURE(share->this_turn != NULL && deadline_init(&share->next_turn, base, on_next_turn, share));
     return share;
 }
 
@@ -103,6 +128,7 @@ void share_release(struct share *share)
         return;
     if (last_served == share)
         last_served = NULL;
+    event_free(share->this_turn);
     deadline_free(&share->next_turn);
     share->tag = 0;
     free(share);
@@ -138,4 +164,12 @@ void task_run(struct task *task)
     } else if (!task->is_waiting) {
         start_waiting(task);
     }
+}
+
+void task_wake(struct task *task)
+{
+    if (task->share == NULL)
+        event_active(task->event, EV_TIMEOUT, 0);
+    else if (!task->is_waiting)
+        start_waiting(task);
 }

@@ -7,13 +7,15 @@
 #include <stdbool.h>
 #include <sys/queue.h>
 
+struct event;
 struct event_base;
 struct share;
 
-/* Set `run` and `owner`, and zero the rest. A task that has joined no share never waits. */
+/* Set the first three, and zero the rest. A task that has joined no share never waits. */
 struct task {
     void (*run)(void *owner); /* may free the task, once it has left its share */
     void *owner;
+    struct event *event; /* the owner's, whose callback calls task_run */
     struct share *share;
     TAILQ_ENTRY(task) in_share;
     bool is_waiting;
@@ -31,3 +33,5 @@ void task_join(struct task *task, struct share *share);
 void task_leave(struct task *task);
 /* Runs the task now or in a later turn. Call this only from the event loop. */
 void task_run(struct task *task);
+/* Has the event loop run the task, behind those of its share that are already waiting. */
+void task_wake(struct task *task);

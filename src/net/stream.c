@@ -231,9 +231,9 @@ struct stream *stream_new(struct event_base *base, int fd, size_t window)
     stream->tag = STREAM_TAG;
     stream->fd = fd;
     stream->window = window;
-    stream->task = (struct task){.run = serve, .owner = stream};
     stream->readable = event_new(base, fd, EV_READ | EV_PERSIST, on_event, stream);
     stream->writable = event_new(base, fd, EV_WRITE, on_event, stream);
+    stream->task = (struct task){.run = serve, .owner = stream, .event = stream->writable};
     if (stream->readable == NULL || stream->writable == NULL) {
         stream_free(stream);
         return NULL;
@@ -281,7 +281,7 @@ void stream_join(struct stream *stream, struct share *share)
 
 void stream_poke(struct stream *stream)
 {
-    event_active(stream->writable, EV_WRITE, 0);
+    task_wake(&stream->task);
 }
 
 struct buf *stream_input(struct stream *stream)

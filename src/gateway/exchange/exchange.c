@@ -239,7 +239,7 @@ static void on_wake(evutil_socket_t fd, short what, void *argument)
 
 void exchange_wake(struct exchange *exchange)
 {
-    event_active(exchange->waker, EV_READ, 0);
+    task_wake(&exchange->task);
 }
 
 static void on_keeper_answer(void *asker, const struct ipc_message *answer)
@@ -373,7 +373,8 @@ void exchange_start(struct client *client, struct leg *leg)
         exchange_free(exchange);
         return;
     }
-    leg->waker = exchange->waker;
+    exchange->task.event = exchange->waker;
+    leg->waker = &exchange->task;
     exchange_progress(exchange);
     exchange_wake(exchange);
 }

@@ -1,8 +1,7 @@
 #include "gateway/link/link.h"
 
+#include "net/share.h"
 #include "net/tls.h"
-
-#include <event2/event.h>
 
 struct link *link_new(struct worker *worker, struct stream *stream, enum protocol protocol,
                       void (*on_request)(void *owner, struct leg *leg), void *owner)
@@ -43,7 +42,7 @@ bool leg_gather(struct leg *leg, struct stream *stream)
 void leg_wake(struct leg *leg)
 {
     if (leg->waker != NULL)
-        event_active(leg->waker, EV_READ, 0);
+        task_wake(leg->waker);
 }
 
 void leg_fail(struct leg *leg, enum reason fault, const char *text)

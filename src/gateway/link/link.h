@@ -13,10 +13,11 @@
 #include "net/stream.h"
 
 struct socks;
+struct task;
 
 struct leg {
     const struct leg_ops *ops;
-    struct event *waker;
+    struct task *waker;
     const char *session; /* whose memory quota pays for a larger window; NULL keeps it small */
 
     /* What has arrived. The exchange empties the body, and then calls `taken`. */

@@ -85,7 +85,7 @@ enum step stage_connect(struct exchange *exchange)
     }
     enum step step = exchange->origin_leg != NULL ? STEP_NEXT : dial(exchange);
     if (exchange->origin_leg != NULL) {
-        exchange->origin_leg->waker = exchange->waker;
+        exchange->origin_leg->waker = &exchange->task;
         exchange->origin_leg->session = exchange->session->id;
         /* The server may speak or close at once, while a later stage waits for the keeper. */
         if (exchange->kind == EXCHANGE_PASSTHROUGH)
