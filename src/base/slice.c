@@ -97,9 +97,12 @@ bool slice_to_text(struct slice s, char *out, size_t size)
 
 bool slice_contains_nocase(struct slice s, const char *text)
 {
-    while (s.len > 0 && !slice_starts_nocase(s, text))
-        s = slice_skip(s, 1);
-    return s.len > 0;
+    struct slice wanted = slice_of(text);
+    for (; s.len > 0 && s.len >= wanted.len; s = slice_skip(s, 1)) {
+        if (slice_equal_nocase(slice_head(s, wanted.len), wanted))
+            return true;
+    }
+    return false;
 }
 
 bool text_is_word(struct slice text, const char *punctuation)

@@ -22,9 +22,12 @@ static bool plan_rewrite(struct rewrite *rewrite, void *context)
     /* stage_inject waits for the keyring, and then confirms what was judged without it. */
     if (!keyring_is_loaded(exchange->session->keyring))
         return true;
+    const struct credential *own =
+        verdict->credential != NULL ? keyring_find(exchange->session->keyring, verdict->credential)
+                                    : NULL;
     for (size_t i = 0; ok && (credential = keyring_at(exchange->session->keyring, i)) != NULL;
          i++) {
-        if (slice_is(slice_of(verdict->credential), credential->name))
+        if (credential == own)
             ok = add_slots(&rewrite->injected, credential) &&
                  places_add_keys(&credential->places, head_path(exchange_request(exchange)),
                                  &rewrite->injected.keys);
