@@ -13,6 +13,7 @@
 static void tables_free(struct tables *tables)
 {
     free_wiped(tables->slots, sizeof *tables->slots << tables->slot_bits);
+    direct_free(tables->direct);
     free(tables->shapes);
     free(tables->lengths);
     free(tables->members);
@@ -28,8 +29,12 @@ struct sieve *sieve_new(const uint8_t (*alike)[2], size_t count)
     sieve->shortest = SIZE_MAX;
     sieve->bytes = (struct buf){.secret = true, .limit = UINT32_MAX};
     randombytes_buf(sieve->weights, sizeof sieve->weights);
-    for (size_t i = 0; i < count; i++)
+    for (size_t byte = 0; byte < COUNT_OF(sieve->folds); byte++)
+        sieve->folds[byte] = (uint8_t)byte;
+    for (size_t i = 0; i < count; i++) {
         sieve->weights[alike[i][0]] = sieve->weights[alike[i][1]];
+        sieve->folds[alike[i][0]] = sieve->folds[alike[i][1]];
+    }
     /* A multiplier that is 5 modulo 8 has the longest possible period modulo a power of two. */
     randombytes_buf(&sieve->multiplier, sizeof sieve->multiplier);
     sieve->multiplier = sieve->multiplier << 3 | 5;
@@ -281,4 +286,22 @@ bool sieve_compile(struct sieve *sieve)
     fill_slots(tables);
     sieve->is_compiled = true;
     return true;
+}
+
+const struct direct *sieve_direct(struct sieve *sieve)
+{
+    struct tables *tables = &sieve->tables;
+    if (tables->has_tried_direct)
+        return tables->direct;
+    tables->has_tried_direct = true;
+    struct slice *copies = calloc(sieve->count, sizeof *copies);
+    bool ok = copies != NULL;
+    for (size_t i = 0; ok && i < sieve->count; i++) {
+        const struct value *value = &sieve->values[i];
+        copies[i] = slice_head(slice_skip(buf_slice(&sieve->bytes), value->start), value->length);
+        ok = value->has_copy;
+    }
+    tables->direct = ok ? direct_new(copies, sieve->count, sieve->folds) : NULL;
+    free(copies);
+    return tables->direct;
 }

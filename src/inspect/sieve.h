@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "inspect/direct.h"
 #include "inspect/runs.h"
 
 struct sieve;
@@ -56,7 +57,8 @@ struct sieve_stack {
     struct run *spans; /* by depth, if there is a sink: the text that spells the byte */
     uint8_t *bytes;    /* by depth, if `records_bytes` was set when they were pushed */
     size_t depth, size, kept;
-    size_t searched; /* the values that start at this depth or below have been reported */
+    size_t searched;          /* the values that start at this depth or below have been reported */
+    struct direct_text plain; /* unless its `direct` is NULL, this takes sieve_push_plain's text */
     bool records_bytes;
     bool found;
     bool is_done; /* memory has run out, or a value was found and there is no sink */
@@ -70,7 +72,12 @@ void sieve_open(struct sieve_stack *stack, struct sieve *sieve, size_t length, s
                 const struct sieve_sink *sink);
 /* Puts TEXT in front of what the stack holds. The stack has no sink. */
 void sieve_push(struct sieve_stack *stack, struct slice text);
-/* Likewise for PART of TEXT, on a stack that has a sink. */
+/*
+ * Likewise, but quicker, for text that will not be popped. It is sure to be joined only to the text
+ * of the calls to this function that come just before and after.
+ */
+void sieve_push_plain(struct sieve_stack *stack, struct slice text);
+/* As sieve_push, for PART of TEXT, on a stack that has a sink. */
 void sieve_push_part(struct sieve_stack *stack, struct slice text, struct run part);
 /* Likewise for a BYTE that SPAN spells, on either kind of stack. */
 void sieve_push_byte(struct sieve_stack *stack, uint8_t byte, struct run span);

@@ -2,11 +2,13 @@
 #include "inspect/sieve_tables.h"
 
 #define STACK_BLOCK 1024 /* so that the sums stay in the nearest cache */
+#define LONG_TEXT 2048   /* a shorter one does not repay the tables of direct.h */
 
 static size_t stack_bytes(const struct sieve_stack *stack)
 {
     size_t span = stack->sink.take != NULL ? sizeof *stack->spans : 0;
-    return (stack->size + 1) * (sizeof *stack->sums + span + sizeof *stack->bytes);
+    size_t room = stack->plain.direct != NULL ? 2 * DIRECT_PAGE : 0;
+    return (stack->size + 1) * (sizeof *stack->sums + span + sizeof *stack->bytes) + room;
 }
 
 void sieve_open(struct sieve_stack *stack, struct sieve *sieve, size_t length, size_t popped,
@@ -18,8 +20,10 @@ void sieve_open(struct sieve_stack *stack, struct sieve *sieve, size_t length, s
     *stack = (struct sieve_stack){.sieve = sieve, .size = size, .kept = kept};
     if (sink != NULL)
         stack->sink = *sink;
-    if (sieve->is_compiled || sieve_compile(sieve))
+    if (sieve->is_compiled || sieve_compile(sieve)) {
+        stack->plain.direct = sink == NULL && length >= LONG_TEXT ? sieve_direct(sieve) : NULL;
         stack->sums = malloc(stack_bytes(stack));
+    }
     stack->is_done = stack->sums == NULL;
     if (stack->is_done)
         return;
@@ -28,6 +32,8 @@ void sieve_open(struct sieve_stack *stack, struct sieve *sieve, size_t length, s
     stack->bytes = sink != NULL ? (void *)&stack->spans[size + 1] : rest;
     stack->records_bytes = sink != NULL;
     stack->sums[0] = 0;
+    if (stack->plain.direct != NULL)
+        stack->plain = direct_open(stack->plain.direct, &stack->bytes[size + 1]);
 }
 
 /* The value whose fingerprint is MEMBER lies above BOTTOM, up to TOP. */
@@ -144,6 +150,14 @@ void sieve_push(struct sieve_stack *stack, struct slice text)
     push(stack, text, 0);
 }
 
+void sieve_push_plain(struct sieve_stack *stack, struct slice text)
+{
+    if (stack->plain.direct == NULL)
+        push(stack, text, 0);
+    else if (!stack->is_done && direct_push(&stack->plain, text))
+        stack->is_done = stack->found = true;
+}
+
 void sieve_push_part(struct sieve_stack *stack, struct slice text, struct run part)
 {
     push(stack, run_text(text, part), part.start);
@@ -172,6 +186,8 @@ void sieve_pop(struct sieve_stack *stack, size_t count)
 
 void sieve_flush(struct sieve_stack *stack)
 {
+    if (!stack->is_done && stack->plain.direct != NULL && direct_flush(&stack->plain))
+        stack->is_done = stack->found = true;
     if (!stack->is_done && stack->depth >= stack->sieve->shortest)
         search(stack);
     stack->depth = stack->searched = 0;

@@ -32,10 +32,13 @@ struct tables {
     uint32_t *member_values; /* for each place in `members`, an index in `values` */
     unsigned member_bits;
     uint64_t member_keys[2];
+    struct direct *direct; /* NULL until a long text comes, or if the values do not suit it */
+    bool has_tried_direct;
 };
 
 struct sieve {
     uint64_t weights[256];
+    uint8_t folds[256]; /* the byte that each counts as */
     uint64_t multiplier;
     struct buf bytes;
     struct value *values; /* the shortest first, once compiled */
@@ -71,3 +74,5 @@ static inline uint32_t *value_index_of(const struct tables *tables, uint64_t mem
 
 /* Fails when memory has run out. */
 MUST_USE bool sieve_compile(struct sieve *sieve);
+/* SIEVE is compiled. Returns NULL if it must do without. */
+const struct direct *sieve_direct(struct sieve *sieve);

@@ -200,7 +200,8 @@ static size_t last_escape(struct slice run, size_t end, enum reading reading, si
     }
 }
 
-static void push_without_backslashes(struct sieve_stack *stack, struct slice text)
+static void push_without_backslashes(struct sieve_stack *stack, struct slice text,
+                                     void (*push)(struct sieve_stack *, struct slice))
 {
     char block[COPY_BLOCK];
     const size_t used = size_min(text.len, sizeof block);
@@ -209,7 +210,7 @@ static void push_without_backslashes(struct sieve_stack *stack, struct slice tex
         text = slice_head(text, text.len - last.len);
         if (slice_has(last, '\\'))
             last = slice_make(block, copy_without_backslashes(block, last));
-        sieve_push(stack, last);
+        push(stack, last);
     }
     explicit_bzero(block, used);
 }
@@ -230,8 +231,8 @@ static void push_ends(struct sieve_stack *stack, struct slice plain, size_t fron
 {
     front = width_of(plain, front, true);
     back = width_of(slice_skip(plain, front), back, false);
-    push_without_backslashes(stack, slice_skip(plain, plain.len - back));
-    push_without_backslashes(stack, slice_head(plain, front));
+    push_without_backslashes(stack, slice_skip(plain, plain.len - back), sieve_push);
+    push_without_backslashes(stack, slice_head(plain, front), sieve_push);
 }
 
 static void push_escaped(struct sieve_stack *stack, struct slice run, enum reading reading,
@@ -258,9 +259,9 @@ void readings_push(struct sieve_stack *stack, struct slice run, size_t popped)
 {
     unsigned readings = readings_of(run);
     if ((readings >> READ_JSON & 1) != 0)
-        push_without_backslashes(stack, run);
+        push_without_backslashes(stack, run, sieve_push_plain);
     else
-        sieve_push(stack, run);
+        sieve_push_plain(stack, run);
     for (enum reading reading = READ_JSON; readings >> reading != 0; reading++) {
         if ((readings >> reading & 1) == 0)
             continue;

@@ -242,7 +242,7 @@ static bool may_hold(struct sieve *sieve, const struct alphabet *alphabet, struc
     struct sieve_stack stack;
     sieve_open(&stack, sieve, text.len, 0, NULL);
     do
-        sieve_push(&stack, run_text(text, run));
+        sieve_push_plain(&stack, run_text(text, run));
     while (!stack.is_done && run_next(alphabet, text, shortest, &run));
     return sieve_close(&stack);
 }

@@ -101,6 +101,110 @@ static void a_whole_value_is_found_anywhere_and_nothing_less_is(void **state)
     }
 }
 
+static bool sieve_finds_plain(struct sieve *sieve, struct slice text, bool *is_direct)
+{
+    struct sieve_stack stack;
+    sieve_open(&stack, sieve, 4 * DIRECT_PAGE, 0, NULL);
+    *is_direct = stack.plain.direct != NULL;
+    while (text.len > 0) {
+        size_t rest = sample_below(text.len);
+        sieve_push_plain(&stack, slice_skip(text, rest));
+        text = slice_head(text, rest);
+    }
+    return sieve_close(&stack);
+}
+
+static bool has_direct_path(void)
+{
+#ifdef __x86_64__
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+#else
+    return false;
+#endif
+}
+
+/* Each text has one value, whole or with one byte wrong, at an end or near where a page ends. */
+static void assert_found_if_whole(struct sieve *sieve, struct slice value, size_t *direct_count)
+{
+    for (size_t i = 0; i < 24; i++) {
+        struct buf text = {0};
+        sample_add(&text, "!#", i % 4 == 0 ? 0 : sample_below(70));
+        size_t start = buf_len(&text);
+        for (size_t at = 0; at < value.len; at++) {
+            uint8_t byte = slice_at(value, at);
+            buf_add_byte(&text, byte == '+' && i % 2 == 0 ? ' ' : byte == '/' ? 0xf7 : byte);
+        }
+        size_t wrong = i % 9 == 1 ? 0 : i % 9 == 4 ? value.len - 1 : sample_below(value.len);
+        if (i % 3 == 1)
+            *buf_at(&text, start + wrong) = i % 2 == 0 ? '\0' : '?';
+        size_t after = i < 12 ? i / 2 : DIRECT_PAGE - 128 * (1 + i % 8) - sample_below(value.len);
+        buf_printf(&text, "%*s", (int)after, "");
+        bool is_direct = false;
+        assert_int_equal(sieve_finds_plain(sieve, buf_slice(&text), &is_direct), i % 3 != 1);
+        assert_int_equal(sieve_finds(sieve, buf_slice(&text)), i % 3 != 1);
+        *direct_count += is_direct;
+        buf_free(&text);
+    }
+}
+
+static void a_long_text_is_compared_directly_with_the_same_result(void **state)
+{
+    (void)state;
+    static const uint8_t alike[][2] = {{' ', '+'}, {0xf7, '/'}};
+    static const size_t lengths[] = {5, 6, 7, 10, 31, 62, 63, 64, 127, 128, 255, 256, 511, 512};
+    size_t direct_count = 0;
+    size_t tried = 0;
+    for (size_t round = 0; round < 5 * COUNT_OF(lengths); round++) {
+        struct sieve *sieve = sieve_new(alike, COUNT_OF(alike));
+        struct buf values[4] = {0};
+        for (size_t i = 0; i <= round % 4; i++) {
+            buf_add_text(&values[i], round % 5 == 0 && i > 0 ? "ghp_" : "");
+            sample_add(&values[i], SAMPLE_ALNUM "+/\x80",
+                       i == 0 ? lengths[round / 5] : 8 + sample_below((size_t)60 << i));
+            assert_non_null(sieve_add(sieve, buf_slice(&values[i])));
+        }
+        for (size_t i = 0; i <= round % 4; i++, tried += 24)
+            assert_found_if_whole(sieve, buf_slice(&values[i]), &direct_count);
+        size_t without_copies = 0;
+        sieve_drop_copies(sieve);
+        assert_found_if_whole(sieve, buf_slice(&values[0]), &without_copies);
+        assert_int_equal(without_copies, 0);
+        for (size_t i = 0; i < COUNT_OF(values); i++)
+            buf_free(&values[i]);
+        sieve_free(sieve);
+    }
+    assert_in_range(direct_count, has_direct_path() ? tried * 2 / 3 : 0, tried - 1);
+}
+
+static void a_value_is_found_at_every_place_in_a_page(void **state)
+{
+    (void)state;
+    struct buf text = {0};
+    struct sieve *sieve = sieve_new(NULL, 0);
+    sample_add(&text, SAMPLE_ALNUM, 63);
+    assert_non_null(sieve_add(sieve, buf_slice(&text)));
+    for (size_t after = 0; after < DIRECT_PAGE + 100; after++) {
+        bool is_direct = false;
+        assert_true(sieve_finds_plain(sieve, buf_slice(&text), &is_direct));
+        assert_int_equal(is_direct, has_direct_path());
+        buf_add_byte(&text, '!');
+    }
+    buf_free(&text);
+    sieve_free(sieve);
+}
+
+/* A row has a NUL where any byte will do. */
+static void a_nul_in_a_value_matches_only_a_nul(void **state)
+{
+    (void)state;
+    struct sieve *sieve = sieve_new(NULL, 0);
+    bool is_direct = false;
+    assert_non_null(sieve_add(sieve, SLICE("made-up\0value")));
+    assert_true(sieve_finds_plain(sieve, SLICE("a made-up\0value"), &is_direct));
+    assert_false(sieve_finds_plain(sieve, SLICE("a made-up value"), &is_direct));
+    sieve_free(sieve);
+}
+
 static void add_debris(struct buf *out, size_t count)
 {
     static const char *const pieces[] = {"%",  "\\",    "&",   "%2",   "\\u00",   "&#",      "25",
@@ -372,6 +476,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_whole_value_is_found_anywhere_and_nothing_less_is),
+        cmocka_unit_test(a_long_text_is_compared_directly_with_the_same_result),
+        cmocka_unit_test(a_value_is_found_at_every_place_in_a_page),
+        cmocka_unit_test(a_nul_in_a_value_matches_only_a_nul),
         cmocka_unit_test(no_spelling_that_the_exact_search_finds_is_ruled_out),
         cmocka_unit_test(no_short_value_among_broken_escapes_is_ruled_out),
         cmocka_unit_test(shared_values_follow_a_set_s_own),
