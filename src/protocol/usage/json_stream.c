@@ -1,5 +1,12 @@
 #include "protocol/usage/json_stream.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#define BLOCK 64
+#define LAST_IN_BLOCK (UINT64_C(1) << (BLOCK - 1))
+
 static void add_text(struct json_stream *stream, uint8_t c)
 {
     if (stream->size < sizeof stream->text)
@@ -19,7 +26,7 @@ static void take_key(struct json_stream *stream, struct slice key)
     stream->path_length = stream->levels[stream->depth - 1].path_length;
     add_path(stream, '.');
     for (size_t i = 0; i < key.len; i++)
-        add_path(stream, (char)(ascii_is_among(slice_at(key, i), ".[") ? '?' : key.ptr[i]));
+        add_path(stream, (char)(key.ptr[i] == '.' || key.ptr[i] == '[' ? '?' : key.ptr[i]));
 }
 
 static void end_token(struct json_stream *stream, bool is_string)
@@ -116,23 +123,52 @@ static void read_outside_string(struct json_stream *stream, uint8_t c)
         stream->expects_key = false;
 }
 
-/* Most of a prompt is in long strings, whose plain bytes only need to be counted. */
-static size_t skip_plain(struct json_stream *stream, struct slice bytes)
+/* A bit for each of the bytes of BLOCK that is WANTED. */
+static inline uint64_t find_in_block(const char block[BLOCK], char wanted)
 {
-    size_t count = 0;
-    if (!stream->in_string || stream->is_escaped || stream->digits_left > 0 ||
-        stream->size < sizeof stream->text)
-        return 0;
-    while (count + 1 < bytes.len && bytes.ptr[count] != '"' && bytes.ptr[count] != '\\')
-        count++;
-    stream->size += count;
+    uint64_t bits = 0;
+#ifdef __SSE2__
+#pragma GCC unroll 4
+    for (size_t i = 0; i < BLOCK; i += sizeof(__m128i)) {
+        __m128i bytes = _mm_loadu_si128((const void *)&block[i]);
+        bits |= (uint64_t)_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8(wanted))) << i;
+    }
+#else
+    for (size_t i = 0; i < BLOCK; i++)
+        bits |= (uint64_t)(block[i] == wanted) << i;
+#endif
+    return bits;
+}
+
+/*
+ * Most of a prompt is in long strings, of which only the start is kept. In the rest an escape such
+ * as \n need only be counted. Returns how much of BLOCK it took, which is never all.
+ */
+static size_t read_plain(struct json_stream *stream, const char block[BLOCK])
+{
+    const uint64_t quotes = find_in_block(block, '"');
+    const uint64_t backslashes = find_in_block(block, '\\');
+    if (stream->size < sizeof stream->text) {
+        size_t count = (size_t)__builtin_ctzll(quotes | backslashes | LAST_IN_BLOCK);
+        memcpy(&stream->text[stream->size], block,
+               size_min(count, sizeof stream->text - stream->size));
+        stream->size += count;
+        return count;
+    }
+    uint64_t hard_letters = backslashes | find_in_block(block, 'u') | LAST_IN_BLOCK;
+    uint64_t stops = (quotes & ~(backslashes << 1)) | (backslashes & hard_letters >> 1);
+    size_t count = (size_t)__builtin_ctzll(stops | LAST_IN_BLOCK);
+    uint64_t escapes = backslashes & ((UINT64_C(1) << count) - 1);
+    stream->size += count - (size_t)__builtin_popcountll(escapes);
     return count;
 }
 
 void json_stream_read(struct json_stream *stream, struct slice bytes)
 {
     for (size_t i = 0; i < bytes.len; i++) {
-        i += skip_plain(stream, slice_skip(bytes, i));
+        if (stream->in_string && !stream->is_escaped && stream->digits_left == 0 &&
+            bytes.len - i >= BLOCK)
+            i += read_plain(stream, &bytes.ptr[i]);
         if (stream->in_string)
             read_in_string(stream, slice_at(bytes, i));
         else

@@ -1,5 +1,7 @@
+#include "protocol/usage/json_stream.h"
 #include "protocol/usage/meter.h"
 #include "protocol/websocket/websocket.h"
+#include "tests/unit/samples.h"
 
 #include <inttypes.h>
 #include <setjmp.h>
@@ -223,6 +225,45 @@ static void a_websockets_calls_are_summed(void **state)
     }
 }
 
+static void note_value(void *notes, const struct json_value *value)
+{
+    buf_printf(notes, "%.*s %.*s %" PRIu64 "\n", SLICE_ARG(value->path), SLICE_ARG(value->text),
+               value->size);
+}
+
+static void note_end(void *notes)
+{
+    buf_add_text(notes, "end\n");
+}
+
+static void long_strings_are_read_alike_by_blocks_and_by_bytes(void **state)
+{
+    (void)state;
+    static const struct json_events events = {note_value, note_end};
+    static const char *const pieces[] = {"\\n",     "\\\"", "\\\\", "\\/",      "\\u0041",
+                                         "\\u2019", "\\u0", "u",    "\xc3\xa9", "\",\""};
+    for (size_t round = 0; round < 500; round++) {
+        struct buf text = {0};
+        struct buf notes[2] = {0};
+        buf_add_text(&text, "{\"a\":[\"");
+        for (size_t i = 0; i < 60; i++) {
+            sample_add(&text, "au ", sample_below(2) * sample_below(140));
+            buf_add_text(&text, pieces[sample_below(COUNT_OF(pieces))]);
+        }
+        buf_add_text(&text, "\"]}");
+        struct json_stream whole = {.events = &events, .owner = &notes[0]};
+        struct json_stream split = {.events = &events, .owner = &notes[1]};
+        json_stream_read(&whole, buf_slice(&text));
+        for (size_t at = 0; at < buf_len(&text); at++)
+            json_stream_read(&split, slice_make(buf_at(&text, at), 1));
+        assert_true(slice_ends(buf_slice(&notes[0]), "end\n"));
+        assert_same(buf_slice(&notes[0]), buf_slice(&notes[1]));
+        buf_free(&text);
+        buf_free(&notes[0]);
+        buf_free(&notes[1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -231,6 +272,7 @@ int main(void)
         cmocka_unit_test(unstated_usage_is_estimated),
         cmocka_unit_test(no_request_makes_reasoning_free),
         cmocka_unit_test(what_ran_no_model_costs_nothing),
+        cmocka_unit_test(long_strings_are_read_alike_by_blocks_and_by_bytes),
         cmocka_unit_test(bedrocks_events_are_read),
         cmocka_unit_test(a_websockets_calls_are_summed),
     };
