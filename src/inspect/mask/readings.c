@@ -15,16 +15,25 @@ static bool is_mark(uint8_t byte)
     return byte == '\\' || byte == '%' || byte == '&';
 }
 
-/* A bit for each reading that RUN needs. */
+/* For each of `marks`, where the last one that may start an escape ends, or 0. */
+struct mark_ends {
+    size_t of[sizeof marks - 1];
+};
+
+/* A bit for each reading that RUN needs, given which marks may start an escape in it. */
+static unsigned readings_for(struct slice run, bool backslash, bool percent, bool ampersand)
+{
+    bool is_url = percent && (slice_has(run, '\\') || slice_search(run, SLICE("%5")) < run.len);
+    return 1U << READ_PLAIN | (unsigned)is_url << READ_URL | (unsigned)backslash << READ_JSON |
+           (unsigned)percent << READ_JSON_AND_URL |
+           (unsigned)(backslash || percent || ampersand) << READ_NESTED;
+}
+
+/* Any backslash calls for READ_JSON, which drops it. */
 static unsigned readings_of(struct slice run)
 {
-    bool has_backslash = slice_has(run, '\\');
-    bool has_percent = slice_has(run, '%');
-    bool is_nested =
-        has_percent || slice_has(run, '&') || (has_backslash && last_code_escape(run) > 0);
-    bool is_url = has_percent && (has_backslash || slice_search(run, SLICE("%5")) < run.len);
-    return 1U << READ_PLAIN | (unsigned)is_url << READ_URL | (unsigned)has_backslash << READ_JSON |
-           (unsigned)has_percent << READ_JSON_AND_URL | (unsigned)is_nested << READ_NESTED;
+    return readings_for(run, last_code_escape(run) > 0, slice_has(run, '%'), slice_has(run, '&')) |
+           (unsigned)slice_has(run, '\\') << READ_JSON;
 }
 
 /* The escape that FIRST makes with the top of the stack. */
@@ -235,16 +244,28 @@ static void push_ends(struct sieve_stack *stack, struct slice plain, size_t fron
     push_without_backslashes(stack, slice_head(plain, front), sieve_push);
 }
 
+/* How many of PLAIN's first bytes the nested escapes before it could take, up to POPPED. */
+static size_t most_taken(struct slice plain, size_t popped)
+{
+    size_t count = 0;
+    for (size_t at = 0; at < plain.len && count < popped; at++) {
+        uint8_t byte = slice_at(plain, at);
+        if (!ascii_is_alnum(byte) && byte != '#' && byte != ';' && byte != '\\')
+            break;
+        count += byte != '\\';
+    }
+    return count;
+}
+
 static void push_escaped(struct sieve_stack *stack, struct slice run, enum reading reading,
-                         size_t popped)
+                         size_t popped, struct mark_ends last)
 {
     const size_t longest = sieve_longest(stack->sieve);
-    const size_t front = longest + (reading == READ_NESTED ? popped : ESCAPE_MAX_WIDTH);
-    size_t mark_ends[] = {SIZE_MAX, SIZE_MAX, SIZE_MAX};
     for (size_t end = run.len; end > 0 && !stack->is_done;) {
-        size_t start = last_escape(run, end, reading, mark_ends);
+        size_t start = last_escape(run, end, reading, last.of);
         struct slice plain = slice_skip(slice_head(run, end), start);
-        push_ends(stack, plain, start > 0 ? front : 0, end < run.len ? longest : 0);
+        size_t taken = reading == READ_NESTED ? most_taken(plain, popped) : ESCAPE_MAX_WIDTH;
+        push_ends(stack, plain, start > 0 ? longest + taken : 0, end < run.len ? longest : 0);
         if (start == 0)
             return;
         end = start - 1;
@@ -255,20 +276,35 @@ static void push_escaped(struct sieve_stack *stack, struct slice run, enum readi
     }
 }
 
+/* Where the last MARK in RUN that may start an escape in some reading ends, or 0. */
+static size_t last_possible_escape(struct slice run, char mark)
+{
+    size_t end = last_mark_end(run, mark);
+    while (end > 0 &&
+           !may_escape(slice_skip(run, end - 1), end < run.len && is_mark(slice_at(run, end))))
+        end = last_mark_end(slice_head(run, end - 1), mark);
+    return end;
+}
+
+/* Most marks start no escape, and then a reading would only repeat the one before it. */
 void readings_push(struct sieve_stack *stack, struct slice run, size_t popped)
 {
-    unsigned readings = readings_of(run);
-    if ((readings >> READ_JSON & 1) != 0)
+    const bool has_backslash = slice_has(run, '\\');
+    if (has_backslash)
         push_without_backslashes(stack, run, sieve_push_plain);
     else
         sieve_push_plain(stack, run);
+    const struct mark_ends last = {{has_backslash ? last_code_escape(run) : 0,
+                                    last_possible_escape(run, '%'),
+                                    last_possible_escape(run, '&')}};
+    unsigned readings = readings_for(run, last.of[0] > 0, last.of[1] > 0, last.of[2] > 0);
     for (enum reading reading = READ_JSON; readings >> reading != 0; reading++) {
         if ((readings >> reading & 1) == 0)
             continue;
         /* No escape reaches past this byte, into what an earlier reading has left. */
         stack->records_bytes = reading == READ_NESTED;
         sieve_push(stack, slice_make("", 1));
-        push_escaped(stack, run, reading, popped);
+        push_escaped(stack, run, reading, popped, last);
     }
     stack->records_bytes = false;
 }

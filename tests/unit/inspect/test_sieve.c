@@ -273,6 +273,36 @@ static void no_spelling_that_the_exact_search_finds_is_ruled_out(void **state)
     assert_in_range(ruled_out, 500, 3000);
 }
 
+/* Each layer escapes the first character of the one below, so the chain takes much plain text. */
+static void a_value_after_deeply_nested_escapes_is_not_ruled_out(void **state)
+{
+    (void)state;
+    static const char *const layers[][2] = {{"%41", "25"},
+                                            {"&#65;", "amp;"},
+                                            {"&#65;", "#38;"},
+                                            {"&#x41;", "a\\mp;"},
+                                            {"\\u0041", "u005c"}};
+    struct alphabet any = {0};
+    memset(any.has, true, sizeof any.has);
+    alphabet_prepare(&any);
+    struct matcher *matcher = matcher_new();
+    matcher_set_widest(matcher, SIZE_MAX);
+    assert_true(matcher_add(matcher, SLICE("made up A value, with spaces"), 0));
+    for (size_t round = 0; round < 40 * COUNT_OF(layers); round++) {
+        const char *const *layer = layers[round % COUNT_OF(layers)];
+        struct buf text = {0};
+        sample_add(&text, "abc %&\\", round % 2 * 3000);
+        buf_printf(&text, " made up %c", layer[0][0]);
+        for (size_t depth = round / COUNT_OF(layers); depth > 0; depth--)
+            buf_add_text(&text, layer[1]);
+        buf_printf(&text, "%s value, with spaces", &layer[0][1]);
+        sample_add(&text, "abc ", 500);
+        assert_true(matcher_may_find(matcher, &any, buf_slice(&text)));
+        buf_free(&text);
+    }
+    matcher_free(matcher);
+}
+
 /* Here a match is an accident of broken and nested escapes, which no encoder would write. */
 static void no_short_value_among_broken_escapes_is_ruled_out(void **state)
 {
@@ -480,6 +510,7 @@ int main(void)
         cmocka_unit_test(a_value_is_found_at_every_place_in_a_page),
         cmocka_unit_test(a_nul_in_a_value_matches_only_a_nul),
         cmocka_unit_test(no_spelling_that_the_exact_search_finds_is_ruled_out),
+        cmocka_unit_test(a_value_after_deeply_nested_escapes_is_not_ruled_out),
         cmocka_unit_test(no_short_value_among_broken_escapes_is_ruled_out),
         cmocka_unit_test(shared_values_follow_a_set_s_own),
         cmocka_unit_test(overlapping_and_equal_values_are_told_apart),
