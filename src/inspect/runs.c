@@ -102,8 +102,9 @@ WIDE static size_t skip_short_runs(const struct alphabet *alphabet, struct slice
 {
     /* Each step doubles the run that a set bit stands for, until it is long enough. */
     size_t steps[5];
-    for (size_t i = 0, covered = 1; i < COUNT_OF(steps); covered += steps[i++])
-        steps[i] = size_min(covered, length - covered);
+#pragma GCC unroll 5
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        steps[i] = size_min((size_t)2 << i, length) - size_min((size_t)1 << i, length);
     size_t carried = 0; /* the run at the end of the stride before */
     for (; at + STRIDE <= text.len; at += STRIDE) {
         uint64_t delimiters = find_delimiters(alphabet, text, at);
