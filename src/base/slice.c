@@ -24,11 +24,33 @@ size_t slice_find_any(struct slice s, const char *set)
     return s.len;
 }
 
+typedef char byte_vector __attribute__((vector_size(16)));
+
+/* Whether NEEDLE may start within a vector's length of TEXT, going by its first and last bytes. */
+static inline bool may_start(const char *text, struct slice needle)
+{
+    byte_vector firsts;
+    byte_vector lasts;
+    uint64_t halves[2];
+    memcpy(&firsts, text, sizeof firsts);
+    memcpy(&lasts, &text[needle.len - 1], sizeof lasts);
+    firsts = (byte_vector)((firsts == needle.ptr[0]) & (lasts == needle.ptr[needle.len - 1]));
+    memcpy(halves, &firsts, sizeof halves);
+    return (halves[0] | halves[1]) != 0;
+}
+
 size_t slice_search(struct slice s, struct slice needle)
 {
     if (s.len == 0 || needle.len == 0)
         return 0;
-    const char *found = memmem(s.ptr, s.len, needle.ptr, needle.len);
+    /* memmem moves on by no more than the needle's length, which is slow for a short one. */
+    const size_t span = sizeof(byte_vector) + needle.len - 1;
+    size_t at = 0;
+    while (needle.len <= sizeof(byte_vector) && at + span <= s.len &&
+           !(may_start(&s.ptr[at], needle) &&
+             memmem(&s.ptr[at], span, needle.ptr, needle.len) != NULL))
+        at += sizeof(byte_vector);
+    const char *found = memmem(&s.ptr[at], s.len - at, needle.ptr, needle.len);
     return found != NULL ? (size_t)(found - s.ptr) : s.len;
 }
 

@@ -60,6 +60,26 @@ static void a_table_can_be_emptied_while_it_is_walked(void **state)
     table_free(&table, NULL);
 }
 
+static void a_search_finds_the_first_match_at_every_distance(void **state)
+{
+    (void)state;
+    static const char *const needles[] = {"/", "%5", "HTTP/", "Hsixteen-bytes-/",
+                                          "Hseventeen-bytes/"};
+    for (size_t round = 0; round < 80 * COUNT_OF(needles); round++) {
+        const struct slice needle = slice_of(needles[round % COUNT_OF(needles)]);
+        const size_t at = round / COUNT_OF(needles);
+        struct buf text = {0};
+        for (size_t i = 0; i < at; i++)
+            buf_add_byte(&text, (uint8_t)(needle.len > 1 ? "H%HH/\xff/"[i % 7] : 'H'));
+        assert_int_equal(slice_search(buf_slice(&text), needle), at);
+        for (size_t i = 0; i < 20; i++) {
+            buf_add(&text, needle);
+            assert_int_equal(slice_search(buf_slice(&text), needle), at);
+        }
+        buf_free(&text);
+    }
+}
+
 static void durations_need_units_and_cannot_overflow(void **state)
 {
     (void)state;
@@ -119,6 +139,7 @@ int main(void)
         cmocka_unit_test(a_buffer_past_its_limit_takes_nothing_more),
         cmocka_unit_test(a_buffer_is_a_queue),
         cmocka_unit_test(a_table_can_be_emptied_while_it_is_walked),
+        cmocka_unit_test(a_search_finds_the_first_match_at_every_distance),
         cmocka_unit_test(durations_need_units_and_cannot_overflow),
         cmocka_unit_test(a_rate_limit_holds_one_seconds_worth),
         cmocka_unit_test(quoted_json_is_printable_ascii),
