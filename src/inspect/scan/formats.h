@@ -15,6 +15,7 @@
  * a private key lies before its run, which is a line of the key.
  */
 #define FORMAT_SIGNS "+/-_.~=%"
+#define FORMAT_KEY_WORD "PRIVATE" /* how that prefix starts */
 #define FORMAT_KEY_LINE 40
 #define FORMAT_KEY_DISTANCE 384
 

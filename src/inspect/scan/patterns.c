@@ -250,7 +250,9 @@ static hs_error_t scan_formats(const struct scan_patterns *patterns, hs_scratch_
         *offset = run.start;
         if (run.end - run.start >= FORMAT_KEY_LINE) {
             size_t unread = size_min(run.start - last_line_end + FORMAT_SHORTEST, run.start);
-            *offset -= size_min(unread, FORMAT_KEY_DISTANCE);
+            size_t first = run.start - size_min(unread, FORMAT_KEY_DISTANCE);
+            struct slice before = run_text(text, (struct run){first, run.start + FORMAT_SHORTEST});
+            *offset = size_min(first + slice_search(before, SLICE(FORMAT_KEY_WORD)), run.start);
             last_line_end = run.end;
         }
         result = hs_scan(patterns->databases[FORMATS_EXACT], &text.ptr[*offset],

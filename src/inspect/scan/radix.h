@@ -31,6 +31,13 @@ bool radix_next_run(const struct radix_table *table, struct slice text, size_t s
 void radix_gather(struct buf *digits, const struct radix_table *table, struct slice text,
                   size_t shortest);
 
+/*
+ * Returns false only if no phase of DIGITS, from radix_gather, decodes to a run of LENGTH bytes of
+ * the alphabet ASCII, which has neither NUL nor a byte above 127. It is quicker than decoding.
+ */
+bool radix_may_decode_to(const struct alphabet *ascii, size_t length,
+                         const struct radix_table *table, struct slice digits);
+
 /* Decodes what radix_gather gave, skipping PHASE digits of each run. A NUL separates the runs. */
 void radix_decode(struct buf *out, const struct radix_table *table, struct slice digits,
                   size_t phase);

@@ -83,10 +83,15 @@ static bool may_be_escaped(const struct scan *scan, const struct search *search,
     return escaping != ESCAPING_QUOTED_PRINTABLE || search->is_mime;
 }
 
+static bool seeks_only_text(const struct scan *scan)
+{
+    return (scan->watched == NULL || watched_are_printable(scan->watched)) &&
+           (scan->patterns == NULL || !patterns_have_expressions(scan->patterns));
+}
+
 bool search_is_needless(const struct scan *scan, const struct buf *decoded)
 {
-    return !decoded->failed && (scan->watched == NULL || watched_are_printable(scan->watched)) &&
-           (scan->patterns == NULL || !patterns_have_expressions(scan->patterns)) &&
+    return !decoded->failed && seeks_only_text(scan) &&
            !run_next(&scan->scratch->ascii_text, buf_slice(decoded), scan->shortest,
                      &(struct run){0});
 }
@@ -143,6 +148,9 @@ static bool search_radixes(struct scan *scan, const struct search *search, struc
         if (digits->failed)
             return scan_fail(scan, SCAN_NO_MEMORY);
         text = buf_slice(digits); /* hex lies within base64's runs */
+        if (seeks_only_text(scan) &&
+            !radix_may_decode_to(&scan->scratch->ascii_text, scan->shortest, table, text))
+            continue;
         for (size_t phase = 0; phase < table->phases && text.len > 0; phase++) {
             struct buf *decoded = emptied(&scan->scratch->levels[depth].decoded);
             radix_decode(decoded, table, text, phase);

@@ -1,6 +1,7 @@
 /* The quick paths of masking and scanning, each against the plain search that it stands before. */
 #include "tests/unit/scanning.h"
 
+#include "base/encode.h"
 #include "inspect/mask/matcher.h"
 #include "inspect/scan/radix.h"
 #include "inspect/scan/watched.h"
@@ -114,7 +115,7 @@ static bool sieve_finds_plain(struct sieve *sieve, struct slice text, bool *is_d
     return sieve_close(&stack);
 }
 
-static bool has_direct_path(void)
+static bool has_vector_path(void)
 {
 #ifdef __x86_64__
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
@@ -173,7 +174,7 @@ static void a_long_text_is_compared_directly_with_the_same_result(void **state)
             buf_free(&values[i]);
         sieve_free(sieve);
     }
-    assert_in_range(direct_count, has_direct_path() ? tried * 2 / 3 : 0, tried - 1);
+    assert_in_range(direct_count, has_vector_path() ? tried * 2 / 3 : 0, tried - 1);
 }
 
 static void a_value_is_found_at_every_place_in_a_page(void **state)
@@ -186,7 +187,7 @@ static void a_value_is_found_at_every_place_in_a_page(void **state)
     for (size_t after = 0; after < DIRECT_PAGE + 100; after++) {
         bool is_direct = false;
         assert_true(sieve_finds_plain(sieve, buf_slice(&text), &is_direct));
-        assert_int_equal(is_direct, has_direct_path());
+        assert_int_equal(is_direct, has_vector_path());
         buf_add_byte(&text, '!');
     }
     buf_free(&text);
@@ -424,6 +425,54 @@ static void digits_decode_alike_at_every_length_and_phase(void **state)
     }
 }
 
+static bool decodes_to_run(const struct alphabet *ascii, size_t length,
+                           const struct radix_table *table, struct slice digits)
+{
+    bool found = false;
+    for (size_t phase = 0; phase < table->phases; phase++) {
+        struct buf decoded = {0};
+        radix_decode(&decoded, table, digits, phase);
+        found |= run_next(ascii, buf_slice(&decoded), length, &(struct run){0});
+        buf_free(&decoded);
+    }
+    return found;
+}
+
+static void base64_is_passed_over_only_if_no_phase_of_it_is_text(void **state)
+{
+    (void)state;
+    struct radix_table table;
+    struct alphabet ascii = {0};
+    memset(&ascii.has[' '], true, 0x7f - ' ');
+    alphabet_prepare(&ascii);
+    radix_table_init(&table, RADIX_BASE64);
+    size_t found = 0;
+    size_t passed_over = 0;
+    for (size_t round = 0; round < 4000; round++) {
+        struct buf bytes = {0};
+        struct buf text = {0};
+        struct buf digits = {0};
+        const size_t length = round % 10 == 0 ? 16 : 20;
+        sample_add(&bytes, round % 7 == 0 ? "\x01" : NULL, sample_below(130));
+        sample_add(&bytes, SAMPLE_ALNUM " ~?>", round % 2 == 0 ? length : sample_below(length));
+        sample_add(&bytes, NULL, sample_below(2) * sample_below(70));
+        sample_add(&text, SAMPLE_ALNUM, sample_below(40));
+        buf_add_text(&text, round % 3 == 0 ? " " : "");
+        (round % 4 < 2 ? base64_encode : base64url_encode)(&text, buf_slice(&bytes));
+        radix_gather(&digits, &table, buf_slice(&text), length);
+        bool has_run = decodes_to_run(&ascii, length, &table, buf_slice(&digits));
+        bool may = radix_may_decode_to(&ascii, length, &table, buf_slice(&digits));
+        assert_true(may || !has_run);
+        found += has_run;
+        passed_over += !may;
+        buf_free(&bytes);
+        buf_free(&text);
+        buf_free(&digits);
+    }
+    assert_true(found >= 2000);
+    assert_true(passed_over > 1000 || !has_vector_path());
+}
+
 static void a_run_s_start_is_found_at_every_distance(void **state)
 {
     (void)state;
@@ -516,6 +565,7 @@ int main(void)
         cmocka_unit_test(overlapping_and_equal_values_are_told_apart),
         cmocka_unit_test(backslashes_are_found_at_every_length_and_phase),
         cmocka_unit_test(text_amid_noise_is_found_through_two_encodings),
+        cmocka_unit_test(base64_is_passed_over_only_if_no_phase_of_it_is_text),
         cmocka_unit_test(a_run_s_start_is_found_at_every_distance),
         cmocka_unit_test(digits_decode_alike_at_every_length_and_phase),
     };
