@@ -17,14 +17,15 @@
 #define MOST_WINDOWS 8192 /* beyond which the stride is cut, to keep the slots in the cache */
 #define MOST_COMPARED 16  /* bytes for each byte of text; beyond that, sums are quicker */
 #define SLOTS_PER_WINDOW 8
+#define FEWEST_SLOT_BITS 11 /* a short value has few windows to choose from */
 #define KEYS_TRIED 4
 
 /* A value is in the first group that is wider than it. Longer values need fewer samples. */
 static const size_t group_widths[] = {LINE, 4 * LINE, 8 * LINE};
 
-/* The text is compared with this row from BACK bytes before the window. That is odd, or 0. */
 struct slot {
-    uint16_t row, back;
+    uint16_t row;
+    uint16_t back; /* how far before the window the row starts: odd, or 0 while it is vacant */
 };
 
 struct group {
@@ -97,7 +98,7 @@ WIDE static inline __m256i compare_line(const uint8_t *row, const uint8_t *text)
     return _mm256_or_si256(compare_lane(row, text), compare_lane(&row[LANE], &text[LANE]));
 }
 
-/* START is even. The page has a row's width to spare before it, and after END. */
+/* START is even, and so is every window's place. The page has a row's width to spare each side. */
 WIDE static bool search_group(const struct group *group, const uint8_t *page, size_t start,
                               size_t end)
 {
@@ -216,25 +217,30 @@ static void fill_slots(struct group *group)
     }
 }
 
+static bool try_stride(struct group *group, const struct slice *values, size_t stride)
+{
+    free_wiped(group->slots, sizeof *group->slots << group->slot_bits);
+    group->stride = stride;
+    group->slot_bits = FEWEST_SLOT_BITS;
+    while ((size_t)1 << group->slot_bits < group->count * stride * SLOTS_PER_WINDOW)
+        group->slot_bits++;
+    group->slots = malloc(sizeof *group->slots << group->slot_bits);
+    for (size_t i = 0; group->slots != NULL && i < KEYS_TRIED; i++) {
+        if (place_values(group, values))
+            return true;
+    }
+    return false;
+}
+
 /* Takes the longest stride at which no two windows need the same slot. */
 static bool choose_stride(struct group *group, const struct slice *values)
 {
-    const size_t least = group->width / MOST_COMPARED;
     size_t most = size_min(LONGEST_STRIDE, MOST_WINDOWS / group->count);
-    if (values[0].len + 1 < least + SHORTEST_WINDOW || most < least)
-        return false;
-    most = size_min(most, values[0].len + 1 - SHORTEST_WINDOW);
-    while ((size_t)1 << group->slot_bits < group->count * most * SLOTS_PER_WINDOW)
-        group->slot_bits++;
-    group->slots = calloc((size_t)1 << group->slot_bits, sizeof *group->slots);
-    if (group->slots == NULL)
-        return false;
-    for (group->stride = most / 2 * 2; group->stride >= least; group->stride -= 2) {
-        for (size_t i = 0; i < KEYS_TRIED; i++) {
-            if (place_values(group, values)) {
-                fill_slots(group);
-                return true;
-            }
+    most = size_min(most, values[0].len - size_min(values[0].len, SHORTEST_WINDOW - 1));
+    for (size_t stride = most / 2 * 2; stride >= group->width / MOST_COMPARED; stride -= 2) {
+        if (try_stride(group, values, stride)) {
+            fill_slots(group);
+            return true;
         }
     }
     return false;

@@ -10,6 +10,8 @@
  * The table never says whether a window belongs to a value: every slot holds some value's length
  * and offset, and the same instructions follow. So a right guess at part of a value takes as long
  * as a wrong one, however little of that part was unknown. Only a whole value takes a branch.
+ *
+ * Where it can, a sieve leaves the bulk of a long text to direct.h, which keeps the same rule.
  */
 #pragma once
 
