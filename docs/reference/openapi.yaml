@@ -1630,7 +1630,9 @@ components:
         created_at: {$ref: "#/components/schemas/Time"}
         expires_at: {$ref: "#/components/schemas/MaybeTime"}
         decided_at: {$ref: "#/components/schemas/MaybeTime"}
-        decided_by: {$ref: "#/components/schemas/Text"}
+        decided_by:
+          $ref: "#/components/schemas/Text"
+          description: A tenant's token reads "the operator" unless one of the tenant's own decided.
     By: {type: string, maxLength: 128, description: "A name in ASCII, logged beside the caller."}
     ApproveRequest:
       type: object

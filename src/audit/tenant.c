@@ -25,7 +25,7 @@ static bool is_hidden(struct slice name, bool is_own_call)
         /* The gaps in `seq` would count the others' lines, as `omitted` counts their refusals. */
         {"chain", false}, {"seq", false},     {"key", false},  {"prev", false},
         {"mac", false},   {"omitted", false}, {"actor", true}, {"actor_address", true},
-        {"user", true},   {"uid", true},
+        {"user", true},   {"uid", true},      {"by", true},
     };
     for (size_t i = 0; i < COUNT_OF(hidden); i++) {
         if (slice_is(name, hidden[i].name))

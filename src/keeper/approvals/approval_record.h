@@ -4,7 +4,7 @@
  *   {"v": 1, "id", "state", "digest", "session", "owner", "profile", "request_id", "rule",
  *    "credential", "method", "origin", "host", "target", "operation", "name", "cause", "preview",
  *    "preview_cut", "body_size", "is_read", "may_remember", "ttl", "created_at", "expires_at",
- *    and once it is decided: "decided_at", "decided_by"}
+ *    and once it is decided: "decided_at", "decided_by", "decided_by_tenant" (false if absent)}
  *
  * One for which `unlisted: ask` asks has "v": 2, and also "unlisted" (whether nothing else asks),
  * "project", and "for": "host" or "project" while it is a standing answer. That is one which covers

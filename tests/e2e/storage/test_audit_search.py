@@ -176,7 +176,14 @@ def test_a_tenant_learns_nothing_of_other_callers(proxy, authority, api):
     for who in operator, acme, None:
         approval = pending_id(session.get(api.url(f"/{secrets.token_hex(4)}")))
         call = who.call if who else proxy.control
-        assert call("POST", f"/v1/approvals/{approval}/deny", {}).status == 200
+        target, by = f"/v1/approvals/{approval}", "ann" if who is acme else "night-shift"
+        assert call("POST", f"{target}/deny", {"by": by}).status == 200
+        assert operator.call("GET", target).json()["decided_by"].startswith(f"{by} (as ")
+        shown = "ann (as token:own)" if who is acme else "the operator"
+        assert acme.call("GET", target).json()["decided_by"] == shown
+        assert f"decided by {shown}," in acme.call("POST", f"{target}/approve", {}).text
+    assert "night-shift" not in acme.call("GET", "/v1/approvals?all=true").text
+    assert operator.call("POST", "/v1/halt", {"tenant": "acme", "by": "night-shift"}).status == 200
     operator.call("DELETE", f"/v1/sessions/{session.id}")
     assert acme.call("GET", "/v1/audit?owner=other/bob").status == 403
 

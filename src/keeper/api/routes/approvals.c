@@ -39,14 +39,23 @@ static void on_watch_noted(void *context)
     call_finish(tag_check(context, CALL_TAG));
 }
 
+/* A tenant learns the names of its own tokens, and of no other callers. NULL if none decided. */
+static const char *decided_by(const struct call *call, const json_t *record)
+{
+    const char *name = json_text(record, "decided_by");
+    bool may_know = !call_has_tenant(call) || approval_flag(record, "decided_by_tenant");
+    return name == NULL || may_know ? name : "the operator";
+}
+
 /* RECORD is APPROVAL's, or its next. A replica does not know who waits at the others. */
-static json_t *describe(const struct keeper *keeper, const struct approval *approval,
+static json_t *describe(const struct call *call, const struct approval *approval,
                         const json_t *record, bool with_preview)
 {
     json_t *view = approval_describe(record, with_preview);
+    json_put(view, "decided_by", json_label(decided_by(call, record)));
     bool waits = approval_has_client(approval);
     json_put(view, "waiting",
-             waits || !vault_is_shared(keeper->vault) ? json_boolean(waits) : json_null());
+             waits || !vault_is_shared(call->keeper->vault) ? json_boolean(waits) : json_null());
     /* In the preview's text, an escaped byte looks like an escape that the sandbox wrote. */
     if (with_preview)
         json_put(view, "preview_base64", json_incref(json_object_get(record, "preview")));
@@ -61,7 +70,7 @@ static json_t *describe_listed(const struct call *call, enum record_kind kind, c
         approval != NULL &&
         (call->all || approval_state_of(approval->record) == APPROVAL_PENDING) &&
         (call->session[0] == '\0' || is_of_family(call->keeper, approval->record, call->session));
-    return is_listed ? describe(call->keeper, approval, approval->record, false) : NULL;
+    return is_listed ? describe(call, approval, approval->record, false) : NULL;
 }
 
 static void route_approval_list(struct call *call)
@@ -96,7 +105,7 @@ static void route_approval_show(struct call *call)
 {
     const struct approval *approval = approvals_find(call->keeper, slice_of(call->item));
     if (approval != NULL)
-        call_reply(call, 200, describe(call->keeper, approval, approval->record, true));
+        call_reply(call, 200, describe(call, approval, approval->record, true));
     else
         refuse_missing(call);
 }
@@ -201,8 +210,9 @@ static void decide(struct call *call, struct approval *approval, enum approval_s
     json_put(record, "decided_by",
              by != NULL ? json_sprintf("%s (as %s)", by, json_string_value(user))
                         : json_incref(user));
+    json_put(record, "decided_by_tenant", json_boolean(call_has_tenant(call)));
     *(struct decision *)call->state = (struct decision){record, user};
-    call_set_reply(call, 200, describe(call->keeper, approval, record, false));
+    call_set_reply(call, 200, describe(call, approval, record, false));
     if (call_begin_change(call, record_decision, withdraws ? announce_withdrawal : NULL))
         approvals_replace(call->keeper, approval, json_incref(record), on_decided, call);
 }
@@ -240,15 +250,16 @@ static bool check_reach(const json_t *record, const char *reach, struct error *e
  * A denial also takes back an approval that has not been used. A standing yes may replace a
  * standing no, which would otherwise last as long as the session.
  */
-static bool check_change(const json_t *record, enum approval_state to, const char *reach,
+static bool check_change(const struct call *call, const json_t *record, enum approval_state to,
                          struct error *error)
 {
+    const char *reach = json_text(call->body, "for");
     enum approval_state from = approval_state_of(record);
     bool relents = from == APPROVAL_DENIED && json_text(record, "for") != NULL && reach != NULL;
     if (from != APPROVAL_PENDING && !relents &&
         (to != APPROVAL_DENIED || approval_answer(from) != REASON_NONE))
         return FAIL(error, "this approval was already decided by %s, and its state is '%s'",
-                    json_text(record, "decided_by"), json_text(record, "state"));
+                    decided_by(call, record), json_text(record, "state"));
     if (reach != NULL)
         return check_reach(record, reach, error);
     return to != APPROVAL_REMEMBERED || approval_flag(record, "may_remember") ||
@@ -266,7 +277,7 @@ static void route_decision(struct call *call, enum approval_state state)
         refuse_missing(call);
     else if (approval->next != NULL)
         call_retry(call, RETRY_MS);
-    else if (!check_change(approval->record, state, json_text(call->body, "for"), &error))
+    else if (!check_change(call, approval->record, state, &error))
         call_refuse(call, 409, "approval_conflict", error.text);
     else
         decide(call, approval, state);
