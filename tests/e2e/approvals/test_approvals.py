@@ -66,7 +66,8 @@ def test_a_denial_answers_the_held_request_and_its_retries(proxy, api, approver)
     assert client.read_response().verdict == (403, "approval_denied")
     assert merge(session, api).verdict == (403, "approval_denied")
     assert "already decided" in approver.approve(approval, status=1).stderr
-    assert proxy.audit("approval_deny", approval=approval, uid=os.geteuid())
+    denial, = proxy.audit("approval_deny", approval=approval, uid=os.geteuid())
+    assert "taken_back" not in denial
     assert api.connections == []
 
 

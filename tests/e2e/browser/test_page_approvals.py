@@ -167,6 +167,8 @@ def test_approving_a_rule_warns_first_and_can_be_seen_and_taken_back(office, pag
     page.wait_count("#standing li:not(.ended)", 0)
     page.wait_text(office.ask(session, path="/asked")[1], "client is waiting")
     assert "/asked" not in office.merged
+    page.click("#to-requests")
+    page.wait_text("#request-rows", "console took back the approval of PUT")
 
 
 def test_a_row_that_is_taken_back_stays_so_a_second_click_takes_no_other(office, page):

@@ -72,7 +72,8 @@ const EVENTS = {
   label_add: (line) => `The label ${line.label} came from ${line.host}${line.path ?? ''}`,
   approval_request: (line) => `${line.approval} asks for ${subjectOf(line)}`,
   approval_grant: (line) => `${line.by ?? line.user} approved ${subjectOf(line)}`,
-  approval_deny: (line) => `${line.by ?? line.user} denied ${subjectOf(line)}`,
+  approval_deny: (line) => `${line.by ?? line.user} ${
+    line.taken_back ? 'took back the approval of' : 'denied'} ${subjectOf(line)}`,
   approval_void: (line) => line.settled_by
     ? `${line.approval} was ${line.settled_as} along with ${line.settled_by}`
     : `${line.approval} ended unused (${line.cause})`,

@@ -19,7 +19,7 @@ interface Line {
   decision?: string; reason?: string; message?: string; status?: number; outcome?: string;
   detector?: string; place?: string; bytes_up?: number; bytes_down?: number; duration_ms?: number;
   usage?: Usage; label?: string; count?: number; by?: string; user?: string; cause?: string;
-  settled_by?: string; settled_as?: 'approved' | 'denied';
+  settled_by?: string; settled_as?: 'approved' | 'denied'; taken_back?: boolean;
 }
 
 interface LogPage {

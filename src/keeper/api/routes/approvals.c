@@ -15,6 +15,7 @@
 struct decision {
     json_t *record; /* the approval's new record */
     json_t *user;   /* the name of the caller */
+    bool takes_back;
 };
 
 static void decision_free(void *state)
@@ -139,6 +140,8 @@ static void record_decision(struct call *call)
         fields[count++] = AUDIT_TEXT("asked", approval_flag(record, "is_read") ? "read" : "write");
     } else if (!denies) {
         fields[count++] = AUDIT_TEXT("scope", state == APPROVAL_REMEMBERED ? "session" : "once");
+    } else if (decision->takes_back) {
+        fields[count++] = (struct audit_field){"taken_back", SLICE("true"), .is_json = true};
     }
     if (approval_is_for_project(record))
         fields[count++] = AUDIT_TEXT("project", json_text(call->reply, "project"));
@@ -211,7 +214,9 @@ static void decide(struct call *call, struct approval *approval, enum approval_s
              by != NULL ? json_sprintf("%s (as %s)", by, json_string_value(user))
                         : json_incref(user));
     json_put(record, "decided_by_tenant", json_boolean(call_has_tenant(call)));
-    *(struct decision *)call->state = (struct decision){record, user};
+    bool takes_back =
+        state == APPROVAL_DENIED && approval_state_of(approval->record) != APPROVAL_PENDING;
+    *(struct decision *)call->state = (struct decision){record, user, takes_back};
     call_set_reply(call, 200, describe(call, approval, record, false));
     if (call_begin_change(call, record_decision, withdraws ? announce_withdrawal : NULL))
         approvals_replace(call->keeper, approval, json_incref(record), on_decided, call);
