@@ -1,23 +1,22 @@
 #include "audit/diagnostic_check.h"
 
 #include "audit/diagnostic_list.h"
-#include "base/clock.h"
+#include "base/table.h"
 
 #include <stdlib.h>
 
 struct found {
     struct audit_hash hash;
     struct audit_place place;
-    char time[CLOCK_TEXT_SIZE]; /* at first its own, and then that of its file's first */
+    size_t rank;                  /* where the hash is first listed, from 1, or 0 if it is not */
+    size_t file_first, file_last; /* the ranks of its file's first and last that are listed */
 };
 
 void diagnostic_check_add(struct diagnostic_check *check, const struct audit_input *input)
 {
     struct slice text = slice_of(input->text);
-    text = slice_cut(&text, '\n');
-    struct found found = {audit_hash_diagnostic(text), input->place, ""};
-    if (slice_take_prefix(&text, "{\"ts\":\""))
-        text_format(found.time, sizeof found.time, "%.*s", SLICE_ARG(slice_cut(&text, '"')));
+    struct found found = {.hash = audit_hash_diagnostic(slice_cut(&text, '\n')),
+                          .place = input->place};
     buf_add(&check->found, slice_make(&found, sizeof found));
 }
 
@@ -49,21 +48,53 @@ static int compare_places(const void *left, const void *right)
     return order != 0 ? order : (a->line > b->line) - (a->line < b->line);
 }
 
-static int compare_times(const void *left, const void *right)
+static int compare_files(const void *left, const void *right)
 {
-    int order = strcmp(((const struct found *)left)->time, ((const struct found *)right)->time);
-    return order != 0 ? order : compare_places(left, right);
+    const struct found *a = left;
+    const struct found *b = right;
+    if (a->file_first != b->file_first)
+        return a->file_first < b->file_first ? -1 : 1;
+    if (a->file_last != b->file_last)
+        return a->file_last < b->file_last ? -1 : 1;
+    return compare_places(left, right);
 }
 
-/* Files are given in any order, so their first diagnostics say which is the older. */
+static void rank(struct slice listed, struct found *found, size_t count)
+{
+    struct table by_hash = {0};
+    for (size_t i = 0; i < count; i++)
+        table_put(&by_hash, slice_make(&found[i].hash, sizeof found->hash), &found[i]);
+    struct slice hash;
+    for (size_t place = 1; slice_take(&listed, sizeof found->hash, &hash); place++) {
+        struct found *one = table_get(&by_hash, hash);
+        if (one != NULL && one->rank == 0)
+            one->rank = place;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct found *same =
+            table_get(&by_hash, slice_make(&found[i].hash, sizeof found->hash));
+        found[i].rank = same->rank;
+    }
+    table_free(&by_hash, NULL);
+}
+
+/* Files are given in any order, and a clock can step back, so the list says which is the older. */
 static void sort_files(struct found *found, size_t count)
 {
     qsort(found, count, sizeof *found, compare_places);
-    for (size_t i = 1; i < count; i++) {
-        if (strcmp(found[i].place.path, found[i - 1].place.path) == 0)
-            memcpy(found[i].time, found[i - 1].time, sizeof found[i].time);
+    for (size_t start = 0, end = 0; start < count; start = end) {
+        size_t first = 0;
+        size_t last = 0;
+        for (; end < count && strcmp(found[end].place.path, found[start].place.path) == 0; end++) {
+            first = first != 0 ? first : found[end].rank;
+            last = found[end].rank != 0 ? found[end].rank : last;
+        }
+        for (size_t i = start; i < end; i++) {
+            found[i].file_first = first;
+            found[i].file_last = last;
+        }
     }
-    qsort(found, count, sizeof *found, compare_times);
+    qsort(found, count, sizeof *found, compare_files);
 }
 
 static bool is_listed_first(const struct found *found, struct slice listed)
@@ -72,21 +103,12 @@ static bool is_listed_first(const struct found *found, struct slice listed)
                        slice_make(&found->hash, sizeof found->hash));
 }
 
-/* Where the log's head is gone, so may be the diagnostics before the FIRST that is there. */
-static struct slice skip_rotated(struct slice listed, const struct found *first)
-{
-    struct slice rest = listed;
-    while (rest.len > 0 && !is_listed_first(first, rest))
-        rest = slice_skip(rest, sizeof first->hash);
-    return rest.len > 0 ? rest : listed;
-}
-
 static bool match(struct slice listed, const struct found *found, size_t count,
                   struct audit_proof *proof, struct error *error)
 {
     size_t next = 0; /* the one after the last that matched */
-    if (!proof->has_start)
-        listed = skip_rotated(listed, found);
+    proof->signed_diagnostics = 0;
+    proof->first_unsigned_diagnostic = (struct audit_place){0};
     for (size_t i = 0; i < count; i++) {
         if (is_listed_first(&found[i], listed)) {
             listed = slice_skip(listed, sizeof found->hash);
@@ -107,6 +129,25 @@ static bool match(struct slice listed, const struct found *found, size_t count,
     return audit_blame(found[size_min(next, count - 1)].place, error);
 }
 
+/*
+ * Where the log's head is gone, so may be the diagnostics before the first listed one that is
+ * there. That can be listed several times, since a message can be repeated within a millisecond.
+ */
+static bool match_after_rotation(struct slice listed, const struct found *found, size_t count,
+                                 struct audit_proof *proof, struct error *error)
+{
+    size_t first = 0;
+    while (first < count && found[first].rank == 0)
+        first++;
+    if (first == count)
+        return match(SLICE(""), found, count, proof, error);
+    for (; listed.len > 0; listed = slice_skip(listed, sizeof found->hash)) {
+        if (is_listed_first(&found[first], listed) && match(listed, found, count, proof, error))
+            return true;
+    }
+    return false;
+}
+
 bool diagnostic_check_finish(struct diagnostic_check *check, struct audit_proof *proof,
                              struct error *error)
 {
@@ -117,8 +158,10 @@ bool diagnostic_check_finish(struct diagnostic_check *check, struct audit_proof 
     if (count > 0) {
         struct found *found = must_alloc(count * sizeof *found);
         memcpy(found, buf_slice(&check->found).ptr, count * sizeof *found);
+        struct slice listed = buf_slice(&check->listed);
+        rank(listed, found, count);
         sort_files(found, count);
-        ok = match(buf_slice(&check->listed), found, count, proof, error);
+        ok = (proof->has_start ? match : match_after_rotation)(listed, found, count, proof, error);
         free(found);
     }
     proof->diagnostics = count;

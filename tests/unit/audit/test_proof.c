@@ -1,4 +1,6 @@
+#include "audit/diagnostic_list.h"
 #include "audit/proof.h"
+#include "base/encode.h"
 #include "base/file.h"
 
 #include <fcntl.h>
@@ -151,6 +153,91 @@ static void diagnostics_beside_a_run_that_listed_none_are_only_counted(void **st
     assert_true(proof.has_older_run && proof.diagnostics == 2 && proof.signed_diagnostics == 0);
 }
 
+/* Each letter stands for a diagnostic, and a later letter has an earlier time. */
+static void add_diagnostic(struct buf *out, char letter)
+{
+    buf_printf(out, "{\"ts\":\"2030-01-01T00:00:00.%03dZ\",\"event\":\"diagnostic\"}",
+               'z' - letter);
+}
+
+static void list_diagnostics(struct audit *audit, const char *letters)
+{
+    for (; *letters != '\0'; letters++) {
+        struct buf line = {0};
+        struct buf hashes = {0};
+        add_diagnostic(&line, *letters);
+        struct audit_hash hash = audit_hash_diagnostic(buf_slice(&line));
+        buf_add_text(&hashes, "[\"");
+        hex_encode(&hashes, slice_make(&hash, sizeof hash));
+        buf_add_text(&hashes, "\"]");
+        audit_event(audit, AUDIT_DIAGNOSTICS_EVENT,
+                    &(struct audit_field){"hashes", buf_slice(&hashes), .is_json = true}, 1);
+        buf_free(&line);
+        buf_free(&hashes);
+    }
+}
+
+static void write_diagnostics(const char *path, const char *letters)
+{
+    struct buf lines = {0};
+    for (; *letters != '\0'; letters++) {
+        add_diagnostic(&lines, *letters);
+        buf_add_byte(&lines, '\n');
+    }
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    assert_true(file_write_fd(fd, buf_slice(&lines)));
+    close(fd);
+    buf_free(&lines);
+}
+
+static void rotation_and_clocks_do_not_make_honest_diagnostics_wrong(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *listed, *older, *newer;
+        bool has_head;
+        enum verdict verdict;
+    } cases[] = {
+        {"abcd", "ab", "cd", true, COMPLETE},  {"aab", "a", "ab", true, COMPLETE},
+        {"abc", "", "bc", false, INCOMPLETE},  {"a", "", "x", false, INCOMPLETE},
+        {"ab", "", "xb", false, INCOMPLETE},   {"aaab", "", "ab", false, INCOMPLETE},
+        {"abac", "a", "c", false, INCOMPLETE}, {"abc", "", "bc", true, WRONG},
+        {"a", "", "x", true, WRONG},           {"abc", "a", "c", false, WRONG},
+        {"abc", "", "bac", false, INCOMPLETE}, {"abc", "", "acb", false, WRONG},
+        {"abcd", "ac", "bd", true, WRONG},     {"aab", "", "ax", false, WRONG},
+    };
+    const char *const paths[] = {LOG, "1", "2"};
+    size_t misjudged = 0;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        unlink(LOG);
+        struct audit *audit =
+            audit_open(&(struct audit_options){.key = key, .path = LOG, .signs = true}, &error);
+        audit_event(audit, "startup",
+                    &(struct audit_field){AUDIT_LISTS_DIAGNOSTICS, SLICE("true"), .is_json = true},
+                    1);
+        audit_sign(audit);
+        list_diagnostics(audit, cases[i].listed);
+        audit_event(audit, "shutdown", NULL, 0);
+        audit_free(audit);
+        buf_free(&text);
+        assert_true(file_read(LOG, &text, &error));
+        struct slice log = buf_slice(&text);
+        if (!cases[i].has_head)
+            (void)slice_cut(&log, '\n');
+        (void)verdict_on(log, SLICE(""), SLICE(""));
+        write_diagnostics("2", cases[i].older);
+        write_diagnostics("1", cases[i].newer);
+        enum verdict got = WRONG;
+        if (audit_prove(&public_key, paths, COUNT_OF(paths), &proof, &error))
+            got = audit_proof_is_complete(&proof) ? COMPLETE : INCOMPLETE;
+        if (got != cases[i].verdict)
+            print_error("case %zu is judged %d\n", i, (int)got);
+        misjudged += got != cases[i].verdict;
+    }
+    assert_true(unlink("1") == 0 && unlink("2") == 0);
+    assert_int_equal(misjudged, 0);
+}
+
 static void an_inner_object_may_have_the_names_of_a_lines_members(void **state)
 {
     (void)state;
@@ -173,6 +260,7 @@ int main(void)
         TEST(a_burst_is_signed_in_spans_and_an_idle_log_is_not),
         TEST(a_start_signs_only_the_earlier_lines_whose_macs_are_good),
         TEST(diagnostics_beside_a_run_that_listed_none_are_only_counted),
+        TEST(rotation_and_clocks_do_not_make_honest_diagnostics_wrong),
         TEST(an_inner_object_may_have_the_names_of_a_lines_members),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
