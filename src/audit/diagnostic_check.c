@@ -5,6 +5,9 @@
 
 #include <stdlib.h>
 
+/* Only memory bounds these lists, or a long flood of diagnostics would make a log unprovable. */
+#define NO_LIMIT (SIZE_MAX / 4)
+
 struct found {
     struct audit_hash hash;
     struct audit_place place;
@@ -17,6 +20,7 @@ void diagnostic_check_add(struct diagnostic_check *check, const struct audit_inp
     struct slice text = slice_of(input->text);
     struct found found = {.hash = audit_hash_diagnostic(slice_cut(&text, '\n')),
                           .place = input->place};
+    check->found.limit = NO_LIMIT;
     buf_add(&check->found, slice_make(&found, sizeof found));
 }
 
@@ -25,6 +29,7 @@ void diagnostic_check_list(struct diagnostic_check *check, const struct audit_li
     struct slice rest = line->members;
     struct audit_hash hash = {0};
     struct slice digits;
+    check->listed.limit = NO_LIMIT;
     for (const char *before = ",\"hashes\":[\"";
          slice_take_prefix(&rest, before) && slice_take(&rest, 2 * sizeof hash, &digits);
          before = "\",\"") {
@@ -152,7 +157,7 @@ bool diagnostic_check_finish(struct diagnostic_check *check, struct audit_proof 
                              struct error *error)
 {
     if (check->found.failed || check->listed.failed)
-        return FAIL(error, "there are too many diagnostics to check: give fewer files at once");
+        return FAIL(error, "the diagnostics do not fit in memory: give fewer files at once");
     size_t count = buf_len(&check->found) / sizeof(struct found);
     bool ok = true;
     if (count > 0) {
