@@ -73,20 +73,9 @@ static enum step run(struct exchange *exchange)
     /* Check on every run, since a worker that was frozen sees its sockets before its timers. */
     if (replica_lease_is_over(exchange->worker))
         return exchange_refuse(exchange, REASON_STORE_UNAVAILABLE, NULL);
-    enum step confirmed = exchange_confirm_ssh_key(exchange);
+    enum step confirmed = exchange_confirm_credential(exchange);
     if (confirmed != STEP_NEXT)
         return confirmed;
-    /* No byte moves on a connection whose client certificate has been replaced or removed. */
-    if (exchange->origin_leg != NULL && exchange->dial.client_cert != 0) {
-        enum step step = exchange_confirm_client_cert(exchange);
-        if (step != STEP_NEXT)
-            return step;
-    }
-    if (exchange->postgres != NULL) {
-        enum step step = exchange_confirm_postgres(exchange);
-        if (step != STEP_NEXT)
-            return step;
-    }
     for (;;) {
         ENSURE(exchange->stage < COUNT_OF(stages));
         enum step step = stages[exchange->stage](exchange);

@@ -222,3 +222,13 @@ enum reason exchange_sign(const struct exchange *exchange, const struct credenti
     return sigv4_sign(head, &plan, &credential->aws, clock_wall()) ? REASON_NONE
                                                                    : REASON_OVERLOADED;
 }
+
+enum step exchange_confirm_credential(struct exchange *exchange)
+{
+    enum step step = exchange_confirm_ssh_key(exchange);
+    if (step == STEP_NEXT && exchange->origin_leg != NULL && exchange->dial.client_cert != 0)
+        step = exchange_confirm_client_cert(exchange);
+    if (step == STEP_NEXT && exchange->postgres != NULL)
+        step = exchange_confirm_postgres(exchange);
+    return step;
+}

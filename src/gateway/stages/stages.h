@@ -57,6 +57,11 @@ enum step stage_check_credential(struct exchange *exchange);
 enum step stage_renew_token(struct exchange *exchange);
 enum step stage_check_signature(struct exchange *exchange);
 enum step stage_hash_payload(struct exchange *exchange);
+/*
+ * An SSH key, a client certificate or a database login authenticates a whole connection. This
+ * refuses once that credential has been removed or no longer fits, so that no more bytes move.
+ */
+enum step exchange_confirm_credential(struct exchange *exchange);
 /* Waits until the session is loaded, and `secrets` has all that its family could have sent. */
 enum step exchange_load_secrets(struct exchange *exchange);
 /* Returns the rule's credential, or NULL. The session must be loaded. */
