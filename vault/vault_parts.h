@@ -1,4 +1,4 @@
-/* What vault.c, sharing.c, index.c and reseal.c share. */
+/* What vault.c, commit.c, sharing.c, index.c and reseal.c share. */
 #pragma once
 
 #include "vault/sharing.h"
@@ -58,6 +58,9 @@ struct row *vault_swap_row(struct vault *vault, const struct store_row *row);
 void row_free(void *pointer);
 /* Returns NULL if ROW is damaged or NULL. */
 json_t *vault_open_row(const struct vault *vault, enum record_kind kind, const struct row *row);
+
+/* Frees a list of overdue commits. */
+void commits_free(struct commit *commit);
 
 void index_add_row(const struct vault *vault, enum record_kind kind, struct row *row);
 void index_remove_row(const struct vault *vault, enum record_kind kind, struct row *row);

@@ -1,46 +1,17 @@
-/* The MCP inspector judges a client's messages, and filters the server's once they are masked. */
-#include "policy/rules/mcp.h"
+/* The MCP inspector judges a client's messages. mcp_reply.c filters the server's. */
 #include "base/encode.h"
 #include "gateway/exchange/answer.h"
 #include "gateway/exchange/hold.h"
 #include "gateway/exchange/scope_json.h"
 #include "gateway/exchange/verdict.h"
-#include "gateway/session/session.h"
-#include "http/coding.h"
+#include "gateway/inspectors/mcp_state.h"
 #include "protocol/mcp/judge.h"
 #include "protocol/mcp/message.h"
-#include "protocol/mcp/stream.h"
 #include "protocol/mcp/tool.h"
 
 #include <sodium.h>
 
 #define PAYLOAD_FIELD "X-Amz-Content-SHA256"
-/* This bounds the definitions in one message, since a question to the keeper must stay small. */
-#define MOST_LISTED ((size_t)1 << 20)
-
-struct mcp_exchange {
-    const struct mcp_rule *lineage[SCOPE_LONGEST_LINEAGE];
-    struct mcp_rules rules;
-    struct buf server;                     /* whose pins apply */
-    struct buf ids;                        /* of the requests, for a refusal */
-    struct buf called;                     /* an IPC list of the tools that the request calls */
-    struct buf subject, operations, names; /* for the exchange's `inspected` */
-    enum call_state pins_checked, pins_checked_again; /* before and after an approval */
-    bool may_list; /* tools in the reply are the server's own word, and can be pinned */
-    struct mcp_aliases aliases;          /* none unless the request waited for approval */
-    char declared_hash[SIGV4_HASH_SIZE]; /* what X-Amz-Content-SHA256 must say; "" if it has none */
-
-    struct keeper_call keeper_call; /* about the tools in a message of the reply */
-    struct buf pins;                /* the keeper's answer to that */
-    bool has_pins;
-};
-
-extern const struct inspector mcp_inspector;
-
-static struct mcp_exchange *mcp_of(const struct exchange *exchange)
-{
-    return exchange_inspector_state(exchange, &mcp_inspector);
-}
 
 static void free_state(struct exchange *exchange, void *state)
 {
@@ -51,15 +22,6 @@ static void free_state(struct exchange *exchange, void *state)
     keeper_call_cancel(exchange->worker, &mcp->keeper_call);
     for (size_t i = 0; i < COUNT_OF(bufs); i++)
         buf_free(bufs[i]);
-}
-
-/* Makes a question of TYPE about TOOLS, an IPC list, at the exchange's server. */
-static struct ipc_message mcp_question(const struct exchange *exchange, enum ipc_type type,
-                                       struct slice tools)
-{
-    return (struct ipc_message){
-        .type = type,
-        .tools = {slice_of(exchange->session->id), buf_slice(&mcp_of(exchange)->server), tools}};
 }
 
 static void write_error(struct buf *out, const struct refusal *refusal)
@@ -351,147 +313,6 @@ static enum step inspect_approved(struct exchange *exchange, void *state)
     return STEP_NEXT;
 }
 
-/*
- * One pass over a message. If it lists tools that the rule allows, the first pass gathers them for
- * the keeper, and a second shows those whose pins hold.
- */
-struct pass {
-    struct mcp_exchange *mcp;
-    struct buf listed; /* an IPC list */
-    struct slice pins;
-    uint64_t denied_requests;
-    bool too_large;
-};
-
-static bool shows_tool(struct pass *pass, struct slice name, struct slice item)
-{
-    struct slice state;
-    struct slice unused;
-    if (!pass->mcp->may_list)
-        return false;
-    if (pass->mcp->has_pins)
-        return ipc_list_next(&pass->pins, &state) && ipc_list_next(&pass->pins, &unused) &&
-               slice_is(state, IPC_PIN_HOLDS);
-    struct buf definition = {0};
-    pass->too_large = pass->too_large || !mcp_tool_define(&definition, item);
-    ipc_list_add(&pass->listed, name);
-    ipc_list_add(&pass->listed, buf_slice(&definition));
-    pass->too_large |= pass->listed.failed;
-    buf_free(&definition);
-    return false;
-}
-
-static bool shows(void *context, enum mcp_listing listing, struct slice name, struct slice item)
-{
-    static const enum mcp_kind kinds[] = {[MCP_LISTS_TOOLS] = MCP_TOOL,
-                                          [MCP_LISTS_RESOURCES] = MCP_RESOURCE,
-                                          [MCP_LISTS_PROMPTS] = MCP_PROMPT};
-    struct pass *pass = context;
-    return mcp_action_for(pass->mcp->rules, kinds[listing], name) != MCP_DENY &&
-           (listing != MCP_LISTS_TOOLS || shows_tool(pass, name, item));
-}
-
-static bool may_ask(void *context, struct slice method)
-{
-    struct pass *pass = context;
-    bool may = mcp_server_may_ask(pass->mcp->rules, method);
-    pass->denied_requests += !may;
-    return may;
-}
-
-static void on_listing_pinned(void *asker, const struct ipc_message *answer)
-{
-    struct exchange *exchange = tag_check(asker, EXCHANGE_TAG);
-    struct mcp_exchange *mcp = mcp_of(exchange);
-    enum reason reason = answer_reason(answer, IPC_PINS);
-    if (reason == REASON_NONE)
-        buf_add(&mcp->pins, answer->pins.pins);
-    if (reason != REASON_NONE || mcp->pins.failed)
-        (void)exchange_refuse(exchange, reason != REASON_NONE ? reason : REASON_OVERLOADED, NULL);
-    mcp->has_pins = true;
-    exchange->down.paused = false;
-    exchange_wake(exchange);
-}
-
-static bool rewrite(struct pass *pass, struct slice text, struct buf *out)
-{
-    const struct mcp_view view = {shows, may_ask, pass};
-    if (pass->mcp->aliases.count == 0)
-        return mcp_censor(out, text, &view);
-    struct buf censored = {.limit = out->limit};
-    bool ok = mcp_censor(&censored, text, &view) &&
-              mcp_write_restored(out, buf_slice(&censored), &pass->mcp->aliases);
-    buf_free(&censored);
-    return ok;
-}
-
-static enum mcp_review review(void *context, struct slice text, struct buf *out)
-{
-    struct exchange *exchange = tag_check(context, EXCHANGE_TAG);
-    struct mcp_exchange *mcp = mcp_of(exchange);
-    struct pass pass = {
-        .mcp = mcp, .listed = {.limit = MOST_LISTED}, .pins = buf_slice(&mcp->pins)};
-    enum mcp_review result = MCP_REVIEW_DONE;
-    if (!rewrite(&pass, text, out) || pass.too_large) {
-        (void)exchange_refuse(exchange, REASON_MCP_BAD_REPLY, NULL);
-        result = MCP_REVIEW_FAILED;
-    } else if (buf_len(&pass.listed) > 0) {
-        keeper_call_ask(exchange->worker, &mcp->keeper_call,
-                        mcp_question(exchange, IPC_PIN_TOOLS, buf_slice(&pass.listed)),
-                        on_listing_pinned, exchange);
-        exchange->down.paused = true;
-        result = MCP_REVIEW_LATER;
-    } else {
-        exchange->inspected.denied_requests += pass.denied_requests;
-    }
-    mcp->has_pins = false;
-    buf_free(&mcp->pins);
-    buf_free(&pass.listed);
-    return result;
-}
-
-static void on_too_large(void *context)
-{
-    (void)exchange_refuse(tag_check(context, EXCHANGE_TAG), REASON_MCP_BAD_REPLY, NULL);
-}
-
-/* Clients read whatever answers a GET as events. */
-static enum mcp_framing framing_of(const struct exchange *exchange, const struct head *reply)
-{
-    struct slice type = head_media_type(reply);
-    bool opens_stream = slice_is(exchange_request(exchange)->method, "GET") && reply->status < 300;
-    if (slice_is_nocase(type, "text/event-stream"))
-        return MCP_FRAMING_EVENTS;
-    return slice_is_nocase(type, "application/json") && !opens_stream ? MCP_FRAMING_JSON
-                                                                      : MCP_FRAMING_NONE;
-}
-
-static enum step inspect_reply(struct exchange *exchange, void *state)
-{
-    (void)state;
-    /* The type is written afresh, since clients search the whole field for one that they know. */
-    static const char *const types[] = {[MCP_FRAMING_JSON] = "application/json",
-                                        [MCP_FRAMING_EVENTS] = "text/event-stream",
-                                        [MCP_FRAMING_NONE] = "text/plain"};
-    struct head *reply = &exchange->origin_leg->in.head;
-    enum mcp_framing framing = framing_of(exchange, reply);
-    if (!reply->has_body || (reply->has_length && reply->length == 0))
-        return STEP_NEXT;
-    if (!head_set(reply, "Content-Type", slice_of(types[framing])))
-        return exchange_refuse(exchange, REASON_OVERLOADED, NULL);
-    if (framing == MCP_FRAMING_NONE && reply->status >= 300)
-        return STEP_NEXT;
-    const struct mcp_reviewer reviewer = {review, on_too_large, exchange,
-                                          worker_limits(exchange->worker)->held_body};
-    if (coding_of_body(reply) != CODING_IDENTITY ||
-        (framing == MCP_FRAMING_JSON && reply->has_length && reply->length > reviewer.largest))
-        return exchange_refuse(exchange, REASON_MCP_BAD_REPLY, NULL);
-    reply->has_length = false;
-    exchange->down.filter = mcp_stream_new(exchange->down.filter, framing, reviewer);
-    return exchange->down.filter != NULL ? STEP_NEXT
-                                         : exchange_refuse(exchange, REASON_OVERLOADED, NULL);
-}
-
 /* The entries that the rule denies are left out, as they are from a server's listings. */
 static void describe_rule(struct buf *out, const struct rule *rule, const struct scope *scope)
 {
@@ -520,7 +341,7 @@ const struct inspector mcp_inspector = {
     .state_size = sizeof(struct mcp_exchange),
     .request = inspect_request,
     .approved = inspect_approved,
-    .reply = inspect_reply,
+    .reply = mcp_inspect_reply,
     .refuse = refuse,
     .free = free_state,
 };

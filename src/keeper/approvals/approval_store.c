@@ -1,30 +1,15 @@
 #include "keeper/approvals/approval_store.h"
 
-#include "base/deadline.h"
 #include "keeper/approvals/approval_hooks.h"
+#include "keeper/approvals/approval_list.h"
 #include "keeper/approvals/approval_waiters.h"
 #include "keeper/approvals/approval_watchers.h"
-#include "keeper/core/groups.h"
 #include "keeper/halts/halts.h"
-#include "keeper/sessions/session.h"
 #include "vault/sharing.h"
 
 #include <stdlib.h>
 
-#define APPROVALS_TAG 0x61707673
 #define CHANGE_TAG 0x61706368
-
-struct approvals {
-    uint32_t tag;
-    struct keeper *keeper;
-    TAILQ_HEAD(approval_list, approval) all;
-    struct table by_id;
-    struct table by_owner;          /* each value is a list that is not empty */
-    struct approval *next_to_sweep; /* NULL stands for the first */
-    json_t *unstored;               /* its keys are the ids whose rows are out of date */
-    size_t commits;                 /* under way */
-    struct deadline sweep;
-};
 
 struct change {
     uint32_t tag;
@@ -34,134 +19,6 @@ struct change {
     approval_stored *done;
     void *context;
 };
-
-static struct slice owner_of(const struct approval *approval)
-{
-    return slice_of(json_text(approval->record, "owner"));
-}
-
-static void add_to_owner(struct approvals *approvals, struct approval *approval)
-{
-    struct approval_list *list = table_get(&approvals->by_owner, owner_of(approval));
-    if (list == NULL) {
-        list = must_alloc(sizeof *list);
-        TAILQ_INIT(list);
-        table_put(&approvals->by_owner, owner_of(approval), list);
-    }
-    struct approval *older = TAILQ_LAST(list, approval_list);
-    while (older != NULL && json_get_integer(older->record, "created_at") >
-                                json_get_integer(approval->record, "created_at"))
-        older = TAILQ_PREV(older, approval_list, link_of_owner);
-    if (older != NULL)
-        TAILQ_INSERT_AFTER(list, older, approval, link_of_owner);
-    else
-        TAILQ_INSERT_HEAD(list, approval, link_of_owner);
-}
-
-static void remove_from_owner(struct approvals *approvals, struct approval *approval)
-{
-    struct approval_list *list = table_get(&approvals->by_owner, owner_of(approval));
-    TAILQ_REMOVE(list, approval, link_of_owner);
-    if (TAILQ_EMPTY(list))
-        free(table_remove(&approvals->by_owner, owner_of(approval)));
-}
-
-static struct approval *insert(struct approvals *approvals, json_t *record)
-{
-    struct approval *approval = must_alloc(sizeof *approval);
-    text_format(approval->id, sizeof approval->id, "%s", json_text(record, "id"));
-    approval->record = record;
-    TAILQ_INIT(&approval->waiters);
-    table_put(&approvals->by_id, slice_of(approval->id), approval);
-    add_to_owner(approvals, approval);
-    struct approval *older = TAILQ_LAST(&approvals->all, approval_list);
-    while (older != NULL && json_get_integer(older->record, "created_at") >
-                                json_get_integer(approval->record, "created_at"))
-        older = TAILQ_PREV(older, approval_list, link);
-    if (older != NULL)
-        TAILQ_INSERT_AFTER(&approvals->all, older, approval, link);
-    else
-        TAILQ_INSERT_HEAD(&approvals->all, approval, link);
-    return approval;
-}
-
-/* The approvals are read when first needed, which most of vaultctl's commands never do. */
-static struct approvals *approvals_of(struct keeper *keeper)
-{
-    if (keeper->approvals != NULL)
-        return keeper->approvals;
-    struct approvals *approvals = keeper->approvals = must_alloc(sizeof *approvals);
-    *approvals =
-        (struct approvals){.tag = APPROVALS_TAG, .keeper = keeper, .unstored = json_object()};
-    TAILQ_INIT(&approvals->all);
-    /* In order of age, each goes to the end of its lists without a search. */
-    for (struct index_walk walk = {RECORD_APPROVAL, .group = GROUP_ALL};
-         index_walk_next(keeper->vault, &walk);) {
-        json_t *record = NULL;
-        (void)vault_get(keeper->vault, RECORD_APPROVAL, slice_of(walk.name), &record);
-        if (approval_state_of(record) != APPROVAL_STATE_COUNT) {
-            insert(approvals, record);
-            continue;
-        }
-        json_decref(record);
-        diag_log("the record of approval %s is damaged, so it is void", walk.name);
-        ENSURE(json_object_set_new_nocheck(approvals->unstored, walk.name, json_true()) == 0);
-    }
-    return approvals;
-}
-
-enum reason approvals_session(const struct keeper *keeper, struct slice id, json_t **record)
-{
-    struct session_record session;
-    enum reason standing = session_open(keeper->vault, id, clock_wall(), &session);
-    if (record != NULL)
-        *record = json_incref(session.json);
-    session_close(&session);
-    return standing;
-}
-
-static bool has_expired(const struct approval *approval)
-{
-    return approval->next == NULL && !approval_is_for_project(approval->record) &&
-           clock_wall() >= json_get_integer(approval->record, "expires_at");
-}
-
-static enum reason standing_of(const struct keeper *keeper, const struct approval *approval)
-{
-    if (approval_is_for_project(approval->record))
-        return REASON_NONE;
-    return approvals_session(keeper, slice_of(json_text(approval->record, "session")), NULL);
-}
-
-struct approval *approvals_next(struct keeper *keeper, const struct approval *after)
-{
-    struct approvals *approvals = approvals_of(keeper);
-    struct approval *next = after != NULL ? TAILQ_NEXT(after, link) : TAILQ_FIRST(&approvals->all);
-    while (next != NULL && has_expired(next))
-        next = TAILQ_NEXT(next, link);
-    return next;
-}
-
-struct approval *approvals_next_of(struct keeper *keeper, const char *owner,
-                                   const struct approval *after)
-{
-    struct approval_list *list = table_get(&approvals_of(keeper)->by_owner, slice_of(owner));
-    if (list == NULL)
-        return NULL;
-    struct approval *next = after != NULL ? TAILQ_NEXT(after, link_of_owner) : TAILQ_FIRST(list);
-    while (next != NULL && has_expired(next))
-        next = TAILQ_NEXT(next, link_of_owner);
-    return next;
-}
-
-struct approval *approvals_find(struct keeper *keeper, struct slice id)
-{
-    struct approval *approval = table_get(&approvals_of(keeper)->by_id, id);
-    return approval != NULL && !has_expired(approval) &&
-                   standing_of(keeper, approval) == REASON_NONE
-               ? approval
-               : NULL;
-}
 
 static bool is_spent(enum approval_state state)
 {
@@ -174,19 +31,6 @@ enum approval_state approvals_state(const struct approval *approval)
     return is_spent(next) ? next : approval_state_of(approval->record);
 }
 
-static void forget(struct approvals *approvals, struct approval *approval, enum reason answer)
-{
-    approval_waiters_answer(approval, approval->id, answer, false);
-    if (approvals->next_to_sweep == approval)
-        approvals->next_to_sweep = TAILQ_NEXT(approval, link);
-    TAILQ_REMOVE(&approvals->all, approval, link);
-    remove_from_owner(approvals, approval);
-    table_remove(&approvals->by_id, slice_of(approval->id));
-    json_decref(approval->record);
-    json_decref(approval->next);
-    free(approval);
-}
-
 /* Voids APPROVAL in memory. Call flush afterwards to remove its record. */
 static void end(struct approvals *approvals, struct approval *approval, const char *cause)
 {
@@ -194,7 +38,7 @@ static void end(struct approvals *approvals, struct approval *approval, const ch
         approval_audit(approvals->keeper, "approval_void", approval->record,
                        &AUDIT_TEXT("cause", cause), 1);
     json_put(approvals->unstored, approval->id, json_true());
-    forget(approvals, approval, REASON_APPROVAL_VOID);
+    approvals_forget(approvals, approval, REASON_APPROVAL_VOID);
 }
 
 static struct change *change_new(struct approvals *approvals)
@@ -320,7 +164,7 @@ static void on_added(void *context, struct approval *approval, const struct erro
         return;
     if (error != NULL) {
         keeper_complain(keeper, "an approval cannot be stored: %s", error->text);
-        forget(approvals, approval, REASON_STORE_UNAVAILABLE);
+        approvals_forget(approvals, approval, REASON_STORE_UNAVAILABLE);
         return;
     }
     approval_audit(keeper, "approval_request", approval->record,
@@ -333,7 +177,7 @@ static void on_added(void *context, struct approval *approval, const struct erro
 struct approval *approvals_add(struct keeper *keeper, json_t *record)
 {
     struct approvals *approvals = approvals_of(keeper);
-    struct approval *approval = insert(approvals, record);
+    struct approval *approval = approvals_insert(approvals, record);
     approval->is_new = true;
     approvals_replace(keeper, approval, json_incref(record), on_added, approvals);
     return approval;
@@ -375,9 +219,9 @@ void approvals_end_waits(struct keeper *keeper)
 
 static const char *cause_to_end(const struct approvals *approvals, const struct approval *approval)
 {
-    if (standing_of(approvals->keeper, approval) != REASON_NONE)
+    if (approval_standing(approvals->keeper, approval) != REASON_NONE)
         return "session_ended";
-    return has_expired(approval) ? "expired" : NULL;
+    return approval_has_expired(approval) ? "expired" : NULL;
 }
 
 static struct approval *first_to_sweep(const struct approvals *approvals)
@@ -460,9 +304,9 @@ void approvals_follow(struct keeper *keeper, const char *id, json_t *record)
         approvals_cut_requests(keeper, id);
     if (approval_state_of(record) == APPROVAL_STATE_COUNT) {
         if (approval != NULL)
-            forget(approvals, approval, REASON_APPROVAL_VOID);
+            approvals_forget(approvals, approval, REASON_APPROVAL_VOID);
     } else if (approval == NULL) {
-        insert(approvals, json_incref(record));
+        approvals_insert(approvals, json_incref(record));
     } else {
         json_decref(approval->record);
         approval->record = json_incref(record);
@@ -504,7 +348,7 @@ void approvals_free(struct keeper *keeper)
     for (struct approval *approval = TAILQ_FIRST(&approvals->all), *next; approval != NULL;
          approval = next) {
         next = TAILQ_NEXT(approval, link);
-        forget(approvals, approval, REASON_SHUTTING_DOWN);
+        approvals_forget(approvals, approval, REASON_SHUTTING_DOWN);
     }
     approval_waiters_free(keeper);
     table_free(&approvals->by_id, NULL);

@@ -41,6 +41,7 @@ void call_list(const struct call *call, enum record_kind kind, json_t *listing);
 /* Removes the guard that the call names, and ends the call. */
 void call_remove_guard(struct call *call);
 
+void route_session_create(struct call *call);
 /* Revokes in BATCH the live sessions of GROUP, with the call's item as its detail. Lists them. */
 json_t *call_revoke_sessions(const struct call *call, const char *group, int64_t now,
                              struct write_batch *batch);
