@@ -96,6 +96,7 @@ include src/net/local.am
 include src/os/local.am
 include src/policy/models/local.am
 include src/policy/config/local.am
+include src/policy/profiles/local.am
 include src/policy/judge/local.am
 include src/policy/lint/local.am
 include src/policy/presets/local.am
@@ -134,3 +135,4 @@ include vault/oauth/local.am
 include vault/store/local.am
 include vault/store/postgres/local.am
 include vault/vaultctl/local.am
+include vault/vaultctl/vendor_login/local.am

@@ -5,7 +5,7 @@
 #include "cli/run_forward.h"
 #include "cli/run_repository.h"
 #include "cli/run_setup.h"
-#include "policy/config/tags.h"
+#include "policy/profiles/tags.h"
 #include "sandbox/plan.h"
 #include "sandbox/project.h"
 

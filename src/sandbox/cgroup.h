@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "policy/config/sandbox.h"
+#include "policy/profiles/sandbox.h"
 
 #include <sys/types.h>
 

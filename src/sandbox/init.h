@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "policy/config/sandbox.h"
+#include "policy/profiles/sandbox.h"
 
 #define INIT_WORD "sandbox-init"
 

@@ -1,7 +1,7 @@
 #include "sandbox/launch.h"
 
 #include "base/json.h"
-#include "policy/config/ssh_rule.h"
+#include "policy/rules/tcp_rule.h"
 #include "sandbox/git/hooks.h"
 #include "sandbox/git/kept_hooks.h"
 #include "sandbox/git/settings.h"

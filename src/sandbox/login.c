@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "policy/config/login_profile.h"
+#include "policy/profiles/login_profile.h"
 #include "sandbox/plan.h"
 
 #include <errno.h>

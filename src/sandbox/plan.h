@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/config/config.h"
-#include "policy/config/forward.h"
+#include "policy/profiles/forward.h"
 #include "sandbox/host/texts.h"
 #include "state/paths.h"
 

@@ -1,7 +1,7 @@
 #include "sandbox/sandbox_env.h"
 
 #include "base/json.h"
-#include "policy/config/ssh_rule.h"
+#include "policy/rules/tcp_rule.h"
 #include "sandbox/git/remote.h"
 #include "sandbox/host/host.h"
 #include "sandbox/net/netns.h"

@@ -1,6 +1,6 @@
 #include "keeper/sessions/family.h"
 #include "os/socket.h"
-#include "policy/config/tags.h"
+#include "policy/profiles/tags.h"
 #include "policy/rules/param.h"
 #include "vault/vaultctl/put_common.h"
 

@@ -8,6 +8,7 @@
 #include "sandbox/host/texts.h"
 #include "vault/credential/lending.h"
 #include "vault/vaultctl/put_common.h"
+#include "vault/vaultctl/vendor_login/vendor_login.h"
 
 #include <stdlib.h>
 

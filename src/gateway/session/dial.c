@@ -1,6 +1,6 @@
 #include "gateway/session/dial.h"
 
-#include "policy/config/forward.h"
+#include "policy/profiles/forward.h"
 
 struct connector *session_dial(struct session *session, struct tickets *tickets,
                                const struct endpoint *to, enum protocol protocol, bool to_parent,

@@ -1,7 +1,6 @@
 #include "gateway/session/session.h"
 
 #include "net/share.h"
-#include "policy/config/ssh_rule.h"
 #include "policy/rules/tcp_rule.h"
 
 #include <sodium.h>

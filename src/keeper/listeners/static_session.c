@@ -6,7 +6,7 @@
 #include "keeper/listeners/listeners.h"
 #include "keeper/sessions/announce.h"
 #include "keeper/sessions/session_request.h"
-#include "policy/config/tags.h"
+#include "policy/profiles/tags.h"
 #include "vault/sharing.h"
 
 #include <sodium.h>

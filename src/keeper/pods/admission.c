@@ -5,7 +5,7 @@
 #include "keeper/credentials/stand_ins.h"
 #include "keeper/pods/reviews.h"
 #include "keeper/sessions/announce.h"
-#include "policy/config/tags.h"
+#include "policy/profiles/tags.h"
 #include "state/environment.h"
 #include "vault/credential/credential.h"
 #include "vault/credential/kind.h"

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "policy/config/profile.h"
+#include "policy/profiles/profile.h"
 #include "policy/rules/label.h"
 #include "policy/rules/reason.h"
 #include "vault/vault.h"

@@ -3,10 +3,10 @@
 #include "keeper/replica/replica.h"
 #include "keeper/sessions/pod.h"
 #include "keeper/sessions/stored_profiles.h"
-#include "policy/config/earlier.h"
-#include "policy/config/forward.h"
-#include "policy/config/tags.h"
 #include "policy/judge/path_cost.h"
+#include "policy/profiles/earlier.h"
+#include "policy/profiles/forward.h"
+#include "policy/profiles/tags.h"
 #include "vault/credential/credential.h"
 
 #include <stdlib.h>

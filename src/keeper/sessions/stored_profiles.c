@@ -1,7 +1,7 @@
 #include "keeper/sessions/stored_profiles.h"
 
 #include "base/clock.h"
-#include "policy/config/login_profile.h"
+#include "policy/profiles/login_profile.h"
 #include "vault/credential/credential.h"
 #include "vault/credential/kind.h"
 #include "vault/credential/lending.h"

@@ -1,8 +1,8 @@
 #include "policy/config/config.h"
 
 #include "base/file.h"
-#include "policy/config/extends.h"
 #include "policy/presets/folder.h"
+#include "policy/profiles/extends.h"
 #include "policy/yaml/schemas.h"
 #include "policy/yaml/spelling.h"
 

@@ -7,12 +7,12 @@
 #include "http/message.h"
 #include "policy/config/approvals.h"
 #include "policy/config/kubernetes.h"
-#include "policy/config/profile.h"
 #include "policy/config/static_session.h"
 #include "policy/config/store.h"
 #include "policy/config/tenant.h"
 #include "policy/models/model_hosts.h"
 #include "policy/models/prices.h"
+#include "policy/profiles/profile.h"
 
 /* The most that limits.policy_size can be. */
 #define POLICY_LARGEST_FILE ((size_t)64 << 20)

@@ -1,7 +1,7 @@
 /* `kubernetes`: how the gateway learns which pod is calling, and what each pod may have. */
 #pragma once
 
-#include "policy/config/pairs.h"
+#include "policy/profiles/pairs.h"
 
 struct pod_entry {
     const char *namespace;

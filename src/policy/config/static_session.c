@@ -1,7 +1,7 @@
 #include "policy/config/static_session.h"
 
 #include "policy/config/config.h"
-#include "policy/config/tags.h"
+#include "policy/profiles/tags.h"
 
 #define LONGEST_OWNER 128
 

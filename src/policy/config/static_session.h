@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/address.h"
-#include "policy/config/pairs.h"
+#include "policy/profiles/pairs.h"
 #include "policy/rules/label.h"
 
 #define DECLARATION_MOST_ADDRESSES 8

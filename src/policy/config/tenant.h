@@ -1,7 +1,7 @@
 /* The top-level `tenants` mapping. A tenant has the owner of its name, and those below that. */
 #pragma once
 
-#include "policy/config/sandbox.h"
+#include "policy/profiles/sandbox.h"
 #include "policy/rules/ruleset.h"
 #include "policy/yaml/schema.h"
 

@@ -1,7 +1,6 @@
 #include "policy/judge/judge.h"
 
 #include "http/path.h"
-#include "policy/config/ssh_rule.h"
 #include "policy/config/stored_profile.h"
 #include "policy/judge/judge_bounds.h"
 #include "policy/judge/judge_scope.h"
@@ -9,6 +8,7 @@
 #include "policy/judge/path_cost.h"
 #include "policy/judge/rewrite.h"
 #include "policy/rules/method.h"
+#include "policy/rules/tcp_rule.h"
 
 typedef struct verdict judge_function(const struct judging *judging);
 

@@ -2,8 +2,8 @@
 
 #include "base/encode.h"
 #include "http/path.h"
-#include "policy/config/profile.h"
 #include "policy/config/tenant.h"
+#include "policy/profiles/profile.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>

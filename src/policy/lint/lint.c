@@ -1,10 +1,10 @@
 #include "policy/lint/lint.h"
 
-#include "policy/config/ssh_rule.h"
 #include "policy/lint/label_flows.h"
 #include "policy/lint/lint_tokens.h"
 #include "policy/presets/preset.h"
 #include "policy/rules/method.h"
+#include "policy/rules/tcp_rule.h"
 
 #include <stdlib.h>
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "policy/config/profile.h"
+#include "policy/profiles/profile.h"
 
 struct tcp_host {
     struct host host;

@@ -1,8 +1,8 @@
 #include "sandbox/ssh/agent_socket.h"
 
 #include "base/file.h"
-#include "policy/config/ssh_rule.h"
 #include "policy/rules/reason.h"
+#include "policy/rules/tcp_rule.h"
 #include "protocol/ssh/agent.h"
 #include "protocol/ssh/wire.h"
 #include "sandbox/host/host.h"

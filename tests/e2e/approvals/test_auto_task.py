@@ -5,9 +5,9 @@ docs/internals/performance.md publishes the counts, and this test holds that pag
 
 from harness import SOURCE
 from harness.approver import deciding
-from harness.forge import Forge
 from harness.git import GitServer
-from harness.registries import wheel_index
+from harness.services.forge import Forge
+from harness.services.registries import wheel_index
 
 PACKAGES = ["web", "templates", "validation", "database", "logs", "testing", "lint", "types"]
 REPOSITORY = "repos/acme/app"

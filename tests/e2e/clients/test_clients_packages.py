@@ -7,8 +7,8 @@ import shutil
 
 import pytest
 
-from harness import registries
 from harness.git import GIT
+from harness.services import registries
 
 
 def test_pip(serve, site, sandbox, text):

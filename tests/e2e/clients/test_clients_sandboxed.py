@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import registries
+from harness.services import registries
 
 
 @pytest.fixture

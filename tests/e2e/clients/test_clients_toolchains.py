@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import registries
+from harness.services import registries
 
 pytestmark = pytest.mark.clients
 

@@ -1,6 +1,6 @@
 import pytest
 
-from harness.providers import starter
+from harness.services.providers import starter
 
 
 @pytest.fixture

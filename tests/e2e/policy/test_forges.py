@@ -9,8 +9,8 @@ import pytest
 
 from harness import JSON
 from harness.git import GIT
-from harness.hubs import LFS, LOG, DockerHub, GitHub, gitlab
-from harness.providers import TOP, basic, forge, logins, put
+from harness.services.hubs import LFS, LOG, DockerHub, GitHub, gitlab
+from harness.services.providers import TOP, basic, forge, logins, put
 
 API = "https://api.github.com"
 GITLAB = [{"use": f"gitlab-{part}", "repos": "acme/app"} for part in ("read", "push", "api")]

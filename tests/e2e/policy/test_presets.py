@@ -10,9 +10,10 @@ import urllib.parse
 import pytest
 import yaml
 
-from harness import JSON, make_secret, registries, respond
+from harness import JSON, make_secret, respond
 from harness.git import GIT
-from harness.providers import basic, forge, logins, put
+from harness.services import registries
+from harness.services.providers import basic, forge, logins, put
 
 TOP = pathlib.Path(__file__).parents[3]
 PRESETS = {path.stem: yaml.safe_load(path.read_text()) for path in TOP.glob("conf/presets/*.yaml")}

@@ -7,9 +7,10 @@ import pathlib
 import shutil
 import socket
 
-from harness import PATIENCE, SOURCE, registries
+from harness import PATIENCE, SOURCE
 from harness.git import GitServer
 from harness.nginx import Nginx
+from harness.services import registries
 
 
 def test_a_hostile_script_reaches_nothing(user, api, dns):

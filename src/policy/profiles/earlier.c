@@ -1,4 +1,4 @@
-#include "policy/config/earlier.h"
+#include "policy/profiles/earlier.h"
 
 #include "policy/yaml/schema.h"
 

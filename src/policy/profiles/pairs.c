@@ -1,4 +1,4 @@
-#include "policy/config/pairs.h"
+#include "policy/profiles/pairs.h"
 
 #define MOST_PAIRS 256
 #define LONGEST_NAME 255

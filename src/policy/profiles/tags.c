@@ -1,6 +1,6 @@
-#include "policy/config/tags.h"
+#include "policy/profiles/tags.h"
 
-#include "policy/config/pairs.h"
+#include "policy/profiles/pairs.h"
 #include "src/base/json.h"
 
 #define LONGEST_KEY 64

@@ -1,4 +1,4 @@
-#include "policy/config/login_profile.h"
+#include "policy/profiles/login_profile.h"
 
 #include "policy/yaml/node.h"
 

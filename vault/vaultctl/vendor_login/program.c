@@ -3,7 +3,7 @@
 #include "policy/yaml/node.h"
 #include "sandbox/host/host.h"
 #include "sandbox/login.h"
-#include "vault/vaultctl/subscription.h"
+#include "vault/vaultctl/vendor_login/vendor_login.h"
 
 #include <errno.h>
 #include <fcntl.h>

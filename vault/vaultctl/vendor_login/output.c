@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "policy/yaml/node.h"
 #include "vault/oauth/jwt.h"
-#include "vault/vaultctl/subscription.h"
+#include "vault/vaultctl/vendor_login/vendor_login.h"
 
 /* As seconds since the epoch, this is in the year 5138; as milliseconds, in 1973. */
 #define LEAST_MILLISECONDS INT64_C(100000000000)

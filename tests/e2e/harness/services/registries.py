@@ -7,7 +7,7 @@ import json
 import tarfile
 import zipfile
 
-from .process import clean_environment, run
+from ..process import clean_environment, run
 
 
 def _zip(files):

@@ -1,7 +1,7 @@
 /* `run --forward`: the ports of the proxy's own loopback that one session may reach. */
 #pragma once
 
-#include "policy/config/profile.h"
+#include "policy/profiles/profile.h"
 
 #define FORWARD_HOST "localhost"
 #define FORWARD_MOST_PORTS 64

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/buf.h"
-#include "policy/config/pairs.h"
-#include "policy/config/sandbox.h"
+#include "policy/profiles/pairs.h"
+#include "policy/profiles/sandbox.h"
 #include "policy/rules/param.h"
 #include "policy/rules/ruleset.h"
 

@@ -1,7 +1,7 @@
 /* Profiles for sessions that a replica of release 127ae64 must be able to serve too. */
 #pragma once
 
-#include "policy/config/profile.h"
+#include "policy/profiles/profile.h"
 
 /*
  * Whether that release can read PROFILE or, if this sets EARLIER, the same profile with that

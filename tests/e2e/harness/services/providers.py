@@ -12,10 +12,10 @@ import types
 
 import yaml
 
-from . import PATIENCE, make_secret
-from .git import GitServer
+from .. import PATIENCE, make_secret
+from ..git import GitServer
 
-TOP = pathlib.Path(__file__).parents[3]
+TOP = pathlib.Path(__file__).parents[4]
 STARTER = yaml.safe_load((TOP / "conf/starter.yaml").read_text())["profiles"]
 
 

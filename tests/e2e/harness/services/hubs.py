@@ -7,7 +7,7 @@ import re
 import urllib.parse
 import zipfile
 
-from . import JSON, make_secret
+from .. import JSON, make_secret
 
 LFS = {"Content-Type": "application/vnd.git-lfs+json"}
 TIME = "2026-01-01T00:00:00Z"

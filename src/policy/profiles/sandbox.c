@@ -1,4 +1,4 @@
-#include "policy/config/sandbox.h"
+#include "policy/profiles/sandbox.h"
 
 #include "base/clock.h"
 

@@ -1,4 +1,4 @@
-#include "policy/config/forward.h"
+#include "policy/profiles/forward.h"
 
 bool dest_is_forwardable(const struct dest *dest)
 {

@@ -1,8 +1,8 @@
-#include "policy/config/profile.h"
+#include "policy/profiles/profile.h"
 
 #include "base/clock.h"
-#include "policy/config/forward.h"
 #include "policy/presets/subscription.h"
+#include "policy/profiles/forward.h"
 #include "policy/yaml/schemas.h"
 
 #include <sodium.h>

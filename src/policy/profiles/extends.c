@@ -1,4 +1,4 @@
-#include "policy/config/extends.h"
+#include "policy/profiles/extends.h"
 
 #include "policy/yaml/spelling.h"
 

@@ -1,0 +1,1 @@
+"""Local origins in the shapes of real services: code hosts, registries and providers."""
