@@ -1,13 +1,14 @@
 """SSH keys in the vault, and what the session's agent will and will not sign."""
 
 import base64
+import concurrent.futures
 import contextlib
 import json
 import os
 
 import pytest
 
-from harness import run, wait_for
+from harness import Refusal, run, wait_for
 from harness.plain_tcp.greeter import Greeter
 from harness.ssh.keys import Key, bind, login, packet, sign_request, strings, unstring
 
@@ -30,11 +31,13 @@ class Server(Greeter):
     def __init__(self):
         super().__init__()
         self.clients = contextlib.ExitStack()
+        self.last_client = None
 
     def send(self, session, name, *packets):
         self.greeting = b"welcome\r\nSSH-2.0-test\r\n" + b"".join(packets) + b"the end"
         client = self.clients.enter_context(session.connect(f"{name}.test:{self.port}"))
         client.read_until(b"the end")
+        self.last_client = client
 
     def bind(self, session, name, host):
         signature = host.sign(SESSION_ID)
@@ -62,6 +65,11 @@ def rule(name, port=22, **more):
 def ask(session, body):
     return session.request("POST", "http://vaultproxy.invalid/ssh-agent", body=body,
                            headers={"Content-Type": "application/octet-stream"})
+
+
+def login_outcome(session, key, host):
+    answer = ask(session, bind(host, SESSION_ID) + sign_request(key, login(key, SESSION_ID, "git")))
+    return "signed" if answer.status == 200 else answer.json()["error"]
 
 
 def listed(session, binds=b""):
@@ -148,8 +156,7 @@ def test_a_signature_needs_its_rule_its_key_and_its_tunnel_at_that_moment(proxy,
     session = proxy.session()
 
     def outcome(asker=session, by=key):
-        answer = ask(asker, bind(host, SESSION_ID) + sign_request(by, login(by, SESSION_ID, "git")))
-        return "signed" if answer.status == 200 else answer.json()["error"]
+        return login_outcome(asker, by, host)
 
     def connected(asker=session):
         server.bind(asker, "git", host)
@@ -192,6 +199,54 @@ def test_a_signature_needs_its_rule_its_key_and_its_tunnel_at_that_moment(proxy,
     assert outcome() == "flow_not_allowed"
     proxy.vaultctl("session", "revoke", session.id)
     assert outcome() == "session_revoked"
+
+
+def test_an_approval_and_a_budget_bind_the_login_through_its_connection(proxy, keys, server,
+                                                                        approver):
+    proxy.start([rule("git", server.port, action="ask"),
+                 rule("second", server.port, budget={"requests": 2, "upload": 10})])
+    asking, limited, host = keys["ed25519"], keys["p256"], keys["host"]
+    put(proxy, "git", asking.text, host.public, server.port)
+    put(proxy, "second", limited.text, host.public, server.port)
+    session = proxy.session()
+
+    def wait_until_unsigned(key):
+        wait_for(lambda: login_outcome(session, key, host) == "credential_not_allowed",
+                 "the connection to end")
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(server.bind, session, "git", host)
+        card = approver.show(approver.wait())
+        assert (card["url"], card["credential"]) == (f"tcp://git.test:{server.port}", "git")
+        assert login_outcome(session, asking, host) == "credential_not_allowed"
+        assert server.count == 0
+        approver.approve(card["id"])
+        waiting.result()
+        # The person is asked about the connection, and not again about the signature.
+        assert login_outcome(session, asking, host) == "signed"
+        assert approver.listing() == []
+        server.clients.close()
+        wait_until_unsigned(asking)
+
+        waiting = pool.submit(server.bind, session, "git", host)
+        approver.deny(approver.wait())
+        assert waiting.exception().response.error == "approval_denied"
+        assert login_outcome(session, asking, host) == "credential_not_allowed"
+        assert server.count == 1
+
+    # A signature costs neither a request nor bytes, or the second connection would be refused.
+    server.bind(session, "second", host)
+    assert [login_outcome(session, limited, host) for _ in range(3)] == ["signed"] * 3
+    server.clients.close()
+    wait_until_unsigned(limited)
+    server.bind(session, "second", host)
+    assert login_outcome(session, limited, host) == "signed"
+    server.last_client.send("eleven more")
+    proxy.wait_audit(host="second.test", outcome="cut", reason="budget_exceeded")
+    assert login_outcome(session, limited, host) == "credential_not_allowed"
+    with pytest.raises(Refusal) as refused:
+        server.bind(session, "second", host)
+    assert (refused.value.response.error, server.count) == ("budget_exceeded", 3)
 
 
 def test_keys_are_read_as_people_have_them(proxy, keys, tmp_path):

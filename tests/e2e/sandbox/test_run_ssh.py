@@ -3,6 +3,7 @@
 import contextlib
 
 from harness import PATIENCE, run
+from harness.approver import deciding
 from harness.ssh.keys import Key
 from harness.ssh.server import USER, Sshd
 
@@ -74,3 +75,16 @@ def test_clients_log_in_with_no_options_and_only_where_the_key_is_sealed(user, d
         assert shell.wait(PATIENCE) == 255
     logins = user.audit("start", operation="ssh login", name=USER, port=server.port)
     assert [line["credential"] for line in logins] == ["deploy", "second", *["deploy"] * 7]
+
+
+def test_ssh_waits_for_a_person_and_stops_at_its_budget(user, dns, tmp_path):
+    key = Key(tmp_path / "key")
+    with contextlib.closing(Sshd(tmp_path / "server", Key(tmp_path / "host"), [key])) as server:
+        dns.pinned["git.test"] = "127.0.0.1"
+        user.start([{**seal(user, "deploy", "git.test", server, key), "action": "ask",
+                     "budget": {"requests": 1}}])
+        with deciding(user, lambda approval: "approve") as answered:
+            done = user.sh("ssh git.test echo first; ssh git.test echo second || echo $?")
+        assert (done.stdout.split(), server.logins) == (["first", "255"], 1), done.stderr
+    assert {approval["url"] for approval in answered} == {f"tcp://git.test:{server.port}"}
+    assert user.wait_audit(reason="budget_exceeded", host="git.test")
