@@ -63,19 +63,6 @@ void workers_notify(struct workers *workers, struct ipc_message notice, int fd, 
     sent_count += done != NULL;
 }
 
-void workers_refuse(struct workers *workers, struct asker asker, enum reason reason,
-                    const char *detail)
-{
-    workers_answer(
-        workers, asker,
-        (struct ipc_message){.type = IPC_REFUSED, .refusal = {reason, slice_of(detail)}});
-}
-
-void workers_barrier(struct workers *workers, notice_done *done, void *context)
-{
-    workers_notify(workers, (struct ipc_message){.type = IPC_BARRIER}, -1, done, context);
-}
-
 void confirm_notice(void)
 {
     ENSURE(confirmed_count < sent_count);

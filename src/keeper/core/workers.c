@@ -140,19 +140,6 @@ void workers_answer(struct workers *workers, struct asker asker, struct ipc_mess
         channel_send(channel, &answer);
 }
 
-void workers_refuse(struct workers *workers, struct asker asker, enum reason reason,
-                    const char *detail)
-{
-    workers_answer(
-        workers, asker,
-        (struct ipc_message){.type = IPC_REFUSED, .refusal = {reason, slice_of(detail)}});
-}
-
-void workers_barrier(struct workers *workers, notice_done *done, void *context)
-{
-    workers_notify(workers, (struct ipc_message){.type = IPC_BARRIER}, -1, done, context);
-}
-
 static bool on_message(void *context, size_t worker, const struct ipc_message *message)
 {
     struct workers *workers = tag_check(context, WORKERS_TAG);

@@ -44,9 +44,15 @@ size_t workers_count(const struct workers *workers);
 
 /* The functions that answer and notify take NULL, which stands for a keeper that is not serving. */
 void workers_answer(struct workers *workers, struct asker asker, struct ipc_message answer);
+
 /* DETAIL may be NULL. The sandbox sees it. */
-void workers_refuse(struct workers *workers, struct asker asker, enum reason reason,
-                    const char *detail);
+static inline void workers_refuse(struct workers *workers, struct asker asker, enum reason reason,
+                                  const char *detail)
+{
+    workers_answer(
+        workers, asker,
+        (struct ipc_message){.type = IPC_REFUSED, .refusal = {reason, slice_of(detail)}});
+}
 
 /*
  * Sends NOTICE to every worker, with FD unless that is -1. DONE, unless it is NULL, is called once
@@ -57,8 +63,12 @@ void workers_refuse(struct workers *workers, struct asker asker, enum reason rea
 typedef void notice_done(void *context, bool confirmed);
 void workers_notify(struct workers *workers, struct ipc_message notice, int fd, notice_done *done,
                     void *context);
+
 /* Calls DONE once every earlier notice is in force. */
-void workers_barrier(struct workers *workers, notice_done *done, void *context);
+static inline void workers_barrier(struct workers *workers, notice_done *done, void *context)
+{
+    workers_notify(workers, (struct ipc_message){.type = IPC_BARRIER}, -1, done, context);
+}
 
 /* Kills the gateway, giving WHY, unless it has gone within PATIENCE milliseconds. */
 void workers_set_deadline(struct workers *workers, int64_t patience, const char *why);

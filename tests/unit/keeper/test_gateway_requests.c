@@ -46,19 +46,6 @@ size_t workers_count(const struct workers *workers)
     return 0;
 }
 
-void workers_refuse(struct workers *workers, struct asker asker, enum reason reason,
-                    const char *detail)
-{
-    workers_answer(
-        workers, asker,
-        (struct ipc_message){.type = IPC_REFUSED, .refusal = {reason, slice_of(detail)}});
-}
-
-void workers_barrier(struct workers *workers, notice_done *done, void *context)
-{
-    workers_notify(workers, (struct ipc_message){.type = IPC_BARRIER}, -1, done, context);
-}
-
 void workers_notify(struct workers *workers, struct ipc_message notice, int fd, notice_done *done,
                     void *context)
 {
