@@ -182,6 +182,9 @@ static void on_reply_value(void *owner, const struct json_value *value)
     struct reply_event *event = &meter->event;
     enum usage_member member = usage_member_of_reply(meter->format, value->path);
     uint64_t number = 0;
+    /* The piece that ended the reply may go on, and must count no more than a later piece would. */
+    if (meter->is_finished)
+        return;
     if (value->is_string) {
         if (member == USAGE_TEXT)
             *(slice_is(value->path, ".delta") ? &event->delta : &event->text) += value->size;
@@ -249,7 +252,9 @@ static void on_reply_end(void *owner)
 static void on_reply_done(void *owner)
 {
     struct usage_meter *meter = owner;
-    usage_meter_finish(meter, USAGE_REPLY_WHOLE, meter->now);
+    /* With no whole object the estimate goes by bytes, which only the body's end settles. */
+    if (meter->open.is_answered)
+        usage_meter_finish(meter, USAGE_REPLY_WHOLE, meter->now);
 }
 
 struct usage_meter *usage_meter_new(enum usage_format format, struct slice path, bool is_websocket)
