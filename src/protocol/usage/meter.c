@@ -191,6 +191,9 @@ static void on_reply_value(void *owner, const struct json_value *value)
     struct reply_event *event = &meter->event;
     enum usage_member member = usage_member_of_reply(meter->format, value->path);
     uint64_t number = 0;
+    /* The piece that ended the reply may go on, and must count no more than a later piece would. */
+    if (meter->is_finished)
+        return;
     if (value->is_string) {
         if (member == USAGE_TEXT)
             *(slice_is(value->path, ".delta") ? &event->delta : &event->text) += value->size;
@@ -292,7 +295,8 @@ static void on_reply_done(void *owner)
 {
     struct usage_meter *meter = owner;
     meter->last_heard = meter->now;
-    if (!meter->is_websocket)
+    /* With no whole object the estimate goes by bytes, which only the body's end settles. */
+    if (!meter->is_websocket && meter->open.is_answered)
         usage_meter_finish(meter, USAGE_REPLY_WHOLE, meter->now);
 }
 
