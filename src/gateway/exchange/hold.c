@@ -201,3 +201,9 @@ enum step exchange_hold_decoded(struct exchange *exchange)
                ? remove_coding(exchange)
                : step;
 }
+
+enum step exchange_hold_readable(struct exchange *exchange)
+{
+    return coding_is_aws_chunked(exchange_request(exchange)) ? exchange_hold_whole(exchange)
+                                                             : exchange_hold_decoded(exchange);
+}

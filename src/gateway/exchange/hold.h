@@ -11,6 +11,8 @@ enum step exchange_hold_some(struct exchange *exchange, uint64_t most);
 enum step exchange_hold_whole(struct exchange *exchange);
 /* Also removes any content coding, so that the origin gets the very bytes that are judged. */
 enum step exchange_hold_decoded(struct exchange *exchange);
+/* The same for a rule or a person that only reads. S3's aws-chunked hides no byte, and so stays. */
+enum step exchange_hold_readable(struct exchange *exchange);
 /* Appends the whole held body to OUT without its content coding, which is a known one. */
 enum reason exchange_decode_held(struct exchange *exchange, struct buf *out);
 /*

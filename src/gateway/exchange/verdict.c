@@ -130,9 +130,7 @@ enum step exchange_judge(struct exchange *exchange, struct verdict *verdict)
     *verdict = ask_policy(exchange, NULL, NULL);
     if (!verdict->needs_body)
         return STEP_NEXT;
-    enum step step = coding_is_aws_chunked(exchange_request(exchange))
-                         ? exchange_hold_whole(exchange)
-                         : exchange_hold_decoded(exchange);
+    enum step step = exchange_hold_readable(exchange);
     const struct slice body = buf_slice(&exchange->up.ready);
     if (step == STEP_NEXT)
         *verdict = ask_policy(exchange, NULL, &body);

@@ -317,7 +317,7 @@ enum step stage_approve(struct exchange *exchange)
     exchange->rewrite.for_approval = true;
     enum step step = stage_load_session(exchange);
     if (step == STEP_NEXT && !inspected->has_subject)
-        step = exchange_hold_decoded(exchange);
+        step = exchange_hold_readable(exchange);
     if (step == STEP_NEXT && exchange->verdict.tests_fields)
         step = exchange_confirm_verdict(exchange);
     /* A reload may yet take away the reason to ask. */

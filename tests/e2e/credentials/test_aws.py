@@ -1,6 +1,7 @@
 """A request signed with stand-in keys is signed again. botocore's signer checks the result."""
 
 import hashlib
+import io
 import os
 import sys
 
@@ -16,6 +17,17 @@ def client(service):
                         config=botocore.config.Config(signature_version="s3v4" if service == "s3"
                                                       else "v4", retries={"max_attempts": 0}))
 """
+
+
+def stored(request):
+    """The object that S3 would keep. Since 1.36, boto3 sends it in chunks with a checksum."""
+    if request.headers.get("Content-Encoding") != "aws-chunked":
+        return request.body
+    rest, parts = io.BytesIO(request.body), []
+    while size := int(rest.readline(), 16):
+        parts.append(rest.read(size))
+        assert rest.readline() == b"\r\n"
+    return b"".join(parts)
 
 
 @pytest.fixture
@@ -38,7 +50,7 @@ client("lambda").get_function(FunctionName="arn:aws:lambda:eu-west-1:12345678901
 """, api.url(""))
 
     assert [request.method for request in api.requests] == ["PUT", "GET", "POST", "GET"]
-    assert len(api.requests[0].body) == 3_000_000
+    assert stored(api.requests[0]) == b"x" * 3_000_000
     assert session.env["AWS_ACCESS_KEY_ID"].encode() not in api.received
     assert keys.secret_key not in str(session.info) and keys.token not in str(session.info)
 
@@ -133,4 +145,25 @@ def test_an_approved_request_is_signed_although_each_try_has_its_own_date(proxy,
     assert api.connections == []
     proxy.vaultctl("approval", "approve", approval["id"])
     session.run(*command)
-    assert [request.body for request in api.requests] == [b"text"]
+    assert [stored(request) for request in api.requests] == [b"text"]
+
+
+def test_an_upload_in_aws_chunks_is_approved_as_the_bytes_that_are_sent(proxy, api, keys):
+    session = proxy.serve([api.rule(credential="aws", action="ask")], approvals={"hold": "0s"})
+    fields = signed(X_Amz_Content_SHA256="STREAMING-UNSIGNED-PAYLOAD-TRAILER",
+                    Content_Encoding="aws-chunked")
+    body = chunk(b"the report") + b"0\r\nx-amz-checksum-crc32:AAAAAA==\r\n\r\n"
+
+    def put(content):
+        return session.request("PUT", api.url("/b/k"), fields, content)
+
+    assert put(body).error == "approval_pending"
+    approval, = proxy.control("GET", "/v1/approvals").json()
+    shown = proxy.vaultctl("approval", "show", approval["id"]).stdout
+    assert "the report" in shown and "x-amz-checksum-crc32:AAAAAA==" in shown
+    proxy.vaultctl("approval", "approve", approval["id"])
+
+    assert put(body.replace(b"AAAAAA", b"secret")).error == "approval_pending"
+    assert put(body).status == 200
+    assert [(each.headers.get("Content-Encoding"), each.body) for each in api.requests] == [
+        ("aws-chunked", body)]
