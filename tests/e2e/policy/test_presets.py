@@ -286,6 +286,8 @@ def test_git_pip_and_npm_need_no_credential_and_meet_no_denial(proxy, coding, tm
     session.run(*GIT, "clone", "https://github.com/other/library.git", ".")
     session.run("/usr/bin/python3", "-m", "pip", "install", "--target", "installed", "greeting",
                 env={"PIP_CONFIG_FILE": os.devnull})
+    # Debian 13's build of npm sends no proxy password.
+    session = proxy.session("coding", param="repo=acme/app", listen="127.0.0.1:0")
     session.run("npm", "install", "--prefix", ".", "--globalconfig", os.devnull, "@acme/greeting",
                 env={"PATH": os.environ["PATH"]})
 

@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from harness import make_secret, run
+from harness.process import release_directory
 from harness.store import damage_row, remove_row
 
 CHECKS = {"policy", "confinement", "memory", "helper", "bubblewrap", "permissions", "key", "store",
@@ -125,9 +126,9 @@ def test_a_ca_near_or_past_its_end(proxy, days, status):
     end = run(["openssl", "x509", "-noout", "-enddate", "-in", proxy.home / "ca.pem"],
               env=proxy.env).stdout
     then = datetime.datetime.strptime(end, "notAfter=%b %d %H:%M:%S %Y GMT\n")
+    proxy.build = release_directory()  # With GCC 14's AddressSanitizer, faketime hangs at start.
     faults = doctor(proxy, wrapper=["faketime", str(then + datetime.timedelta(days))],
-                    env={"ASAN_OPTIONS": "verify_asan_link_order=0",
-                         "FAKETIME_DONT_FAKE_MONOTONIC": "1"})
+                    env={"FAKETIME_DONT_FAKE_MONOTONIC": "1"})
     assert "ca rotate" in fault(faults, "ca", status, "")["remedy"]
 
 

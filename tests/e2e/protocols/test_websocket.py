@@ -5,7 +5,8 @@ import os
 import ssl
 
 import pytest
-import websockets
+# Debian 12 has only this interface, and Debian 13 has it beside a new one.
+from websockets.legacy import client as ws_client, server as ws_server
 
 from harness import PATIENCE, request_bytes, respond, wait_for
 from harness.http2 import H2Client
@@ -26,12 +27,12 @@ def test_a_real_client_talks_to_a_real_server(proxy, authority, dns):
             await peer.send(message)
 
     async def talk():
-        async with websockets.serve(echo, "127.0.0.1", 0, ssl=context, subprotocols=["chat"],
-                                    max_size=None) as server:
+        async with ws_server.serve(echo, "127.0.0.1", 0, ssl=context, subprotocols=["chat"],
+                                   max_size=None) as server:
             host = f"api.test:{server.sockets[0].getsockname()[1]}"
             secret = proxy.put("api", host)
             session = proxy.serve([{"host": host, "credential": "api", "websocket": True}])
-            async with websockets.connect(
+            async with ws_client.connect(
                     f"wss://{host}/", sock=session.connect(host).sock, ssl=session.tls_context(),
                     server_hostname="api.test", subprotocols=["chat"], max_size=None) as peer:
                 assert (peer.subprotocol, peer.extensions) == ("chat", [])
