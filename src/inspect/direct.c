@@ -170,6 +170,8 @@ bool direct_push(struct direct_text *text, struct slice more)
 bool direct_flush(struct direct_text *text)
 {
     bool found = text->start < text->folded && search_page(text);
+    /* A text without a whole value may still hold most of one, or a secret of another sieve. */
+    explicit_bzero(text->page, text->end);
     text->start = text->folded = text->end;
     return found;
 }

@@ -36,5 +36,5 @@ struct direct_text {
 struct direct_text direct_open(const struct direct *direct, uint8_t *room);
 /* Puts MORE in front of TEXT. Returns true if it found a value; it may leave one for later. */
 MUST_USE bool direct_push(struct direct_text *text, struct slice more);
-/* Searches what is left of TEXT, and empties it. Returns whether it found a value. */
+/* Searches what is left of TEXT, and wipes it. Returns whether it found a value. */
 MUST_USE bool direct_flush(struct direct_text *text);

@@ -206,6 +206,25 @@ static void a_nul_in_a_value_matches_only_a_nul(void **state)
     sieve_free(sieve);
 }
 
+static void a_search_leaves_no_copy_of_its_text(void **state)
+{
+    (void)state;
+    const struct slice value = SLICE("made-up-value-of-a-sieve");
+    const struct slice most = slice_head(value, value.len - 1);
+    struct sieve *sieve = sieve_new(NULL, 0);
+    struct sieve_stack stack;
+    assert_non_null(sieve_add(sieve, value));
+    sieve_open(&stack, sieve, 2 * DIRECT_PAGE, 0, NULL);
+    assert_int_equal(stack.plain.direct != NULL, has_vector_path());
+    for (size_t i = 0; i < 2 * DIRECT_PAGE / most.len; i++)
+        sieve_push_plain(&stack, most);
+    sieve_flush(&stack);
+    for (size_t at = 0; stack.plain.direct != NULL && at < DIRECT_PAGE; at++)
+        assert_int_equal(stack.plain.page[at], 0);
+    assert_false(sieve_close(&stack));
+    sieve_free(sieve);
+}
+
 static void add_debris(struct buf *out, size_t count)
 {
     static const char *const pieces[] = {"%",  "\\",    "&",   "%2",   "\\u00",   "&#",      "25",
@@ -558,6 +577,7 @@ int main(void)
         cmocka_unit_test(a_long_text_is_compared_directly_with_the_same_result),
         cmocka_unit_test(a_value_is_found_at_every_place_in_a_page),
         cmocka_unit_test(a_nul_in_a_value_matches_only_a_nul),
+        cmocka_unit_test(a_search_leaves_no_copy_of_its_text),
         cmocka_unit_test(no_spelling_that_the_exact_search_finds_is_ruled_out),
         cmocka_unit_test(a_value_after_deeply_nested_escapes_is_not_ruled_out),
         cmocka_unit_test(no_short_value_among_broken_escapes_is_ruled_out),
