@@ -127,8 +127,10 @@ void framing_read(struct framing *framing, struct slice bytes)
     if (framing->kind == FRAMING_WEBSOCKET) {
         read_frames(framing, bytes);
     } else if (framing->kind == FRAMING_EVENTS) {
-        for (size_t i = 0; i < bytes.len; i++)
+        for (size_t i = 0; i < bytes.len; i++) {
+            framing->unread = bytes.len - i - 1;
             read_event_byte(framing, bytes.ptr[i]);
+        }
     } else if (framing->kind == FRAMING_AWS_EVENTS) {
         for (size_t i = 0; i < bytes.len; i++)
             read_aws_byte(framing, bytes.ptr[i]);

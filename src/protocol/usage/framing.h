@@ -23,6 +23,7 @@ struct framing {
     bool is_broken, has_closed, has_ping;
     struct buf ping; /* the payload of the latest */
     uint64_t at;     /* in the line, or in AWS's message */
+    size_t unread;   /* of the bytes of an event stream that framing_read was last given */
     struct {
         char start[sizeof "data: [DONE]" - 1];
         bool follows_return;

@@ -194,7 +194,7 @@ static void on_reply_value(void *owner, const struct json_value *value)
     if (value->is_string) {
         if (member == USAGE_TEXT)
             *(slice_is(value->path, ".delta") ? &event->delta : &event->text) += value->size;
-        else if (member == USAGE_MODEL)
+        else if (member == USAGE_MODEL && !meter->is_finished)
             meter->has_origins_model |= name_model(meter, value->text);
         else if (member == USAGE_ID && value->size < sizeof event->id)
             text_format(event->id, sizeof event->id, "%.*s", SLICE_ARG(value->text));
@@ -292,8 +292,11 @@ static void on_reply_done(void *owner)
 {
     struct usage_meter *meter = owner;
     meter->last_heard = meter->now;
-    if (!meter->is_websocket)
-        usage_meter_finish(meter, USAGE_REPLY_WHOLE, meter->now);
+    if (meter->is_websocket || meter->is_finished)
+        return;
+    /* What follows the end must count for nothing, even if it came in the same read. */
+    meter->open.bytes_down -= smaller(meter->open.bytes_down, meter->reply.unread);
+    usage_meter_finish(meter, USAGE_REPLY_WHOLE, meter->now);
 }
 
 struct usage_meter *usage_meter_new(enum usage_format format, struct slice path, bool is_websocket)
