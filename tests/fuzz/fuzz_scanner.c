@@ -1,6 +1,7 @@
 /*
  * A digit for the kind of request, and its body. In that, '$' and two digits stand for something
  * to be found and its spelling, '^' and a digit for filling, and '|' ends a member or a chunk.
+ * A digit past the last kind stands for the same kinds, with only printable text to be found.
  */
 #include "inspect/scan/outbound.h"
 #include "inspect/scan/redact.h"
@@ -73,12 +74,28 @@ static const struct kind {
 
 struct trial {
     const struct kind *kind;
+    const struct scan_options *options;
     bool is_planted;
 };
 
+/* An expression, or a value that is not printable, turns off the shortcuts for base64 and hex. */
+static struct scan_options only_text;
+
+static void set_up(void)
+{
+    struct error error;
+    ENSURE(scanning_setup(NULL) == 0);
+    const struct scan_value value = {SCAN_CREDENTIAL, "api", buf_slice(&scanning.secret)};
+    only_text = scanning.options;
+    only_text.patterns = scan_patterns_new(NULL, 0, &error);
+    only_text.watched = scan_watched_new(&value, 1);
+    ENSURE(only_text.patterns != NULL && only_text.watched != NULL);
+}
+
 static void expand(struct trial *trial, struct slice script, size_t room, struct buf *out)
 {
-    const struct buf *sought[] = {&scanning.secret, &scanning.phrase, &scanning.token};
+    const struct buf *second = trial->options == &only_text ? &scanning.secret : &scanning.phrase;
+    const struct buf *sought[] = {&scanning.secret, second, &scanning.token};
     for (uint64_t c; buf_len(out) < room && slice_take_number(&script, 1, &c);) {
         if (c == '$') {
             const struct buf *value = sought[fuzz_choose(&script, COUNT_OF(sought))];
@@ -126,7 +143,7 @@ static void scan_pieces(struct pieces *pieces, void *context, struct buf *outcom
 {
     const struct trial *trial = context;
     struct slice body = pieces->rest;
-    struct scan *scan = scan_new(&scanning.options);
+    struct scan *scan = scan_new(trial->options);
     struct buf out = {0};
     enum filter_status status = fuzz_filter(open_filter(scan, trial->kind), pieces, &out);
     ENSURE(!fuzz_contains(buf_slice(&out), buf_slice(&scanning.secret)));
@@ -148,7 +165,7 @@ static void check_head(const struct trial *trial, struct slice text)
     struct head head = {.method = SLICE("GET"),
                         .authority = slice_head(text, slice_find(slice_head(text, 253), '/')),
                         .target = slice_skip(text, slice_find(text, '/'))};
-    struct scan *scan = scan_new(&scanning.options);
+    struct scan *scan = scan_new(trial->options);
     ENSURE(head_set(&head, "note", text));
     ENSURE(scan_head(scan, &head, NULL) == SCAN_FOUND || !trial->is_planted);
     scan_free(scan);
@@ -163,9 +180,9 @@ static bool is_json(struct slice text)
 }
 
 /* Redaction keeps the length, keeps JSON valid, and leaves no secret that is plainly spelled. */
-static void check_redaction(struct buf *body, enum redact_syntax syntax)
+static void check_redaction(const struct trial *trial, struct buf *body, enum redact_syntax syntax)
 {
-    struct redactor *redactor = redactor_new(&scanning.options, syntax);
+    struct redactor *redactor = redactor_new(trial->options, syntax);
     struct redactions made = {0};
     size_t length = buf_len(body);
     bool was_json = syntax == REDACT_JSON && is_json(buf_slice(body));
@@ -180,8 +197,10 @@ static void check_redaction(struct buf *body, enum redact_syntax syntax)
 bool fuzz_scanner(struct slice input)
 {
     if (scanning.options.scratch == NULL)
-        ENSURE(scanning_setup(NULL) == 0);
-    struct trial trial = {.kind = &kinds[fuzz_choose(&input, COUNT_OF(kinds))]};
+        set_up();
+    const size_t choice = fuzz_choose(&input, 2 * COUNT_OF(kinds));
+    struct trial trial = {.kind = &kinds[choice % COUNT_OF(kinds)],
+                          .options = choice < COUNT_OF(kinds) ? &scanning.options : &only_text};
     struct buf body = {0};
     struct buf outcome = {0};
     make_body(&trial, input, &body);
@@ -189,7 +208,7 @@ bool fuzz_scanner(struct slice input)
     if (trial.kind == kinds && buf_len(&body) < 4096)
         check_head(&trial, buf_slice(&body));
     if (trial.kind->wrap == as_it_is)
-        check_redaction(&body, trial.kind == kinds ? REDACT_JSON : REDACT_MIME);
+        check_redaction(&trial, &body, trial.kind == kinds ? REDACT_JSON : REDACT_MIME);
     buf_free(&body);
     buf_free(&outcome);
     return trial.is_planted;
