@@ -39,16 +39,16 @@ static enum scan_status pump(struct scan *scan, FILE *file, struct totals *total
     struct buf in = {0};
     struct buf out = {0};
     enum scan_status status = scan_body_open(scan, &(struct head){0});
-    for (size_t count = 1; status == SCAN_CLEAN && count > 0;) {
+    while (status == SCAN_CLEAN && !feof(file) && !ferror(file)) {
         char *room = buf_reserve(&in, PIECE);
         ENSURE(room != NULL);
-        count = fread(room, 1, PIECE, file);
+        size_t count = fread(room, 1, PIECE, file);
         buf_commit(&in, count);
         totals->bytes += count;
         double start = cpu_seconds();
         while (status == SCAN_CLEAN && buf_len(&in) > 0)
             status = scan_body_run(scan, &in, &out);
-        if (count == 0)
+        if (status == SCAN_CLEAN && count < PIECE)
             status = scan_body_end(scan, &out);
         totals->seconds += cpu_seconds() - start;
         buf_truncate(&out, 0);

@@ -171,7 +171,9 @@ static void any_changed_byte_is_noticed(void **state)
         char original = *byte;
         *byte = (char)(at % 7 == 0 ? 0 : original ^ 1);
         FILE *file = fopen(LOG, "we");
-        assert_true(fwrite(text.data, buf_len(&text), 1, file) == 1 && fclose(file) == 0);
+        ENSURE(file != NULL);
+        size_t written = fwrite(text.data, buf_len(&text), 1, file);
+        assert_true(fclose(file) == 0 && written == 1);
         assert_verdict(LOG ":2: this line");
         *byte = original;
     }

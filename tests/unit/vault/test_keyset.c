@@ -139,6 +139,7 @@ static void a_recipe_cannot_demand_unbounded_work(void **state)
     assert_true(recipe_survives(master_recipe_new(MASTER_PASSPHRASE)));
     assert_false(recipe_survives((struct master_recipe){MASTER_PASSPHRASE, 1000, 1 << 20, {0}}));
     assert_false(recipe_survives((struct master_recipe){MASTER_PASSPHRASE, 3, 1ULL << 40, {0}}));
+    /* NOLINTNEXTLINE(*EnumCastOutOfRange): a damaged record can name no kind. */
     assert_false(recipe_survives((struct master_recipe){0}));
 }
 
