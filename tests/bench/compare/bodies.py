@@ -136,8 +136,13 @@ def conversation(size: int) -> bytes:
             {"type": "tool_result", "tool_use_id": call, "content": passage(min(size // 4, 6000))},
         ]})
 
-    frame = '{"model": "large", "max_tokens": 4096, "messages": [%s]}'
-    turns, length = [], len(frame)
-    while (length := length + len(added := turn()) + 1) < size:
+    frame = '{"model": "big", "max_tokens": 4096, "messages": [%s{"role": "user", "content": %s}]}'
+    turns, room = [], size - len(frame)
+    while len(added := turn() + ",") < room:
         turns.append(added)
-    return (frame % ",".join(turns)).encode().ljust(size)
+        room -= len(added)
+    # A last question takes the room that is left, since padding would be unusually cheap to read.
+    question = passage(room)
+    while len(json.dumps(question)) > room + 2:
+        question = question[:-1]
+    return (frame % ("".join(turns), json.dumps(question))).encode().ljust(size)
