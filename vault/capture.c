@@ -107,9 +107,9 @@ bool capture_list(const char *directory, struct capture **list, size_t *count, s
     for (const struct dirent *entry; (entry = readdir(listing)) != NULL;) {
         if (*count == room) {
             room = (2 * room) + 64;
-            struct capture *larger = reallocarray(*list, room, sizeof *larger);
-            ENSURE(larger != NULL);
-            *list = larger;
+            struct capture *grown = reallocarray(*list, room, sizeof *grown);
+            ENSURE(grown != NULL);
+            *list = grown;
         }
         *count += read_entry(listing, entry->d_name, &(*list)[*count]) ? 1 : 0;
     }

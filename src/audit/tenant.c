@@ -11,11 +11,6 @@ bool audit_line_is_of_tenant(const json_t *line, const char *tenant)
                                  slice_is(slice_of(json_text(line, "actor_tenant")), tenant));
 }
 
-static struct slice unquoted(struct slice string)
-{
-    return slice_skip(slice_head(string, string.len - 1), 1);
-}
-
 static bool is_hidden(struct slice name, bool is_own_call)
 {
     static const struct {
@@ -36,7 +31,7 @@ static bool is_hidden(struct slice name, bool is_own_call)
 
 void audit_line_show_tenant(struct buf *out, struct slice line, const char *tenant)
 {
-    bool is_own_call = slice_is(unquoted(json_member_text(line, "actor_tenant")), tenant);
+    bool is_own_call = slice_is(json_unquoted(json_member_text(line, "actor_tenant")), tenant);
     struct json_reader reader = {.text = line};
     struct json_token key;
     const char *separator = "";
@@ -45,7 +40,7 @@ void audit_line_show_tenant(struct buf *out, struct slice line, const char *tena
     while (json_reader_more(&reader, &key)) {
         struct json_token first = json_reader_next(&reader);
         struct slice value = json_reader_skip(&reader, &first);
-        if (is_hidden(unquoted(key.text), is_own_call))
+        if (is_hidden(json_unquoted(key.text), is_own_call))
             continue;
         buf_printf(out, "%s%.*s:%.*s", separator, SLICE_ARG(key.text), SLICE_ARG(value));
         separator = ",";

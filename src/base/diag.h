@@ -63,3 +63,13 @@ static inline size_t size_min(size_t a, size_t b)
 {
     return a < b ? a : b;
 }
+
+static inline uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}

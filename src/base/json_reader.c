@@ -310,3 +310,8 @@ struct slice json_member_text(struct slice object, const char *name)
     buf_free(&room);
     return found;
 }
+
+struct slice json_unquoted(struct slice text)
+{
+    return slice_starts(text, "\"") ? slice_skip(slice_head(text, text.len - 1), 1) : SLICE("");
+}

@@ -58,3 +58,5 @@ MUST_USE bool json_token_decode(const struct json_token *token, struct buf *room
 
 /* The text of the first member of OBJECT that is called NAME; empty if there is none. */
 struct slice json_member_text(struct slice object, const char *name);
+/* What is between the quotes of the value TEXT, escapes and all; empty if it is no string. */
+struct slice json_unquoted(struct slice text);

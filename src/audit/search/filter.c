@@ -14,17 +14,11 @@ static const char *const member_names[AUDIT_MEMBER_COUNT] = {
     [AUDIT_DECISION] = "decision", [AUDIT_EVENT] = "event", [AUDIT_TAGS] = "tags",
 };
 
-static struct slice unquoted(struct slice string)
-{
-    return slice_starts(string, "\"") ? slice_skip(slice_head(string, string.len - 1), 1)
-                                      : SLICE("");
-}
-
 static char *as_written(struct slice text)
 {
     struct buf quoted = {0};
     json_quote(&quoted, text);
-    char *written = must_format("%.*s", SLICE_ARG(unquoted(buf_slice(&quoted))));
+    char *written = must_format("%.*s", SLICE_ARG(json_unquoted(buf_slice(&quoted))));
     buf_free(&quoted);
     return written;
 }
@@ -229,7 +223,7 @@ static bool read_members(struct slice line, struct slice values[AUDIT_MEMBER_COU
     while (json_reader_more(&reader, &key)) {
         struct json_token first = json_reader_next(&reader);
         struct slice value = json_reader_skip(&reader, &first);
-        struct slice name = unquoted(key.text);
+        struct slice name = json_unquoted(key.text);
         for (size_t i = 0; i < AUDIT_MEMBER_COUNT; i++) {
             if (slice_is(name, member_names[i]))
                 values[i] = value;
@@ -245,7 +239,7 @@ static bool term_holds(const struct audit_term *term, struct slice value)
         if (value.len == 0 || term->text == NULL)
             return value.len > 0;
     }
-    return (term->is_suffix ? slice_ends : slice_is)(unquoted(value), term->text);
+    return (term->is_suffix ? slice_ends : slice_is)(json_unquoted(value), term->text);
 }
 
 enum audit_match audit_filter_match(const struct audit_filter *filter,

@@ -156,11 +156,6 @@ static void add_path_cost(struct path_cost *cost, const struct glob *glob)
         cost->searched_params += slice_at(rest, i) == '{' ? forms : 0;
 }
 
-static uint64_t larger(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
 /* A ref is tried on one list of one rule. */
 static void measure_refs(struct path_cost *most, const struct permits *permits)
 {

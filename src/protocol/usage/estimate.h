@@ -1,6 +1,8 @@
 /* What calls that have not stated their usage have likely cost, and the most that they can have. */
 #pragma once
 
+#include "base/diag.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -22,16 +24,6 @@ struct open_calls {
     bool limit_may_not_bind; /* the origin may ignore `limit`, or read a higher one */
     bool may_fill_context;   /* the request's size says nothing of its input's */
 };
-
-static inline uint64_t larger(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
-static inline uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
 
 uint64_t estimate_tokens(uint64_t bytes);
 /* The tokens of the text that has been seen. */

@@ -182,10 +182,10 @@ static uint64_t spend(const char *session, const struct ipc_account *accounts, s
     return heard_reason();
 }
 
-static uint64_t stored_requests(const char *key)
+static uint64_t stored_use(const char *key, enum measure measure)
 {
     json_t *record = stored_record(RECORD_ACCOUNT, key);
-    uint64_t used = account_balance(record).used.of[MEASURE_REQUESTS];
+    uint64_t used = account_balance(record).used.of[measure];
     json_decref(record);
     return used;
 }
@@ -202,11 +202,11 @@ static void the_store_is_always_a_little_ahead_and_seldom_written(void **state)
         commits += heard_count < granted ? 1 : 0;
         settle();
         assert_int_equal(heard.type, IPC_DONE);
-        assert_in_range(stored_requests("owner/alice"), granted, granted + 50);
+        assert_in_range(stored_use("owner/alice", MEASURE_REQUESTS), granted, granted + 50);
     }
     assert_int_equal(commits, 3);
     keeper_restart();
-    assert_int_equal(stored_requests("owner/alice"), 120);
+    assert_int_equal(stored_use("owner/alice", MEASURE_REQUESTS), 120);
 }
 
 static void an_idle_account_is_stored_exactly_and_reserved_again(void **state)
@@ -216,11 +216,11 @@ static void an_idle_account_is_stored_exactly_and_reserved_again(void **state)
     struct ipc_account account = unlimited("owner/alice");
     account.requests = 5000;
     assert_int_equal(spend(session.id, &account, 1), REASON_NONE);
-    for (int turn = 0; turn < 100 && stored_requests("owner/alice") != 1; turn++)
+    for (int turn = 0; turn < 100 && stored_use("owner/alice", MEASURE_REQUESTS) != 1; turn++)
         assert_int_equal(event_base_loop(keeper->base, EVLOOP_ONCE), 0);
-    assert_int_equal(stored_requests("owner/alice"), 1);
+    assert_int_equal(stored_use("owner/alice", MEASURE_REQUESTS), 1);
     assert_int_equal(spend(session.id, &account, 1), REASON_NONE);
-    assert_int_equal(stored_requests("owner/alice"), 52);
+    assert_int_equal(stored_use("owner/alice", MEASURE_REQUESTS), 52);
 }
 
 static void spends_that_wait_for_a_commit_stop_at_the_limit_and_charge_all_or_none(void **state)
@@ -237,21 +237,13 @@ static void spends_that_wait_for_a_commit_stop_at_the_limit_and_charge_all_or_no
     assert_int_equal(heard_count, 20);
     assert_int_equal(heard_reason(), REASON_BUDGET_EXCEEDED);
     keeper_restart();
-    assert_int_equal(stored_requests("owner/alice"), 7);
-    assert_int_equal(stored_requests(key), 7);
+    assert_int_equal(stored_use("owner/alice", MEASURE_REQUESTS), 7);
+    assert_int_equal(stored_use(key, MEASURE_REQUESTS), 7);
 
     sessions_sweep(keeper, clock_wall() + (2 * DAY_MS));
     settle();
-    assert_int_equal(stored_requests("owner/alice"), 7);
+    assert_int_equal(stored_use("owner/alice", MEASURE_REQUESTS), 7);
     assert_false(vault_has(keeper->vault, RECORD_ACCOUNT, slice_of(key)));
-}
-
-static uint64_t stored_tokens(const char *key)
-{
-    json_t *record = stored_record(RECORD_ACCOUNT, key);
-    uint64_t used = account_balance(record).used.of[MEASURE_TOKENS];
-    json_decref(record);
-    return used;
 }
 
 static void tokens_that_could_not_be_stored_are_stored_later_and_once(void **state)
@@ -269,13 +261,13 @@ static void tokens_that_could_not_be_stored_are_stored_later_and_once(void **sta
                              .spend = {slice_of(session.id), buf_slice(&list), .tokens = 70}}));
     buf_free(&list);
     store_set_broken(false);
-    assert_int_equal(stored_tokens(key), 0);
-    for (int turn = 0; turn < 100 && stored_tokens(key) == 0; turn++)
+    assert_int_equal(stored_use(key, MEASURE_TOKENS), 0);
+    for (int turn = 0; turn < 100 && stored_use(key, MEASURE_TOKENS) == 0; turn++)
         assert_int_equal(event_base_loop(keeper->base, EVLOOP_ONCE), 0);
-    assert_int_equal(stored_tokens(key), 70);
+    assert_int_equal(stored_use(key, MEASURE_TOKENS), 70);
     settle();
     keeper_restart();
-    assert_int_equal(stored_tokens(key), 70);
+    assert_int_equal(stored_use(key, MEASURE_TOKENS), 70);
 }
 
 static void note_answers_at_lock(void *answers)
@@ -299,7 +291,7 @@ static void a_run_of_spends_does_not_keep_the_write_lock_from_others(void **stat
     settle();
     assert_int_equal(at_lock, before + 1);
     assert_int_equal(heard_count, before + 5);
-    assert_int_equal(stored_requests("owner/alice"), 5);
+    assert_int_equal(stored_use("owner/alice", MEASURE_REQUESTS), 5);
 }
 
 static void nothing_is_granted_or_charged_while_the_store_is_broken(void **state)
